@@ -1,0 +1,27 @@
+"""Runs each bench/NAME_bench.py, or the NAMEs given, in a scratch folder."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def main() -> int:
+    scripts = {
+        path.stem.removesuffix("_bench"): path
+        for path in sorted(Path(__file__).resolve().parent.glob("*_bench.py"))
+    }
+    names = sys.argv[1:] or list(scripts)
+    if unknown := [name for name in names if name not in scripts]:
+        print(f"no benchmark {unknown[0]}; there are: {' '.join(scripts)}", file=sys.stderr)
+        return 2
+    failed = False
+    for name in names:
+        print(f"== {name}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="perfloom-bench-") as scratch:
+            failed |= subprocess.run([sys.executable, scripts[name]], cwd=scratch).returncode != 0
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

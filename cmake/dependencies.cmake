@@ -1,0 +1,27 @@
+# Each dependency becomes a target dep::NAME. Not all of them ship a CMake or pkg-config file, so
+# all are found the same plain way.
+function(perfloom_find name header package)
+    find_library(PERFLOOM_${name}_LIBRARY ${name})
+    find_path(PERFLOOM_${name}_INCLUDE ${header})
+    if(PERFLOOM_${name}_LIBRARY AND PERFLOOM_${name}_INCLUDE)
+        add_library(dep::${name} UNKNOWN IMPORTED)
+        set_target_properties(dep::${name} PROPERTIES
+            IMPORTED_LOCATION "${PERFLOOM_${name}_LIBRARY}"
+            INTERFACE_INCLUDE_DIRECTORIES "${PERFLOOM_${name}_INCLUDE}")
+    elseif(NOT "OPTIONAL" IN_LIST ARGN)
+        message(SEND_ERROR "lib${name} or ${header} is missing (on Debian: ${package})")
+    endif()
+endfunction()
+
+find_package(Threads REQUIRED)
+perfloom_find(elf libelf.h libelf-dev)
+perfloom_find(dw elfutils/libdw.h libdw-dev)
+perfloom_find(iberty libiberty/demangle.h libiberty-dev)
+perfloom_find(Zydis Zydis/Zydis.h libzydis-dev)
+perfloom_find(zstd zstd.h libzstd-dev)
+perfloom_find(z zlib.h zlib1g-dev)
+perfloom_find(md md5.h libmd-dev)
+perfloom_find(jansson jansson.h libjansson-dev)
+if(PERFLOOM_LIBIPT)
+    perfloom_find(ipt intel-pt.h libipt-dev OPTIONAL)
+endif()

@@ -1,0 +1,38 @@
+# The perfloom program. All folders below cli/ make one internal archive, which the unit tests link
+# too; scripts/check_includes.py keeps their layering.
+set(core_sources "")
+foreach(folder base formats kernel code space translate record report pgo history remote)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "src/${folder}/*.c")
+    list(APPEND core_sources ${sources})
+endforeach()
+
+add_library(perfloom-core STATIC ${core_sources})
+target_include_directories(perfloom-core PUBLIC src include)
+target_compile_definitions(perfloom-core PUBLIC _GNU_SOURCE PERFLOOM_VERSION="${PROJECT_VERSION}")
+target_link_libraries(perfloom-core PUBLIC dep::dw dep::elf dep::iberty dep::Zydis dep::zstd dep::z
+                      dep::md dep::jansson Threads::Threads m)
+if(TARGET dep::ipt)
+    target_link_libraries(perfloom-core PUBLIC dep::ipt)
+    target_compile_definitions(perfloom-core PUBLIC PERFLOOM_HAVE_LIBIPT)
+endif()
+
+# A folder that needs more than its C files compiled says so in a build.cmake.
+file(GLOB folder_rules CONFIGURE_DEPENDS "src/*/build.cmake")
+foreach(rules IN LISTS folder_rules)
+    include("${rules}")
+endforeach()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS "src/cli/*.c")
+set(command_list "")
+foreach(source IN LISTS cli_sources)
+    if(source MATCHES "/([a-z]+)_command\\.c$")
+        string(APPEND command_list "COMMAND(${CMAKE_MATCH_1})\n")
+    endif()
+endforeach()
+file(CONFIGURE OUTPUT generated/commands.inc CONTENT "${command_list}")
+
+add_executable(perfloom ${cli_sources})
+target_include_directories(perfloom PRIVATE "${PROJECT_BINARY_DIR}/generated")
+target_link_libraries(perfloom PRIVATE perfloom-core)
+target_link_options(perfloom PRIVATE LINKER:--as-needed)
+install(TARGETS perfloom)

@@ -1,0 +1,32 @@
+# tests/FOLDER/NAME_test.c is a cmocka program, linked with tests/support/ and the other C files
+# beside it. A folder with its own CMakeLists.txt builds its tests itself.
+perfloom_find(cmocka cmocka.h libcmocka-dev)
+
+file(GLOB support_sources CONFIGURE_DEPENDS "tests/support/*.c")
+add_library(test-support STATIC ${support_sources})
+target_include_directories(test-support PUBLIC tests)
+target_link_libraries(test-support PUBLIC perfloom-core dep::cmocka)
+
+file(GLOB test_sources CONFIGURE_DEPENDS "tests/*/*_test.c")
+foreach(source IN LISTS test_sources)
+    cmake_path(GET source PARENT_PATH directory)
+    if(EXISTS "${directory}/CMakeLists.txt")
+        continue()
+    endif()
+    cmake_path(GET directory FILENAME folder)
+    cmake_path(GET source STEM stem)
+    file(GLOB helpers CONFIGURE_DEPENDS "${directory}/*.c")
+    list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
+    if(helpers AND NOT TARGET ${folder}-test-helpers)
+        add_library(${folder}-test-helpers STATIC ${helpers})
+        target_link_libraries(${folder}-test-helpers PUBLIC test-support)
+    endif()
+
+    set(name ${folder}-${stem})
+    add_executable(${name} "${source}")
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/unit")
+    target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${folder}-test-helpers>
+                          test-support)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+endforeach()

@@ -1,0 +1,142 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { READ_SIZE = 16 * 1024 };
+
+/* Leaves room for one more byte. */
+static struct error *read_to_end(int fd, const char *name, u8_vec *content)
+{
+    for (;;) {
+        TRY(vec_reserve(content, READ_SIZE));
+        ssize_t got = read(fd, content->items + content->count, content->capacity - content->count);
+        if (got == 0)
+            return NULL;
+        if (got > 0)
+            content->count += (size_t)got;
+        else if (errno != EINTR)
+            return error_system(errno, "cannot read %s", name);
+    }
+}
+
+struct error *file_view_from_fd(int fd, const char *name, struct file_view *view)
+{
+    struct stat status;
+    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
+        void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        if (data != MAP_FAILED) {
+            *view = (struct file_view){{data, (size_t)status.st_size}, .is_mapped = true};
+            return NULL;
+        }
+        if (errno == ENOMEM)
+            return error_system(errno, "cannot map %s", name);
+    }
+    AUTO_VEC u8_vec content = {0};
+    TRY(read_to_end(fd, name, &content));
+    *view = (struct file_view){.bytes = {TAKE(content.items), content.count}};
+    return NULL;
+}
+
+struct error *file_view_open(const char *path, struct file_view *view)
+{
+    if (same_text(path, "-"))
+        return file_view_from_fd(STDIN_FILENO, "standard input", view);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s", path);
+    return file_view_from_fd(fd, path, view);
+}
+
+struct error *file_view_open_regular(const char *path, struct file_view *view)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_new("%s is not a regular file", path);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s", path);
+    return file_view_from_fd(fd, path, view);
+}
+
+void file_view_release(const struct file_view *view, struct bytes part)
+{
+    uintptr_t first = (uintptr_t)view->bytes.data, at = (uintptr_t)part.data;
+    if (!view->is_mapped || at < first || !range_fits(at - first, part.size, view->bytes.size))
+        return;
+    u64 page = (u64)sysconf(_SC_PAGESIZE);
+    u64 start = align_up(at, page), end = align_down(at + part.size, page);
+    if (start < end)
+        madvise((void *)start, end - start, MADV_DONTNEED);
+}
+
+void file_view_close(struct file_view *view)
+{
+    if (view->is_mapped)
+        munmap((void *)view->bytes.data, view->bytes.size);
+    else
+        free((void *)view->bytes.data);
+    *view = (struct file_view){0};
+}
+
+struct error *file_read_text(char **text, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s", path);
+    AUTO_VEC u8_vec content = {0};
+    TRY(read_to_end(fd, path, &content));
+    TRY(vec_push(&content, 0));
+    *text = (char *)TAKE(content.items);
+    return NULL;
+}
+
+bool file_read_number(const char *path, i64 *number)
+{
+    AUTO_FREE char *text = NULL;
+    if (error_discard(file_read_text(&text, "%s", path)))
+        return false;
+    char *end;
+    *number = strtoll(text, &end, 0);
+    return end != text;
+}
+
+int fd_write_all(int fd, const void *data, size_t size)
+{
+    const u8 *next = data;
+    while (size) {
+        ssize_t written = write(fd, next, size);
+        if (written < 0 && errno != EINTR)
+            return errno;
+        if (written > 0) {
+            next += written;
+            size -= (size_t)written;
+        }
+    }
+    return 0;
+}
+
+void fd_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+const char *path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

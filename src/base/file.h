@@ -1,0 +1,34 @@
+/* Reading whole files, and small helpers for descriptors and paths. */
+#pragma once
+
+#include "base/vec.h"
+
+/* A file's bytes: mapped when it is a regular file, otherwise read to its end. */
+struct file_view {
+    struct bytes bytes;
+    bool is_mapped;
+};
+
+/* "-" is standard input. */
+MUST_CHECK struct error *file_view_open(const char *path, struct file_view *view);
+/* For a path that comes from a recording: refuses devices and pipes, which could block for ever. */
+MUST_CHECK struct error *file_view_open_regular(const char *path, struct file_view *view);
+/* Leaves `fd` open. `name` is for messages. */
+MUST_CHECK struct error *file_view_from_fd(int fd, const char *name, struct file_view *view);
+/* Lets the kernel take back the memory of a part that has been read. It stays readable. */
+void file_view_release(const struct file_view *view, struct bytes part);
+void file_view_close(struct file_view *view);
+
+/* The whole file with a NUL after it, to be freed by the caller. Works on /proc and /sys. */
+MUST_CHECK struct error *file_read_text(char **text, const char *path_format, ...) PRINTF_LIKE(2);
+/* The number that a file of /proc or /sys starts with. */
+bool file_read_number(const char *path, i64 *number);
+
+/* Returns 0 or an errno value. */
+MUST_CHECK int fd_write_all(int fd, const void *data, size_t size);
+/* Closes the descriptor unless it is negative, and sets it to -1. */
+void fd_close(int *fd);
+#define AUTO_CLOSE SCOPED(fd_close)
+
+/* The part after the last slash. */
+const char *path_base(const char *path);

@@ -1,0 +1,62 @@
+#include "base/map.h"
+
+u64 hash_bytes(const void *data, size_t size)
+{
+    const u8 *next = data;
+    u64 hash = size, word;
+    for (; size >= sizeof word; next += sizeof word, size -= sizeof word) {
+        memcpy(&word, next, sizeof word);
+        hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+        hash ^= hash >> 29;
+    }
+    for (word = 0; size; size--)
+        word = word << 8 | next[size - 1];
+    return hash_pair(hash, word);
+}
+
+static void place(struct map *map, size_t index)
+{
+    const struct map_entry *entry = &map->entries.items[index];
+    size_t slot = hash_pair(entry->key1, entry->key2);
+    while (map->slots[slot & map->slot_mask])
+        slot++;
+    map->slots[slot & map->slot_mask] = (u32)index + 1;
+}
+
+static bool grow(struct map *map)
+{
+    size_t slot_count = map->slots ? (map->slot_mask + 1) * 2 : 16;
+    u32 *slots = slot_count <= UINT32_MAX ? calloc(slot_count, sizeof *slots) : NULL;
+    if (!slots)
+        return false;
+    free(map->slots);
+    map->slots = slots;
+    map->slot_mask = slot_count - 1;
+    for (size_t i = 0; i < map->entries.count; i++)
+        place(map, i);
+    return true;
+}
+
+struct map_entry *map_insert(struct map *map, u64 key1, u64 key2)
+{
+    if (map->entries.count * 2 >= map->slot_mask && !grow(map))
+        return NULL;
+    if (error_discard(vec_push(&map->entries, (struct map_entry){key1, key2, 0})))
+        return NULL;
+    place(map, map->entries.count - 1);
+    return vec_last(&map->entries);
+}
+
+void map_clear(struct map *map)
+{
+    map->entries.count = 0;
+    if (map->slots)
+        memset(map->slots, 0, (map->slot_mask + 1) * sizeof *map->slots);
+}
+
+void map_free(struct map *map)
+{
+    vec_free(&map->entries);
+    free(map->slots);
+    *map = (struct map){0};
+}

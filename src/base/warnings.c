@@ -1,0 +1,38 @@
+#include "base/warnings.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void warnings_add(struct warnings *warnings, const char *format, ...)
+{
+    if (!warnings)
+        return;
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    u32 id;
+    if (interner_find(&warnings->seen, message, strlen(message), &id))
+        return;
+    /* Without memory the message may be repeated, which is better than losing it. */
+    error_discard(interner_add_text(&warnings->seen, message, &id));
+    if (warnings->emit)
+        warnings->emit(warnings->context, message);
+}
+
+bool warnings_add_error(struct warnings *warnings, struct error *error)
+{
+    if (!error)
+        return false;
+    const char *remedy = error_remedy_text(error);
+    warnings_add(warnings, "%s%s%s", error_message(error), remedy ? "; " : "",
+                 remedy ? remedy : "");
+    return error_discard(error);
+}
+
+void warnings_free(struct warnings *warnings)
+{
+    interner_free(&warnings->seen);
+}

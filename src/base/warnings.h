@@ -1,0 +1,17 @@
+/* How library code reports what it skipped or guessed, since it never prints. Each distinct message
+ * is passed on once. A NULL `warnings` drops them. Not thread-safe. */
+#pragma once
+
+#include "base/interner.h"
+
+struct warnings {
+    /* May be NULL: the messages stay in `seen` either way. */
+    void (*emit)(void *context, const char *message);
+    void *context;
+    struct interner seen;
+};
+
+void warnings_add(struct warnings *warnings, const char *format, ...) PRINTF_LIKE(2);
+/* Turns an error and its remedy into a warning, and frees it. Says whether there was one. */
+bool warnings_add_error(struct warnings *warnings, struct error *error);
+void warnings_free(struct warnings *warnings);

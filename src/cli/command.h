@@ -1,0 +1,26 @@
+/* What a command is. The file NAME_command.c defines `const struct command NAME_command`, and the
+ * build lists those files in commands.inc. */
+#pragma once
+
+#include "base/warnings.h"
+
+struct invocation {
+    const struct command *command;
+    int argc; /* argv[0] is the command's name */
+    char **argv;
+    struct warnings *warnings; /* printed to standard error as they come */
+    int exit_status;           /* used when the command returns no error */
+};
+
+struct command {
+    const char *name;
+    int rank;                /* its place in `perfloom --help` */
+    const char *summary;     /* one line */
+    const char *usage;       /* what follows "perfloom NAME" */
+    const char *description; /* whole lines; may be NULL */
+    const char *examples;    /* whole lines */
+    struct error *(*run)(struct invocation *invocation);
+};
+
+/* A line of progress or summary on standard error, escaped like all text for a terminal. */
+void say(const char *format, ...) PRINTF_LIKE(1);

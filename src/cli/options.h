@@ -1,0 +1,54 @@
+/* Flags from a table, which also gives --help and suggestions for mistyped ones. */
+#pragma once
+
+#include "base/vec.h"
+#include "cli/command.h"
+
+enum option_kind {
+    OPTION_FLAG,   /* bool; --no-NAME clears it */
+    OPTION_TEXT,   /* const char * */
+    OPTION_LIST,   /* text_vec, one item each time that it is given */
+    OPTION_NUMBER, /* u64 */
+    OPTION_SIZE,   /* u64, with K, M or G for powers of 1024 */
+    OPTION_CHOICE, /* an enum or int: the position in `argument`, which reads "a|b|c" */
+};
+
+/* A table ends with a row of zeros. */
+struct option_spec {
+    char letter;      /* or 0 */
+    const char *name; /* without dashes */
+    enum option_kind kind;
+    void *value;
+    const char *argument; /* for help */
+    const char *help;     /* NULL hides a flag that is accepted for perf's sake */
+};
+
+struct operands {
+    char **items; /* ends with NULL */
+    int count;
+    bool helped; /* --help was printed: the command has nothing left to do */
+};
+
+enum operand_rule {
+    OPERANDS_NONE,
+    OPERANDS_ANYWHERE, /* between flags too */
+    OPERANDS_COMMAND,  /* the first one ends the flags */
+};
+
+/* `tables` ends with NULL, so that commands can share groups of flags. Reorders argv. */
+MUST_CHECK struct error *options_parse(struct invocation *invocation,
+                                       const struct option_spec *const *tables,
+                                       enum operand_rule rule, struct operands *operands);
+#define OPTION_TABLES(...) ((const struct option_spec *const[]){__VA_ARGS__, NULL})
+
+/* The position of `word` in `choices` ("a|b|c"), or a usage error that names `what`. */
+MUST_CHECK struct error *options_choose(const char *what, const char *choices, const char *word,
+                                        size_t word_length, int *position);
+
+/* Finds the known word that is nearest to a mistyped one. */
+struct suggestion {
+    const char *typed;
+    const char *best; /* NULL while none is near */
+    size_t distance;
+};
+void suggestion_consider(struct suggestion *suggestion, const char *known);

@@ -1,0 +1,29 @@
+/* Lines and inline stacks from DWARF. A unit is indexed when an address first falls in it.
+ * One thread at a time: a second thread opens its own. */
+#pragma once
+
+#include "base/warnings.h"
+#include "code/elf_file.h"
+#include "code/source.h"
+
+struct debug_info;
+
+struct debug_info_options {
+    const char *package_path;  /* a .dwp file; NULL tries the file's path plus ".dwp" */
+    struct warnings *warnings; /* for damaged units and missing .dwo files */
+};
+
+/* Borrows `file`, which must outlive the result. Gives NULL for a file without DWARF. */
+MUST_CHECK struct error *debug_info_open(const struct elf_file *file,
+                                         const struct debug_info_options *options,
+                                         struct debug_info **info);
+void debug_info_close(struct debug_info *info);
+DEFINE_OWNED(debug_info, debug_info_close);
+
+/* Replaces `stack` with the frames at a link-time address; none where DWARF says nothing. */
+MUST_CHECK struct error *debug_info_frames(struct debug_info *info, u64 address,
+                                           source_stack *stack);
+
+/* Appends, in ascending order, `start` and each address below `end` where the frames may change. */
+MUST_CHECK struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end,
+                                               u64_vec *addresses);

@@ -1,0 +1,15 @@
+/* Where in the source an instruction comes from. */
+#pragma once
+
+#include "base/vec.h"
+
+/* One level of an inline stack. Its strings last as long as whatever gave it. */
+struct source_frame {
+    const char *function;            /* the linkage name, else the plain one; NULL when unknown */
+    const char *file;                /* as full a path as is known; NULL when unknown */
+    u32 line, column, discriminator; /* of the instruction, or of the call to the frame inside */
+    u32 function_line;               /* where the function is declared, or 0 */
+};
+
+/* Innermost first: the last frame is the function that the code physically lies in. */
+typedef VEC(struct source_frame) source_stack;

@@ -1,0 +1,61 @@
+"""What the end-to-end tests share: finding tools, running programs and compiling samples."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PERFLOOM_BUILD", ROOT / "build"))
+PERFLOOM = BUILD / "perfloom"
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+SHARED_DATA = ROOT.parent / "shared" / "data"
+SANITIZED = "PERFLOOM_SANITIZE:STRING=address" in (BUILD / "CMakeCache.txt").read_text()
+
+
+def missing(what):
+    """Skips the test, or fails it where every peer should have been installed."""
+    if os.environ.get("PERFLOOM_REQUIRE_PEERS"):
+        pytest.fail(f"{what} is not installed")
+    pytest.skip(f"{what} is not installed")
+
+
+def tool(name):
+    """The path of a peer, given by name or by path."""
+    return shutil.which(str(name)) or missing(name)
+
+
+def run(*command, status=0, env=None, timeout=180, text=True, **options):
+    """Runs a command and checks its exit status, unless that is None. `env` adds variables."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        timeout=timeout,
+        errors="surrogateescape" if text else None,
+        **options,
+    )
+    report = f"{' '.join(result.args)} exited with {result.returncode}:\n{result.stderr[-4000:]}"
+    assert status is None or result.returncode == status, report
+    return result
+
+
+def perfloom(*arguments, **options):
+    return run(PERFLOOM, *arguments, **options)
+
+
+def perf(*arguments, **options):
+    return run(tool("perf"), "--buildid-dir", Path.cwd() / "perf-cache", *arguments, **options)
+
+
+def compile_program(source, *flags, compiler=None, output=None):
+    """Builds a file of programs/ (or any absolute path) into the current folder."""
+    source = PROGRAMS / source
+    compiler = compiler or ("g++" if source.suffix == ".cpp" else "gcc")
+    output = Path(output or source.stem).resolve()
+    run(tool(compiler), "-o", output, source, *flags)
+    return output
