@@ -1,0 +1,97 @@
+#include "kernel/proc_maps.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+
+static bool parse_mapping(char *line, struct proc_mapping *mapping)
+{
+    char *next;
+    mapping->start = strtoull(line, &next, 16);
+    if (*next != '-')
+        return false;
+    mapping->end = strtoull(next + 1, &next, 16);
+    if (strnlen(next, sizeof " rwxp") < sizeof " rwxp")
+        return false;
+    mapping->protection = (next[1] == 'r' ? PROT_READ : 0) | (next[2] == 'w' ? PROT_WRITE : 0) |
+                          (next[3] == 'x' ? PROT_EXEC : 0);
+    mapping->is_shared = next[4] == 's';
+    mapping->offset = strtoull(next + sizeof " rwxp", &next, 16);
+    mapping->device_major = (u32)strtoul(next, &next, 16);
+    if (*next != ':')
+        return false;
+    mapping->device_minor = (u32)strtoul(next + 1, &next, 16);
+    mapping->inode = strtoull(next, &next, 10);
+    mapping->path = next + strspn(next, " ");
+    return true;
+}
+
+struct error *proc_maps_read(pid_t pid, struct proc_maps *maps)
+{
+    proc_maps_free(maps);
+    TRY(file_read_text(&maps->text, "/proc/%d/maps", pid));
+    char *rest = maps->text;
+    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+        struct proc_mapping mapping;
+        if (!parse_mapping(line, &mapping))
+            return error_new("/proc/%d/maps: cannot understand the line '%s'", pid, line);
+        TRY(vec_push(&maps->mappings, mapping));
+    }
+    return NULL;
+}
+
+const struct proc_mapping *proc_maps_find(const struct proc_maps *maps, u64 address)
+{
+    const struct proc_mapping *mapping = vec_floor(&maps->mappings, start, address);
+    return mapping && address < mapping->end ? mapping : NULL;
+}
+
+void proc_maps_free(struct proc_maps *maps)
+{
+    vec_free(&maps->mappings);
+    free(TAKE(maps->text));
+}
+
+struct error *proc_threads(pid_t pid, u32_vec *tids)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *folder = opendir(path);
+    if (!folder && errno == ENOENT)
+        return error_remedy(error_system(ESRCH, "process %d", pid), "look up its id with ps");
+    if (!folder)
+        return error_system(errno, "cannot list %s", path);
+    struct error *error = NULL;
+    for (const struct dirent *entry; !error && (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            error = vec_push(tids, (u32)strtoul(entry->d_name, NULL, 10));
+    closedir(folder);
+    return error;
+}
+
+void proc_thread_name(pid_t tid, char name[THREAD_NAME_SIZE])
+{
+    AUTO_FREE char *text = NULL;
+    name[0] = '\0';
+    if (!error_discard(file_read_text(&text, "/proc/%d/comm", tid)) && *text)
+        snprintf(name, THREAD_NAME_SIZE, "%.*s", (int)strlen(text) - 1, text);
+}
+
+bool proc_status_number(pid_t pid, const char *field, i64 *number)
+{
+    AUTO_FREE char *text = NULL;
+    if (error_discard(file_read_text(&text, "/proc/%d/status", pid)))
+        return false;
+    char *rest = text;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        const char *last_tab = strrchr(line, '\t');
+        if (last_tab && starts_with(line, field) && line[strlen(field)] == ':') {
+            *number = strtoll(last_tab + 1, NULL, 10);
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,33 @@
+/* What /proc says about a live process: its mappings, its threads and their names. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+struct proc_mapping {
+    u64 start, end, offset, inode;
+    u32 device_major, device_minor;
+    u32 protection; /* PROT_READ and so on */
+    bool is_shared;
+    const char *path; /* "" when anonymous */
+};
+
+struct proc_maps {
+    VEC(struct proc_mapping) mappings; /* by address */
+    char *text;
+};
+
+/* Replaces what `maps` held; all zeros is empty. */
+MUST_CHECK struct error *proc_maps_read(pid_t pid, struct proc_maps *maps);
+const struct proc_mapping *proc_maps_find(const struct proc_maps *maps, u64 address);
+void proc_maps_free(struct proc_maps *maps);
+
+/* Appends the ids of the process's threads. The error of a process that is gone says so. */
+MUST_CHECK struct error *proc_threads(pid_t pid, u32_vec *tids);
+
+enum { THREAD_NAME_SIZE = 16 };
+/* Empty when the thread is gone. */
+void proc_thread_name(pid_t tid, char name[THREAD_NAME_SIZE]);
+/* The last number on a line of /proc/PID/status, such as "Tgid", "PPid" or "NSpid". */
+bool proc_status_number(pid_t pid, const char *field, i64 *number);
