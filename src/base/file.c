@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_SIZE = 16 * 1024 };
+enum { READ_SIZE = 16 * 1024, LONG_STREAM = 16 * 1024 * 1024 };
 
-/* Leaves room for one more byte. */
-static struct error *read_to_end(int fd, const char *name, u8_vec *content)
+/* Stops at the end, or once `content` holds `enough`. */
+static struct error *read_until(int fd, const char *name, size_t enough, u8_vec *content)
 {
-    for (;;) {
+    while (content->count < enough) {
         TRY(vec_reserve(content, READ_SIZE));
         ssize_t got = read(fd, content->items + content->count, content->capacity - content->count);
         if (got == 0)
@@ -24,22 +24,58 @@ static struct error *read_to_end(int fd, const char *name, u8_vec *content)
         else if (errno != EINTR)
             return error_system(errno, "cannot read %s", name);
     }
+    return NULL;
+}
+
+static int create_unnamed_file(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return open(folder && *folder ? folder : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+}
+
+/* Copies `content` and the rest of the stream. */
+static struct error *spool(int fd, const char *name, u8_vec *content, int copy)
+{
+    while (content->count) {
+        int cause = fd_write_all(copy, content->items, content->count);
+        if (cause)
+            return error_remedy(error_system(cause, "cannot make a temporary copy of %s", name),
+                                "point TMPDIR at a disk with more room");
+        content->count = 0;
+        TRY(read_until(fd, name, 1, content));
+    }
+    return NULL;
+}
+
+static struct error *map_file(int fd, const char *name, struct file_view *view)
+{
+    struct stat status;
+    void *data = fstat(fd, &status) == 0
+                     ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
+                     : MAP_FAILED;
+    if (data == MAP_FAILED)
+        return error_system(errno, "cannot map %s", name);
+    *view = (struct file_view){{data, (size_t)status.st_size}, .is_mapped = true};
+    return NULL;
 }
 
 struct error *file_view_from_fd(int fd, const char *name, struct file_view *view)
 {
-    struct stat status;
-    if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0) {
-        void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-        if (data != MAP_FAILED) {
-            *view = (struct file_view){{data, (size_t)status.st_size}, .is_mapped = true};
-            return NULL;
-        }
-        if (errno == ENOMEM)
-            return error_system(errno, "cannot map %s", name);
-    }
+    struct error *error = map_file(fd, name, view);
+    if (!error || error_number(error) == ENOMEM)
+        return error;
+    error_free(error);
+
     AUTO_VEC u8_vec content = {0};
-    TRY(read_to_end(fd, name, &content));
+    TRY(read_until(fd, name, LONG_STREAM, &content));
+    if (content.count >= LONG_STREAM) {
+        AUTO_CLOSE int copy = create_unnamed_file();
+        if (copy >= 0) {
+            TRY(spool(fd, name, &content, copy));
+            return map_file(copy, name, view);
+        }
+        TRY(read_until(fd, name, SIZE_MAX, &content));
+    }
     *view = (struct file_view){.bytes = {TAKE(content.items), content.count}};
     return NULL;
 }
@@ -97,7 +133,7 @@ struct error *file_read_text(char **text, const char *path_format, ...)
     if (fd < 0)
         return error_system(errno, "cannot open %s", path);
     AUTO_VEC u8_vec content = {0};
-    TRY(read_to_end(fd, path, &content));
+    TRY(read_until(fd, path, SIZE_MAX, &content));
     TRY(vec_push(&content, 0));
     *text = (char *)TAKE(content.items);
     return NULL;

@@ -3,7 +3,8 @@
 
 #include "base/vec.h"
 
-/* A file's bytes: mapped when it is a regular file, otherwise read to its end. */
+/* A file's bytes: mapped when it is a regular file, otherwise read to its end. A long stream goes
+ * through an unnamed temporary file, so that it need not fit in memory. */
 struct file_view {
     struct bytes bytes;
     bool is_mapped;
@@ -18,6 +19,22 @@ MUST_CHECK struct error *file_view_from_fd(int fd, const char *name, struct file
 /* Lets the kernel take back the memory of a part that has been read. It stays readable. */
 void file_view_release(const struct file_view *view, struct bytes part);
 void file_view_close(struct file_view *view);
+
+/* Releases a view behind a reader that goes through it once, so that memory stays flat. */
+struct file_progress {
+    const struct file_view *view;
+    const u8 *released;
+};
+
+static inline void file_progress_reach(struct file_progress *progress, const u8 *position)
+{
+    enum { STEP = 4 << 20 };
+    if (UNLIKELY(position - progress->released >= STEP)) {
+        struct bytes passed = {progress->released, (size_t)(position - progress->released)};
+        file_view_release(progress->view, passed);
+        progress->released = position;
+    }
+}
 
 /* The whole file with a NUL after it, to be freed by the caller. Works on /proc and /sys. */
 MUST_CHECK struct error *file_read_text(char **text, const char *path_format, ...) PRINTF_LIKE(2);

@@ -118,6 +118,14 @@ struct error *output_check(const struct output *output)
     return error;
 }
 
+struct error *output_publish(struct output *output)
+{
+    if (output->temporary_path && rename(output->temporary_path, output->final_path) != 0)
+        return error_system(errno, "cannot replace %s", output->name);
+    free(TAKE(output->temporary_path));
+    return NULL;
+}
+
 struct error *output_finish(struct output *output)
 {
     output_flush(output);
@@ -127,10 +135,7 @@ struct error *output_finish(struct output *output)
         output->fd = -1;
     }
     TRY(output_check(output));
-    if (output->temporary_path && rename(output->temporary_path, output->final_path) != 0)
-        return error_system(errno, "cannot replace %s", output->name);
-    free(TAKE(output->temporary_path));
-    return NULL;
+    return output_publish(output);
 }
 
 void output_close(struct output *output)

@@ -22,6 +22,8 @@ struct output output_to_fd(int fd, const char *name);
 MUST_CHECK struct error *output_to_file(const char *path, struct output *output);
 /* Flushes, puts the file in place, and reports the first failure. */
 MUST_CHECK struct error *output_finish(struct output *output);
+/* Puts the file in place now, for one that is of use while it still grows. */
+MUST_CHECK struct error *output_publish(struct output *output);
 /* Frees the output. A file that was not finished is removed. */
 void output_close(struct output *output);
 #define AUTO_OUTPUT SCOPED(output_close)

@@ -1,0 +1,306 @@
+#include "formats/perf_stream.h"
+
+#include <zstd.h>
+
+enum { INFLATE_STEP = 128 * 1024, LONGEST_RECORD = UINT16_MAX };
+
+/* A record that waits for its turn. Small, since a file without rounds queues all of them. */
+struct waiting {
+    u64 time, position, offset;
+    u8 *copy; /* of a record that was compressed */
+};
+
+struct perf_stream {
+    const struct perf_file *file;
+    unsigned flags;
+    bool has_times, has_ended;
+    struct cursor stored;
+    struct file_progress progress;
+    u64 position; /* how many records have been read */
+    struct perf_record record;
+
+    ZSTD_DStream *zstd;
+    ZSTD_inBuffer packed;
+    bool zstd_has_more;
+    u64 packed_offset;
+    u8_vec inflated;
+    size_t inflated_used;
+    const u8 *inflated_record; /* the newest record, if it was compressed */
+
+    VEC(struct waiting) queue;
+    size_t next_ready, ready_count;
+    u64 newest_time, settled_time;
+    u8 *delivered_copy;
+
+    u64 skipped_count;
+    struct error *first_damage;
+};
+
+struct error *perf_stream_open(const struct perf_file *file, unsigned flags,
+                               struct perf_stream **stream)
+{
+    const struct perf_event_attr *attr = &file->events.items[0]->attr;
+    TRY_ALLOC(*stream = malloc(sizeof **stream));
+    **stream = (struct perf_stream){
+        .file = file,
+        .flags = flags,
+        .has_times = attr->sample_id_all && (attr->sample_type & PERF_SAMPLE_TIME),
+        .stored = cursor_over(file->data, (u64)(file->data.data - file->view.bytes.data)),
+        .progress = {&file->view, file->data.data},
+    };
+    return NULL;
+}
+
+bool perf_stream_skip(struct perf_stream *stream, struct error *error)
+{
+    if (LIKELY(!error))
+        return false;
+    stream->skipped_count++;
+    stream->first_damage = error_first(stream->first_damage, error);
+    return true;
+}
+
+bool perf_stream_sample(struct perf_stream *stream, const struct perf_record *record,
+                        struct perf_sample *sample)
+{
+    return !perf_stream_skip(stream, perf_sample_parse(record, sample));
+}
+
+static void stop_early(struct perf_stream *stream, u64 offset, const char *cause)
+{
+    warnings_add(stream->file->warnings,
+                 "%s: at offset %#" PRIx64 ": %s; the records before it are used, the rest is not",
+                 stream->file->name, offset, cause);
+    stream->has_ended = true;
+}
+
+static struct error *start_inflating(struct perf_stream *stream, const struct perf_record *record)
+{
+    struct cursor body = cursor_over(record->body, 0);
+    u64 size = record->type == PERF_RECORD_COMPRESSED2 ? cursor_u64(&body) : record->body.size;
+    struct bytes packed = cursor_bytes(&body, size);
+    if (body.failed)
+        stop_early(stream, record->offset, "a compressed record is damaged");
+    if (!stream->zstd)
+        TRY_ALLOC(stream->zstd = ZSTD_createDStream());
+    stream->packed = (ZSTD_inBuffer){packed.data, packed.size, 0};
+    stream->packed_offset = record->offset;
+    stream->zstd_has_more = packed.size > 0;
+    return NULL;
+}
+
+/* A record may be split between two containers, so what is left over is kept. */
+static struct error *inflate_more(struct perf_stream *stream)
+{
+    u8_vec *inflated = &stream->inflated;
+    inflated->count -= stream->inflated_used;
+    if (inflated->count)
+        memmove(inflated->items, inflated->items + stream->inflated_used, inflated->count);
+    stream->inflated_used = 0;
+    TRY(vec_reserve(inflated, INFLATE_STEP));
+    ZSTD_outBuffer out = {inflated->items, inflated->capacity, inflated->count};
+    if (inflated->count > LONGEST_RECORD ||
+        ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &stream->packed)))
+        stop_early(stream, stream->packed_offset, "the compressed data is damaged");
+    inflated->count = out.pos;
+    stream->zstd_has_more = stream->packed.pos < stream->packed.size || out.pos == out.size;
+    return NULL;
+}
+
+static bool frame_inflated(struct perf_stream *stream)
+{
+    size_t left = stream->inflated.count - stream->inflated_used;
+    if (LIKELY(!left))
+        return false;
+    struct cursor cursor =
+        cursor_over((struct bytes){stream->inflated.items + stream->inflated_used, left}, 0);
+    if (!perf_record_frame(&cursor, &stream->record))
+        return false;
+    stream->inflated_record = cursor.start;
+    stream->inflated_used += cursor_offset(&cursor);
+    stream->record.offset = stream->packed_offset;
+    stream->record.payload = (struct bytes){0};
+    return true;
+}
+
+static void reach_end(struct perf_stream *stream)
+{
+    bool is_whole =
+        !cursor_left(&stream->stored) && stream->inflated_used == stream->inflated.count;
+    if (!is_whole && !stream->file->is_cut)
+        stop_early(stream, cursor_offset(&stream->stored), "a record is cut short or damaged");
+    stream->has_ended = true;
+}
+
+/* Frames the next record into `stream->record`, unless the stream has ended. */
+static struct error *frame_next(struct perf_stream *stream)
+{
+    struct perf_record *record = &stream->record;
+    stream->inflated_record = NULL;
+    while (!stream->has_ended && !frame_inflated(stream)) {
+        if (stream->zstd_has_more)
+            TRY(inflate_more(stream));
+        else if (!perf_record_frame(&stream->stored, record))
+            reach_end(stream);
+        else if (record->type == PERF_RECORD_COMPRESSED || record->type == PERF_RECORD_COMPRESSED2)
+            TRY(start_inflating(stream, record));
+        else
+            break;
+    }
+    return NULL;
+}
+
+static struct error *identify(const struct perf_stream *stream, struct perf_record *record,
+                              u64 position)
+{
+    const struct perf_file *file = stream->file;
+    record->event = NULL;
+    record->origin = (struct perf_origin){.pid = PERF_NO_ID, .tid = PERF_NO_ID, .cpu = PERF_NO_ID};
+    if (record->type < PERF_RECORD_FIRST_USER_TYPE) {
+        u64 id;
+        record->event = file->events.items[0];
+        if (file->events.count > 1 && perf_record_event_id(record, &record->event->attr, &id) && id)
+            record->event = perf_file_event_by_id(file, id);
+        if (!record->event)
+            return error_new("at offset %#" PRIx64 ": a record belongs to no event",
+                             record->offset);
+        TRY(perf_record_read_origin(record));
+    }
+    if (record->origin.time == UINT64_MAX)
+        record->origin.time = 0;
+    record->moment = stream->has_times ? record->origin.time : position;
+    return NULL;
+}
+
+static struct error *read_next(struct perf_stream *stream)
+{
+    for (;;) {
+        TRY(frame_next(stream));
+        if (stream->has_ended)
+            return NULL;
+        stream->position++;
+        if (!stream->queue.count)
+            file_progress_reach(&stream->progress, stream->stored.next);
+        if (stream->record.type == PERF_RECORD_SAMPLE && (stream->flags & PERF_STREAM_NO_SAMPLES))
+            continue;
+        if (!perf_stream_skip(stream, identify(stream, &stream->record, stream->position)))
+            return NULL;
+    }
+}
+
+static struct error *enqueue(struct perf_stream *stream)
+{
+    const struct perf_record *record = &stream->record;
+    struct waiting waiting = {record->origin.time, stream->position, record->offset, NULL};
+    TRY(vec_reserve(&stream->queue, 1));
+    if (stream->inflated_record) {
+        size_t size =
+            (size_t)(stream->inflated.items + stream->inflated_used - stream->inflated_record);
+        TRY_ALLOC(waiting.copy = malloc(size));
+        memcpy(waiting.copy, stream->inflated_record, size);
+    }
+    stream->newest_time = MAX(stream->newest_time, waiting.time);
+    return vec_push(&stream->queue, waiting);
+}
+
+static int compare_waiting(const void *a, const void *b)
+{
+    const struct waiting *left = a, *right = b;
+    return left->time != right->time ? COMPARE(left->time, right->time)
+                                     : COMPARE(left->position, right->position);
+}
+
+/* When a round ends, nothing can still come that is older than the newest of the round before. */
+static void end_round(struct perf_stream *stream, u64 limit)
+{
+    stream->queue.count -= stream->ready_count;
+    if (stream->queue.count)
+        memmove(stream->queue.items, stream->queue.items + stream->ready_count,
+                stream->queue.count * sizeof *stream->queue.items);
+    stream->settled_time = stream->newest_time;
+    u64 oldest_offset = cursor_offset(&stream->stored);
+    bool is_sorted = true;
+    vec_for_each (waiting, &stream->queue) {
+        oldest_offset = MIN(oldest_offset, waiting->offset);
+        is_sorted &= waiting == stream->queue.items || waiting[-1].time <= waiting->time;
+    }
+    file_progress_reach(&stream->progress, stream->file->view.bytes.data + oldest_offset);
+    if (!is_sorted)
+        vec_sort(&stream->queue, compare_waiting);
+    stream->next_ready = 0;
+    stream->ready_count = count_up_to(stream->queue.items, stream->queue.count, time, limit);
+}
+
+static struct error *deliver_ready(struct perf_stream *stream)
+{
+    struct waiting *waiting = &stream->queue.items[stream->next_ready++];
+    stream->delivered_copy = TAKE(waiting->copy);
+    const u8 *start = stream->delivered_copy ? stream->delivered_copy
+                                             : stream->file->view.bytes.data + waiting->offset;
+    u16 size = load_u16(start + offsetof(struct perf_event_header, size));
+    struct cursor cursor = cursor_over((struct bytes){start, size}, waiting->offset);
+    perf_record_frame(&cursor, &stream->record);
+    return identify(stream, &stream->record, waiting->position);
+}
+
+static void report_skipped(struct perf_stream *stream)
+{
+    if (stream->skipped_count && !(stream->flags & PERF_STREAM_NO_SAMPLES))
+        warnings_add(
+            stream->file->warnings, "%s: skipped %" PRIu64 " damaged records, the first one %s",
+            stream->file->name, stream->skipped_count, error_message(stream->first_damage));
+    stream->skipped_count = 0;
+}
+
+struct error *perf_stream_next(struct perf_stream *stream, const struct perf_record **record)
+{
+    bool sorts = stream->has_times && (stream->flags & PERF_STREAM_BY_TIME);
+    if (stream->delivered_copy)
+        free(TAKE(stream->delivered_copy));
+    *record = &stream->record;
+    while (stream->next_ready == stream->ready_count) {
+        TRY(read_next(stream));
+        if (stream->has_ended && stream->queue.count == stream->ready_count) {
+            report_skipped(stream);
+            *record = NULL;
+            return NULL;
+        }
+        if (stream->has_ended)
+            end_round(stream, UINT64_MAX);
+        else if (sorts && stream->record.type == PERF_RECORD_FINISHED_ROUND)
+            end_round(stream, stream->settled_time);
+        else if (sorts && stream->record.origin.time)
+            TRY(enqueue(stream));
+        else
+            return NULL;
+    }
+    return deliver_ready(stream);
+}
+
+void perf_stream_close(struct perf_stream *stream)
+{
+    if (!stream)
+        return;
+    vec_for_each (waiting, &stream->queue)
+        free(waiting->copy);
+    vec_free(&stream->queue);
+    vec_free(&stream->inflated);
+    free(stream->delivered_copy);
+    ZSTD_freeDStream(stream->zstd);
+    error_free(stream->first_damage);
+    free(stream);
+}
+
+struct error *perf_stream_visit(const struct perf_file *file, unsigned flags,
+                                perf_record_visitor *visit, void *context)
+{
+    OWNED(perf_stream) stream = NULL;
+    TRY(perf_stream_open(file, flags, &stream));
+    for (;;) {
+        const struct perf_record *record;
+        TRY(perf_stream_next(stream, &record));
+        if (!record)
+            return NULL;
+        TRY(visit(context, stream, record));
+    }
+}
