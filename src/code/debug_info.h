@@ -27,3 +27,14 @@ MUST_CHECK struct error *debug_info_frames(struct debug_info *info, u64 address,
 /* Appends, in ascending order, `start` and each address below `end` where the frames may change. */
 MUST_CHECK struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end,
                                                u64_vec *addresses);
+
+/* One address range of a function. It is empty for code that the linker discarded. */
+struct debug_function {
+    const char *name; /* as in a source_frame, but never NULL */
+    u64 start, end;
+};
+typedef VEC(struct debug_function) debug_function_vec;
+
+/* Appends the ranges of all named functions, in DWARF's order. This reads every unit. */
+MUST_CHECK struct error *debug_info_functions(struct debug_info *info,
+                                              debug_function_vec *functions);

@@ -1,0 +1,276 @@
+#include "code/debug_info.h"
+
+#include <dwarf.h>
+#include <errno.h>
+
+#include "code/line_table.h"
+#include "code/scope_index.h"
+
+struct unit {
+    Dwarf_Die root;
+    bool has_scopes, is_indexed;
+    struct split_unit *split;
+    struct scope_index scopes;
+    struct line_table lines;
+};
+
+struct unit_range {
+    u64 start, end;
+    u32 unit;
+};
+
+struct debug_info {
+    const struct elf_file *file;
+    struct warnings *warnings;
+    struct debug_sections sections;
+    struct split_source split_source;
+    u64 lowest_address;
+    bool has_units;
+    VEC(struct unit) units;
+    VEC(struct unit_range) ranges; /* by address, and disjoint */
+    struct arena arena;
+};
+
+/* Linkers point the DWARF of discarded code at or just above 0. */
+static u64 lowest_code_address(const struct elf_file *file)
+{
+    u64 lowest = UINT64_MAX;
+    vec_for_each (section, &file->sections)
+        if (section->flags & SHF_EXECINSTR)
+            lowest = MIN(lowest, section->address);
+    return file->type == ET_REL || lowest == UINT64_MAX ? 0 : lowest;
+}
+
+struct error *debug_info_open(const struct elf_file *file, const struct debug_info_options *options,
+                              struct debug_info **info)
+{
+    *info = NULL;
+    OWNED(debug_info) result = NULL;
+    TRY_ALLOC(result = calloc(1, sizeof *result));
+    result->file = file;
+    result->lowest_address = lowest_code_address(file);
+    result->split_source = (struct split_source){.file = file, .sections = &result->sections};
+    result->warnings = options ? options->warnings : NULL;
+    if (options && options->package_path)
+        TRY_ALLOC(result->split_source.package_path =
+                      arena_text(&result->arena, options->package_path));
+    TRY(debug_sections_load(&result->sections, file, ""));
+    if (!result->sections.bytes[DEBUG_INFO].size)
+        return NULL;
+    TRY(debug_sections_begin(&result->sections, file->path));
+    *info = TAKE(result);
+    return NULL;
+}
+
+void debug_info_close(struct debug_info *info)
+{
+    if (!info)
+        return;
+    vec_for_each (unit, &info->units) {
+        scope_index_free(&unit->scopes);
+        line_table_free(&unit->lines);
+        split_unit_close(unit->split);
+    }
+    vec_free(&info->units);
+    vec_free(&info->ranges);
+    split_source_free(&info->split_source);
+    debug_sections_free(&info->sections);
+    arena_free(&info->arena);
+    free(info);
+}
+
+/* Damage costs only the unit that it is in. */
+static struct error *tolerate(struct debug_info *info, struct error *error)
+{
+    if (error && error_number(error) == ENOMEM)
+        return error;
+    warnings_add_error(info->warnings,
+                       error_context(error, "some DWARF of %s is unusable", info->file->path));
+    return NULL;
+}
+
+static struct error *read_scopes(struct debug_info *info, struct unit *unit)
+{
+    if (unit->has_scopes)
+        return NULL;
+    unit->has_scopes = true;
+    TRY(tolerate(info, split_unit_open(&info->split_source, &unit->root, &unit->split)));
+    Dwarf_Die *root = unit->split ? &unit->split->root : &unit->root;
+    return tolerate(info, scope_index_read(&unit->scopes, root, unit->split, info->lowest_address));
+}
+
+static struct error *index_unit(struct debug_info *info, struct unit *unit)
+{
+    if (unit->is_indexed)
+        return NULL;
+    unit->is_indexed = true;
+    TRY(read_scopes(info, unit));
+    TRY(scope_index_flatten(&unit->scopes));
+    Dwarf_Attribute attribute;
+    struct line_table_source source = {
+        .sections = &info->sections,
+        .unit_directory = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute)),
+        .lowest_address = info->lowest_address,
+    };
+    if (dwarf_formudata(dwarf_attr(&unit->root, DW_AT_stmt_list, &attribute), &source.offset) != 0)
+        return NULL;
+    return tolerate(info, line_table_read(&unit->lines, &source));
+}
+
+static struct error *add_unit_ranges(struct debug_info *info, u32 index)
+{
+    struct unit *unit = &info->units.items[index];
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit->root, at, &base, &start, &end)) > 0;)
+        if (start >= info->lowest_address && start < end)
+            TRY(vec_push(&info->ranges, (struct unit_range){start, end, index}));
+    if (dwarf_hasattr(&unit->root, DW_AT_ranges) || dwarf_hasattr(&unit->root, DW_AT_high_pc) ||
+        !dwarf_hasattr(&unit->root, DW_AT_low_pc))
+        return NULL;
+    /* Strict DWARF 2 cannot state the ranges of a unit that is not contiguous. */
+    TRY(read_scopes(info, unit));
+    vec_for_each (range, &unit->scopes.ranges)
+        if (range->start < range->end)
+            TRY(vec_push(&info->ranges, (struct unit_range){range->start, range->end, index}));
+    return NULL;
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+    const struct unit_range *left = a, *right = b;
+    return left->start != right->start ? COMPARE(left->start, right->start)
+                                       : COMPARE(left->unit, right->unit);
+}
+
+/* Where several units claim an address, the first keeps it. */
+static void make_ranges_disjoint(struct debug_info *info)
+{
+    vec_sort(&info->ranges, compare_ranges);
+    size_t kept = 0;
+    u64 covered = 0;
+    vec_for_each (range, &info->ranges) {
+        if (range->end <= covered)
+            continue;
+        range->start = MAX(range->start, covered);
+        covered = range->end;
+        info->ranges.items[kept++] = *range;
+    }
+    info->ranges.count = kept;
+}
+
+static struct error *list_units(struct debug_info *info)
+{
+    if (info->has_units)
+        return NULL;
+    info->has_units = true;
+    Dwarf_CU *cu = NULL;
+    Dwarf_Die root;
+    int status;
+    while ((status = dwarf_get_units(info->sections.dwarf, cu, &cu, NULL, NULL, &root, NULL)) ==
+           0) {
+        int tag = root.addr ? dwarf_tag(&root) : 0;
+        if (tag != DW_TAG_compile_unit && tag != DW_TAG_skeleton_unit)
+            continue;
+        TRY(vec_push(&info->units, (struct unit){.root = root}));
+        TRY(add_unit_ranges(info, (u32)info->units.count - 1));
+    }
+    make_ranges_disjoint(info);
+    return status < 0 ? tolerate(info, error_new("%s", dwarf_errmsg(-1))) : NULL;
+}
+
+static struct error *push_frames(struct debug_info *info, struct unit *unit, u64 address,
+                                 source_stack *stack)
+{
+    const struct line_row *row = line_table_find(&unit->lines, address);
+    struct source_frame frame = {0};
+    if (row) {
+        frame = (struct source_frame){
+            .line = row->line, .column = row->column, .discriminator = row->discriminator};
+        TRY(line_table_path(&unit->lines, row->file, &info->arena, &frame.file));
+    }
+    const struct scope_range *range = vec_floor(&unit->scopes.innermost, start, address);
+    if (!range || address >= range->end)
+        return row ? vec_push(stack, frame) : NULL;
+    for (struct scope *scope = &unit->scopes.scopes.items[range->scope];;
+         scope = &unit->scopes.scopes.items[scope->parent]) {
+        scope_describe(scope);
+        frame.function = scope->function;
+        frame.function_line = scope->function_line;
+        TRY(vec_push(stack, frame));
+        if (scope->parent == NO_SCOPE)
+            return NULL;
+        frame.line = scope->call_line;
+        frame.column = scope->call_column;
+        frame.discriminator = scope->call_discriminator;
+        TRY(line_table_path(&unit->lines, scope->call_file, &info->arena, &frame.file));
+    }
+}
+
+struct error *debug_info_frames(struct debug_info *info, u64 address, source_stack *stack)
+{
+    stack->count = 0;
+    TRY(list_units(info));
+    const struct unit_range *range = vec_floor(&info->ranges, start, address);
+    if (!range || address >= range->end)
+        return NULL;
+    struct unit *unit = &info->units.items[range->unit];
+    TRY(index_unit(info, unit));
+    return push_frames(info, unit, address, stack);
+}
+
+static struct error *add_unit_boundaries(struct debug_info *info, struct unit *unit, u64 start,
+                                         u64 end, u64_vec *found)
+{
+    TRY(index_unit(info, unit));
+    TRY(vec_push(found, start));
+    TRY(vec_push(found, end));
+    TRY(line_table_boundaries(&unit->lines, start, end, found));
+    const struct scope_range *pieces = unit->scopes.innermost.items;
+    size_t count = unit->scopes.innermost.count, first = count_up_to(pieces, count, start, start);
+    for (size_t i = first ? first - 1 : 0; i < count && pieces[i].start < end; i++) {
+        TRY(vec_push(found, pieces[i].start));
+        TRY(vec_push(found, pieces[i].end));
+    }
+    return NULL;
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return COMPARE(*(const u64 *)a, *(const u64 *)b);
+}
+
+struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end, u64_vec *addresses)
+{
+    TRY(list_units(info));
+    AUTO_VEC u64_vec found = {0};
+    size_t first = count_up_to(info->ranges.items, info->ranges.count, end, start);
+    for (size_t i = first; i < info->ranges.count && info->ranges.items[i].start < end; i++) {
+        const struct unit_range *range = &info->ranges.items[i];
+        TRY(add_unit_boundaries(info, &info->units.items[range->unit], MAX(start, range->start),
+                                MIN(end, range->end), &found));
+    }
+    vec_sort(&found, compare_addresses);
+    TRY(vec_push(addresses, start));
+    vec_for_each (address, &found)
+        if (*address > *vec_last(addresses) && *address < end)
+            TRY(vec_push(addresses, *address));
+    return NULL;
+}
+
+struct error *debug_info_functions(struct debug_info *info, debug_function_vec *functions)
+{
+    TRY(list_units(info));
+    vec_for_each (unit, &info->units) {
+        TRY(read_scopes(info, unit));
+        vec_for_each (range, &unit->scopes.ranges) {
+            struct scope *scope = &unit->scopes.scopes.items[range->scope];
+            if (scope->is_inlined)
+                continue;
+            scope_describe(scope);
+            if (scope->function)
+                TRY(vec_push(functions,
+                             (struct debug_function){scope->function, range->start, range->end}));
+        }
+    }
+    return NULL;
+}

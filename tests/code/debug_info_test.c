@@ -1,0 +1,95 @@
+/* Reads the test's own DWARF. The profgen tests compare other compilers' DWARF with LLVM. */
+#include "code/debug_info.h"
+
+#include <link.h>
+
+#include "support/check.h"
+
+static __attribute__((noinline)) u64 call_site(void)
+{
+    u64 address = (uintptr_t)__builtin_return_address(0) - 1;
+    __asm__ volatile("" : "+r"(address));
+    return address - _r_debug.r_map->l_addr;
+}
+
+enum { INLINED_LINE = __LINE__ + 1 };
+static inline __attribute__((always_inline)) u64 inlined(void)
+{
+    return call_site();
+}
+
+struct own_dwarf {
+    struct elf_file *file;
+    struct debug_info *info;
+};
+
+static struct own_dwarf open_own_dwarf(void)
+{
+    struct own_dwarf own;
+    assert_ok(elf_file_open("/proc/self/exe", &own.file));
+    assert_ok(debug_info_open(own.file, &(struct debug_info_options){0}, &own.info));
+    if (!own.info) {
+        elf_file_close(own.file);
+        skip(); /* built without -g */
+    }
+    return own;
+}
+
+static void close_own_dwarf(struct own_dwarf *own)
+{
+    debug_info_close(own->info);
+    elf_file_close(own->file);
+}
+
+TEST(gives_the_inline_stack)
+{
+    u64 address = inlined(), line = __LINE__;
+    SCOPED(close_own_dwarf) struct own_dwarf own = open_own_dwarf();
+    AUTO_VEC source_stack stack = {0};
+    assert_ok(debug_info_frames(own.info, address, &stack));
+    assert_int_equal(stack.count, 2);
+    assert_string_equal(stack.items[0].function, "inlined");
+    assert_int_equal(stack.items[0].function_line, INLINED_LINE);
+    assert_int_equal(stack.items[0].line, INLINED_LINE + 2);
+    assert_string_equal(stack.items[1].function, __func__);
+    assert_int_equal(stack.items[1].line, line);
+    assert_true(ends_with(stack.items[1].file, "/tests/code/debug_info_test.c"));
+    assert_ok(debug_info_frames(own.info, 1, &stack));
+    assert_int_equal(stack.count, 0);
+}
+
+static u64 fingerprint(struct debug_info *info, u64 address)
+{
+    AUTO_VEC source_stack stack = {0};
+    assert_ok(debug_info_frames(info, address, &stack));
+    u64 hash = 0;
+    vec_for_each (frame, &stack)
+        hash = hash_pair(hash + frame->line, (uintptr_t)frame->function + frame->column);
+    return hash;
+}
+
+TEST(frames_change_only_at_boundaries)
+{
+    SCOPED(close_own_dwarf) struct own_dwarf own = open_own_dwarf();
+    const struct elf_section *text = elf_file_section(own.file, ".text");
+    u64 end = text->address + text->size, start = end - MIN(text->size, 100000);
+    AUTO_VEC u64_vec boundaries = {0};
+    assert_ok(debug_info_boundaries(own.info, start, end, &boundaries));
+    assert_true(boundaries.count > 100);
+    size_t next = 0;
+    for (u64 address = start, expected = 0; address < end; address++) {
+        if (next < boundaries.count && boundaries.items[next] == address)
+            expected = fingerprint(own.info, boundaries.items[next++]);
+        assert_int_equal(fingerprint(own.info, address), expected);
+    }
+    assert_int_equal(next, boundaries.count);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(gives_the_inline_stack),
+        cmocka_unit_test(frames_change_only_at_boundaries),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
