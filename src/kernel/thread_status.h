@@ -1,0 +1,24 @@
+/* What /proc says about one thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct thread_status {
+    char state; /* R, S, D, T, t, Z and so on */
+    pid_t pid, parent, tracer;
+    u64 ignored_signals, caught_signals; /* bit N-1 stands for signal N */
+    int seccomp_mode, seccomp_filters;
+};
+
+/* Fails with ESRCH if there is no such thread. */
+MUST_CHECK struct error *thread_status_read(pid_t tid, struct thread_status *status);
+
+enum signal_effect { SIGNAL_IGNORED, SIGNAL_HANDLED, SIGNAL_STOPS, SIGNAL_KILLS };
+enum signal_effect thread_status_effect(const struct thread_status *status, int signal);
+
+static inline u64 signal_bit(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}

@@ -1,0 +1,223 @@
+/* Seizing one thread, resuming it and classifying its stops. */
+#include "kernel/tracee.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "kernel/thread_status.h"
+
+enum { REQUEST_SYSEMU = 31 }; /* not in every architecture's headers */
+
+struct error *tracee_unless_vanished(struct error *error)
+{
+    if (!tracee_vanished(error))
+        return error;
+    error_free(error);
+    return NULL;
+}
+
+struct error *tracee_check_program(pid_t pid)
+{
+    static const char remedy[] = "`perfloom record` without -b works on it where perf events do";
+#ifndef __x86_64__
+    return error_remedy(error_new("cannot trace process %d: that needs an x86-64 machine", pid),
+                        "%s", remedy);
+#endif
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    Elf32_Ehdr header; /* both classes begin alike */
+    if (fd < 0 || read(fd, &header, sizeof header) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return NULL;
+    if (header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == EM_X86_64)
+        return NULL;
+    const char *what = header.e_ident[EI_CLASS] == ELFCLASS32
+                           ? "a 32-bit program"
+                           : "a program for another architecture";
+    return error_remedy(
+        error_new("process %d runs %s, and only x86-64 programs can be traced", pid, what),
+        "build it for x86-64; %s", remedy);
+}
+
+static struct error *explain_refusal(pid_t tid, int number)
+{
+    struct thread_status status;
+    bool has_ended = error_discard(thread_status_read(tid, &status)) || status.state == 'Z' ||
+                     status.state == 'X';
+    struct error *error = error_system(has_ended ? ESRCH : number, "cannot trace thread %d", tid);
+    if (has_ended)
+        return error;
+    if (status.tracer)
+        return error_remedy(error, "process %d traces it already: detach that one first",
+                            status.tracer);
+    i64 scope = 0;
+    if (file_read_number("/proc/sys/kernel/yama/ptrace_scope", &scope) && scope > 0)
+        return error_remedy(error,
+                            "kernel.yama.ptrace_scope is %" PRId64 ": run perfloom as root, set it "
+                            "to 0 with sysctl, or, if it is 1, let perfloom start the program",
+                            scope);
+    return error_remedy(error, "run perfloom as the program's owner or as root; in a container, "
+                               "allow ptrace (docker run --cap-add=SYS_PTRACE)");
+}
+
+struct error *tracee_seize(struct tracee *tracee, pid_t pid, pid_t tid, bool follow)
+{
+    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
+    if (follow)
+        options |= PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+    if (ptrace(PTRACE_SEIZE, tid, 0, options) != 0)
+        return explain_refusal(tid, errno);
+    *tracee = (struct tracee){.pid = pid, .tid = tid};
+    return NULL;
+}
+
+static struct error *restart(struct tracee *tracee, int request, int signal)
+{
+    tracee->is_stopped = false;
+    if (ptrace(request, tracee->tid, 0, (long)signal) != 0)
+        return error_system(errno, "cannot resume thread %d", tracee->tid);
+    return NULL;
+}
+
+struct error *tracee_detach(struct tracee *tracee, int signal)
+{
+    return restart(tracee, PTRACE_DETACH, signal);
+}
+
+struct error *tracee_interrupt(struct tracee *tracee)
+{
+    if (ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) != 0)
+        return error_system(errno, "cannot stop thread %d", tracee->tid);
+    return NULL;
+}
+
+struct error *tracee_resume(struct tracee *tracee, enum resume_mode mode, int signal)
+{
+    static const int requests[] = {
+        [RESUME_RUN] = PTRACE_CONT,           [RESUME_STEP] = PTRACE_SINGLESTEP,
+        [RESUME_TO_SYSCALL] = PTRACE_SYSCALL, [RESUME_SKIP_SYSCALL] = REQUEST_SYSEMU,
+        [RESUME_LISTEN] = PTRACE_LISTEN,
+    };
+    return restart(tracee, requests[mode], signal);
+}
+
+struct error *tracee_pass(struct tracee *tracee)
+{
+    const struct tracee_stop *stop = &tracee->stop;
+    if (stop->kind == STOP_GROUP)
+        return tracee_resume(tracee, RESUME_LISTEN, 0);
+    int signal = stop->kind == STOP_SIGNAL ? stop->signal : 0;
+    if (signal || stop->kind == STOP_INTERRUPTED) {
+        struct registers registers;
+        TRY(tracee_get_registers(tracee, &registers));
+        TRY(tracee_hide_interruption(tracee, &registers));
+    }
+    return tracee_resume(tracee, RESUME_RUN, signal);
+}
+
+static int event_message(const struct tracee *tracee)
+{
+    unsigned long message = 0;
+    ptrace(PTRACE_GETEVENTMSG, tracee->tid, 0, &message);
+    return (int)message;
+}
+
+static struct tracee_stop classify_trap(const struct tracee *tracee, int code)
+{
+    int signal = code & 0xff;
+    switch (code >> 8) {
+    case 0:
+        if (signal == (SIGTRAP | 0x80))
+            return (struct tracee_stop){.kind = STOP_SYSCALL};
+        return (struct tracee_stop){.kind = STOP_SIGNAL, .signal = signal};
+    case PTRACE_EVENT_STOP:
+        if (signal == SIGTRAP)
+            return (struct tracee_stop){.kind = STOP_INTERRUPTED};
+        return (struct tracee_stop){.kind = STOP_GROUP, .signal = signal};
+    case PTRACE_EVENT_EXEC: {
+        /* The kernel refuses every request until this stop has been collected. */
+        siginfo_t collected;
+        waitid(P_PID, (id_t)tracee->tid, &collected, WSTOPPED | WNOHANG | __WALL);
+        return (struct tracee_stop){.kind = STOP_EXEC, .other_tid = event_message(tracee)};
+    }
+    case PTRACE_EVENT_EXIT:
+        return (struct tracee_stop){.kind = STOP_EXITING, .status = event_message(tracee)};
+    default:
+        return (struct tracee_stop){.kind = STOP_SPAWNED, .other_tid = event_message(tracee)};
+    }
+}
+
+void tracee_note_stop(struct tracee *tracee, const siginfo_t *waited)
+{
+    tracee->is_stopped = waited->si_code == CLD_TRAPPED;
+    if (tracee->is_stopped) {
+        tracee->stop = classify_trap(tracee, waited->si_status);
+        return;
+    }
+    int status = waited->si_code == CLD_EXITED ? waited->si_status << 8 : waited->si_status;
+    if (waited->si_code == CLD_DUMPED)
+        status |= WCOREFLAG;
+    tracee->stop = (struct tracee_stop){.kind = STOP_GONE, .status = status};
+}
+
+/* The real parent hears of the end only when the tracer has collected it. */
+static void collect_end(const struct tracee *tracee)
+{
+    struct thread_status status;
+    if (tracee->tid == tracee->pid && !error_discard(thread_status_read(tracee->tid, &status)) &&
+        status.parent == getpid())
+        return;
+    siginfo_t collected;
+    waitid(P_PID, (id_t)tracee->tid, &collected, WEXITED | WNOHANG | __WALL);
+}
+
+struct error *tracee_wait(struct tracee *tracee, bool block)
+{
+    siginfo_t waited = {0};
+    int flags = WEXITED | WNOWAIT | __WALL | (block ? 0 : WNOHANG);
+    while (waitid(P_PID, (id_t)tracee->tid, &waited, flags) != 0) {
+        if (errno == ECHILD) { /* collected elsewhere, or renamed by its exec */
+            tracee->is_stopped = false;
+            tracee->stop = (struct tracee_stop){.kind = STOP_GONE};
+            return NULL;
+        }
+        if (errno != EINTR)
+            return error_system(errno, "cannot wait for thread %d", tracee->tid);
+    }
+    if (!waited.si_pid) {
+        tracee->stop = (struct tracee_stop){.kind = STOP_NONE};
+        return NULL;
+    }
+    tracee_note_stop(tracee, &waited);
+    if (tracee->stop.kind == STOP_GONE)
+        collect_end(tracee);
+    return NULL;
+}
+
+struct error *tracee_wakeup_open(int *fd)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    /* If it was inherited as ignored, the kernel would never send it. */
+    struct sigaction action;
+    if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+        signal(SIGCHLD, SIG_DFL);
+    *fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return *fd < 0 ? error_system(errno, "cannot watch for stopped threads") : NULL;
+}
+
+void tracee_wakeup_clear(int fd)
+{
+    struct signalfd_siginfo signals[2];
+    while (read(fd, signals, sizeof signals) == sizeof signals)
+        continue;
+}

@@ -1,0 +1,132 @@
+/* One thread of an x86-64 program under ptrace: its stops, registers and memory. Every call must
+ * come from the thread of perfloom that seized it. kernel/tracer.h follows whole processes.
+ *
+ * A thread can be killed at any moment. A call then fails with an error for which
+ * tracee_vanished() is true, and the next wait reports its end. */
+#pragma once
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+/* The layout of the kernel's user_regs_struct on x86-64. */
+struct registers {
+    u64 r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi;
+    u64 orig_rax; /* the system call in progress, or NO_SYSTEM_CALL */
+    u64 rip, cs, eflags, rsp, ss, fs_base, gs_base, ds, es, fs, gs;
+};
+#define NO_SYSTEM_CALL UINT64_MAX
+enum { CODE_SEGMENT_64_BIT = 0x33, SYSCALL_SIZE = 2 };
+
+/* Numbered as in instructions: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15. */
+u64 *registers_at(struct registers *registers, unsigned number);
+/* Whether a system call was interrupted, and will be made again unless a handler runs first. */
+bool registers_will_restart(const struct registers *registers);
+
+enum stop_kind {
+    STOP_NONE,        /* nothing has happened yet */
+    STOP_INTERRUPTED, /* by tracee_interrupt(); also a new thread, and the end of a group stop */
+    STOP_SIGNAL,      /* about to get `signal`, which is dropped unless the resume passes it on */
+    STOP_GROUP,       /* job control stopped it with `signal`; RESUME_LISTEN honours that */
+    STOP_SYSCALL,     /* entering or leaving a system call */
+    STOP_SPAWNED,     /* inside a clone, fork or vfork that has made `other_tid` */
+    STOP_EXEC,        /* inside an exec that succeeded; the thread's id was `other_tid` */
+    STOP_EXITING,     /* about to end with `status`; its registers can still be read */
+    STOP_GONE,        /* ended with `status` */
+};
+
+struct tracee_stop {
+    enum stop_kind kind;
+    int signal;
+    int status; /* as from waitpid() */
+    pid_t other_tid;
+};
+
+struct tracee {
+    pid_t pid, tid;
+    bool is_stopped;
+    struct tracee_stop stop; /* the latest */
+    void *data;              /* the caller's */
+};
+
+enum resume_mode {
+    RESUME_RUN,
+    RESUME_STEP,         /* one instruction, then STOP_SIGNAL with SIGTRAP */
+    RESUME_TO_SYSCALL,   /* to the next entry or exit of a system call */
+    RESUME_SKIP_SYSCALL, /* to the next entry of a system call, which is then not made */
+    RESUME_LISTEN,       /* stays in its group stop, and reports when that ends */
+};
+
+static inline bool tracee_vanished(const struct error *error)
+{
+    return error && error_number(error) == ESRCH;
+}
+
+/* Frees an error that only says that the thread was killed; passes any other on. */
+MUST_CHECK struct error *tracee_unless_vanished(struct error *error);
+
+/* Fails with a remedy unless both perfloom and the process's program are for x86-64. */
+MUST_CHECK struct error *tracee_check_program(pid_t pid);
+
+/* Starts tracing the thread, which keeps running. With `follow`, the threads and processes that it
+ * makes are traced too. A refusal comes with its likely cause and remedy. */
+MUST_CHECK struct error *tracee_seize(struct tracee *tracee, pid_t pid, pid_t tid, bool follow);
+/* Lets a stopped thread go, with `signal` if it is at STOP_SIGNAL. A group stop stays in force. */
+MUST_CHECK struct error *tracee_detach(struct tracee *tracee, int signal);
+/* Asks for a stop. Any other kind of stop that comes first takes its place. */
+MUST_CHECK struct error *tracee_interrupt(struct tracee *tracee);
+MUST_CHECK struct error *tracee_resume(struct tracee *tracee, enum resume_mode mode, int signal);
+/* Resumes it as if it were not traced: its signal is passed on and a group stop is honoured. */
+MUST_CHECK struct error *tracee_pass(struct tracee *tracee);
+
+/* Fills in `tracee->stop`, which is STOP_NONE if it still runs and `block` is false. A signal stays
+ * with the kernel until the resume, so it is not lost if perfloom is killed. The end of a child of
+ * perfloom is reported but left for waitpid(). */
+MUST_CHECK struct error *tracee_wait(struct tracee *tracee, bool block);
+/* A descriptor that polls readable when there may be a stop to wait for. It blocks SIGCHLD in the
+ * calling thread. Empty it with tracee_wakeup_clear() before waiting. */
+MUST_CHECK struct error *tracee_wakeup_open(int *fd);
+void tracee_wakeup_clear(int fd);
+
+/* The rest needs a stopped thread. */
+
+MUST_CHECK struct error *tracee_get_registers(const struct tracee *tracee,
+                                              struct registers *registers);
+MUST_CHECK struct error *tracee_set_registers(const struct tracee *tracee,
+                                              const struct registers *registers);
+/* The XSAVE area in its standard form, with XCR0 at byte 464. It replaces what `xstate` held. */
+MUST_CHECK struct error *tracee_get_xstate(const struct tracee *tracee, u8_vec *xstate);
+MUST_CHECK struct error *tracee_set_xstate(const struct tracee *tracee, struct bytes xstate);
+/* DR0 to DR7. */
+MUST_CHECK struct error *tracee_get_debug_register(const struct tracee *tracee, unsigned index,
+                                                   u64 *value);
+MUST_CHECK struct error *tracee_set_debug_register(const struct tracee *tracee, unsigned index,
+                                                   u64 value);
+MUST_CHECK struct error *tracee_get_siginfo(const struct tracee *tracee, siginfo_t *info);
+MUST_CHECK struct error *tracee_set_siginfo(const struct tracee *tracee, const siginfo_t *info);
+/* Bit N-1 stands for signal N. */
+MUST_CHECK struct error *tracee_get_blocked(const struct tracee *tracee, u64 *signals);
+MUST_CHECK struct error *tracee_set_blocked(const struct tracee *tracee, u64 signals);
+/* At STOP_SYSCALL: whether it is the entry. */
+MUST_CHECK struct error *tracee_is_entering(const struct tracee *tracee, bool *entering);
+/* The address of its `struct rseq`, or 0. */
+u64 tracee_rseq_address(const struct tracee *tracee);
+bool tracee_has_shadow_stack(const struct tracee *tracee);
+
+/* Some system calls fail with EINTR at any stop, even one that the program would never have
+ * noticed. Call this at STOP_INTERRUPTED, and at STOP_SIGNAL for a signal that has no effect, to
+ * have such a call made again. A handler that runs first still makes it fail. */
+MUST_CHECK struct error *tracee_hide_interruption(const struct tracee *tracee,
+                                                  struct registers *registers);
+
+/* Reads what the program itself could read, and returns how much that was. It may be running. */
+size_t tracee_read_some(pid_t tid, u64 address, void *buffer, size_t size);
+/* These ignore the protection of pages, as a debugger does. Reading returns how much it got. */
+size_t tracee_read(const struct tracee *tracee, u64 address, void *buffer, size_t size);
+MUST_CHECK struct error *tracee_write(const struct tracee *tracee, u64 address, const void *data,
+                                      size_t size);
+
+/* For kernel/tracer.c: takes in what waitid() said of the thread. */
+void tracee_note_stop(struct tracee *tracee, const siginfo_t *waited);

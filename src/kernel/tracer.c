@@ -1,0 +1,261 @@
+#include "kernel/tracer.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernel/proc_maps.h"
+#include "kernel/thread_status.h"
+
+/* The kernel always reports the first stopped thread of its list, which could starve the last. */
+enum { WAITS_PER_TURN = 16 };
+
+struct tracee *tracer_find(const struct tracer *tracer, pid_t tid)
+{
+    vec_for_each (thread, &tracer->threads)
+        if ((*thread)->tid == tid)
+            return *thread;
+    return NULL;
+}
+
+static void unlist(struct tracer *tracer, const struct tracee *tracee)
+{
+    size_t kept = 0;
+    vec_for_each (thread, &tracer->threads)
+        if (*thread != tracee)
+            tracer->threads.items[kept++] = *thread;
+    tracer->threads.count = kept;
+}
+
+static struct error *seize_thread(struct tracer *tracer, pid_t pid, pid_t tid)
+{
+    TRY(vec_reserve(&tracer->threads, 1));
+    AUTO_FREE struct tracee *tracee = malloc(sizeof *tracee);
+    TRY_ALLOC(tracee);
+    struct error *error = tracee_seize(tracee, pid, tid, true);
+    if (!error)
+        return vec_push(&tracer->threads, TAKE(tracee));
+    /* A thread that a seized one has just made is ours already, and will be announced. */
+    struct thread_status status;
+    if (error_discard(thread_status_read(tid, &status)) ||
+        (status.tracer == gettid() && tid != pid)) {
+        error_free(error);
+        return NULL;
+    }
+    return tracee_unless_vanished(error);
+}
+
+struct error *tracer_seize(struct tracer *tracer, pid_t pid)
+{
+    TRY(tracee_check_program(pid));
+    size_t at_first = tracer->threads.count, before;
+    do { /* until no thread has appeared behind our back */
+        before = tracer->threads.count;
+        AUTO_VEC u32_vec tids = {0};
+        TRY(proc_threads(pid, &tids));
+        vec_for_each (tid, &tids)
+            if (!tracer_find(tracer, (pid_t)*tid))
+                TRY(seize_thread(tracer, pid, (pid_t)*tid));
+    } while (tracer->threads.count != before);
+    return before == at_first ? error_system(ESRCH, "cannot trace process %d", pid) : NULL;
+}
+
+static void collect(pid_t tid, int states)
+{
+    siginfo_t collected;
+    waitid(P_PID, (id_t)tid, &collected, states | WNOHANG | __WALL);
+}
+
+static struct tracee *take_unannounced(struct tracer *tracer, pid_t tid)
+{
+    vec_for_each (entry, &tracer->unannounced) {
+        struct tracee *tracee = *entry;
+        if (tracee->tid == tid) {
+            *entry = tracer->unannounced.items[--tracer->unannounced.count];
+            return tracee;
+        }
+    }
+    return NULL;
+}
+
+static struct tracee *new_tracee(pid_t tid)
+{
+    struct tracee *tracee = malloc(sizeof *tracee);
+    struct thread_status status;
+    pid_t pid = error_discard(thread_status_read(tid, &status)) ? tid : status.pid;
+    if (tracee)
+        *tracee = (struct tracee){.pid = pid, .tid = tid};
+    return tracee;
+}
+
+/* A thread that was killed before it was announced must not wait at its exit for ever. */
+static struct error *note_stranger(struct tracer *tracer, const siginfo_t *waited)
+{
+    AUTO_FREE struct tracee *tracee = take_unannounced(tracer, waited->si_pid);
+    if (!tracee)
+        TRY_ALLOC(tracee = new_tracee(waited->si_pid));
+    tracee_note_stop(tracee, waited);
+    collect(tracee->tid, tracee->is_stopped ? WSTOPPED : WEXITED);
+    if (tracee->stop.kind == STOP_EXITING)
+        return tracee_unless_vanished(tracee_detach(tracee, 0));
+    return tracee->is_stopped ? vec_push(&tracer->unannounced, TAKE(tracee)) : NULL;
+}
+
+static struct error *announce_child(struct tracer *tracer, pid_t tid, struct tracee **announced)
+{
+    if (tid <= 0 || tracer_find(tracer, tid))
+        return NULL;
+    TRY(vec_reserve(&tracer->threads, 1));
+    AUTO_FREE struct tracee *child = take_unannounced(tracer, tid);
+    if (!child) {
+        TRY_ALLOC(child = new_tracee(tid));
+        TRY(tracee_wait(child, true));
+        if (!child->is_stopped)
+            return NULL;
+        collect(tid, WSTOPPED);
+    }
+    if (child->stop.kind == STOP_EXITING)
+        return tracee_unless_vanished(tracee_detach(child, 0));
+    *announced = child;
+    return vec_push(&tracer->threads, TAKE(child));
+}
+
+/* An exec is reported under the process's id, whichever thread made it. */
+static void follow_exec(struct tracer *tracer, struct tracer_event *event)
+{
+    struct tracee *main_thread = event->tracee;
+    struct tracee *caller = tracer_find(tracer, main_thread->stop.other_tid);
+    if (!caller || caller == main_thread)
+        return;
+    void *data = caller->data;
+    *caller = *main_thread;
+    caller->data = data;
+    unlist(tracer, main_thread);
+    tracer->gone = event->replaced = main_thread;
+    event->tracee = caller;
+}
+
+static struct error *report(struct tracer *tracer, struct tracee *tracee,
+                            struct tracer_event *event)
+{
+    event->tracee = tracee;
+    if (tracee->stop.kind == STOP_GONE) {
+        collect(tracee->tid, WEXITED);
+        unlist(tracer, tracee);
+        tracer->gone = tracee;
+        return NULL;
+    }
+    tracer->uncollected = tracee->tid;
+    if (tracee->stop.kind == STOP_EXEC)
+        follow_exec(tracer, event);
+    if (tracee->stop.kind == STOP_SPAWNED)
+        return announce_child(tracer, tracee->stop.other_tid, &event->child);
+    return NULL;
+}
+
+/* A stop is collected only if the thread is held: until then the kernel keeps its signal. */
+static void forget_last_event(struct tracer *tracer)
+{
+    free(TAKE(tracer->gone));
+    const struct tracee *held = tracer_find(tracer, tracer->uncollected);
+    siginfo_t waited = {0};
+    if (held && held->is_stopped &&
+        waitid(P_PID, (id_t)held->tid, &waited, WSTOPPED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+        (waited.si_status >> 8 != PTRACE_EVENT_EXIT || held->stop.kind == STOP_EXITING))
+        collect(held->tid, WSTOPPED);
+    tracer->uncollected = 0;
+}
+
+static bool peek(struct tracer *tracer, bool block, siginfo_t *waited)
+{
+    const int flags = WEXITED | WNOWAIT | __WALL;
+    *waited = (siginfo_t){0};
+    if (++tracer->turn % WAITS_PER_TURN == 0 && tracer->threads.count > 1) {
+        size_t favoured = tracer->turn / WAITS_PER_TURN % tracer->threads.count;
+        waitid(P_PID, (id_t)tracer->threads.items[favoured]->tid, waited, flags | WNOHANG);
+    }
+    if (!waited->si_pid)
+        waitid(P_ALL, 0, waited, flags | (block ? 0 : WNOHANG));
+    return waited->si_pid != 0;
+}
+
+/* The main thread had ended, or was let go, before another thread made an exec. */
+static struct error *adopt_after_exec(struct tracer *tracer, pid_t pid, struct tracee **tracee)
+{
+    TRY(vec_reserve(&tracer->threads, 1));
+    TRY_ALLOC(*tracee = new_tracee(pid));
+    return vec_push(&tracer->threads, *tracee);
+}
+
+struct error *tracer_wait(struct tracer *tracer, bool block, struct tracer_event *event)
+{
+    *event = (struct tracer_event){0};
+    forget_last_event(tracer);
+    siginfo_t waited;
+    while (peek(tracer, block && tracer->threads.count, &waited)) {
+        struct tracee *tracee = tracer_find(tracer, waited.si_pid);
+        if (!tracee && waited.si_code == CLD_TRAPPED && waited.si_status >> 8 == PTRACE_EVENT_EXEC)
+            TRY(adopt_after_exec(tracer, waited.si_pid, &tracee));
+        if (tracee) {
+            tracee_note_stop(tracee, &waited);
+            return report(tracer, tracee, event);
+        }
+        TRY(note_stranger(tracer, &waited));
+    }
+    return NULL;
+}
+
+struct error *tracer_detach(struct tracer *tracer, struct tracee *tracee, int signal)
+{
+    struct error *error = tracee_detach(tracee, signal);
+    unlist(tracer, tracee);
+    free(tracee);
+    return tracee_unless_vanished(error);
+}
+
+static void let_go(struct tracer *tracer, struct tracee *tracee)
+{
+    struct registers registers;
+    if (!error_discard(tracee_get_registers(tracee, &registers)))
+        error_free(tracee_hide_interruption(tracee, &registers));
+    error_free(
+        tracer_detach(tracer, tracee, tracee->stop.kind == STOP_SIGNAL ? tracee->stop.signal : 0));
+}
+
+/* A main thread that has ended before the others reports nothing until they have ended too. */
+static bool will_stop(struct tracee *tracee)
+{
+    struct thread_status status;
+    return tracee->stop.kind != STOP_EXITING && !error_discard(tracee_interrupt(tracee)) &&
+           !error_discard(thread_status_read(tracee->tid, &status)) && status.state != 'Z';
+}
+
+void tracer_close(struct tracer *tracer)
+{
+    for (size_t i = tracer->threads.count; i-- > 0;) {
+        struct tracee *tracee = tracer->threads.items[i];
+        if (tracee->is_stopped) {
+            let_go(tracer, tracee);
+        } else if (!will_stop(tracee)) {
+            unlist(tracer, tracee);
+            free(tracee);
+        }
+    }
+    struct tracer_event event;
+    while (tracer->threads.count && !error_discard(tracer_wait(tracer, true, &event))) {
+        if (event.child)
+            let_go(tracer, event.child);
+        if (event.tracee && event.tracee->is_stopped)
+            let_go(tracer, event.tracee);
+    }
+    vec_for_each (tracee, &tracer->unannounced) {
+        error_free(tracee_detach(*tracee, 0));
+        free(*tracee);
+    }
+    vec_for_each (tracee, &tracer->threads)
+        free(*tracee);
+    free(tracer->gone);
+    vec_free(&tracer->unannounced);
+    vec_free(&tracer->threads);
+    *tracer = (struct tracer){0};
+}
