@@ -75,6 +75,21 @@ static struct error *parse_number(const struct option_spec *option, const char *
     return NULL;
 }
 
+static struct error *split_words(struct option_words *words, const char *text)
+{
+    char *rest;
+    TRY_ALLOC(rest = arena_text(&words->arena, text));
+    while (rest)
+        TRY(vec_push(&words->words, strsep(&rest, ",")));
+    return NULL;
+}
+
+void option_words_free(struct option_words *words)
+{
+    vec_free(&words->words);
+    arena_free(&words->arena);
+}
+
 /* `text` is NULL when the value is the next word. */
 static struct error *set_value(struct parser *parser, const struct option_spec *option,
                                const char *text)
@@ -89,6 +104,8 @@ static struct error *set_value(struct parser *parser, const struct option_spec *
     }
     if (option->kind == OPTION_LIST)
         return vec_push((text_vec *)option->value, text);
+    if (option->kind == OPTION_WORDS)
+        return split_words(option->value, text);
     if (option->kind != OPTION_CHOICE)
         return parse_number(option, text);
     char flag[LONGEST_WORD];

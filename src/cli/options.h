@@ -8,10 +8,17 @@ enum option_kind {
     OPTION_FLAG,   /* bool; --no-NAME clears it */
     OPTION_TEXT,   /* const char * */
     OPTION_LIST,   /* text_vec, one item each time that it is given */
+    OPTION_WORDS,  /* struct option_words: the same, and split at commas */
     OPTION_NUMBER, /* u64 */
     OPTION_SIZE,   /* u64, with K, M or G for powers of 1024 */
     OPTION_CHOICE, /* an enum or int: the position in `argument`, which reads "a|b|c" */
 };
+
+struct option_words {
+    text_vec words;
+    struct arena arena;
+};
+void option_words_free(struct option_words *words);
 
 /* A table ends with a row of zeros. */
 struct option_spec {

@@ -1,0 +1,12 @@
+/* How jitdumps are named, recognised and found. */
+#pragma once
+
+#include <limits.h>
+
+#include "base/common.h"
+
+/* Whether the path ends in jit-NUMBER.dump, the only name that stock perf takes. */
+bool jitdump_is_named(const char *path);
+bool jitdump_is_content(struct bytes bytes);
+/* Looks for the dump of `pid` in a folder, and where LLVM puts it below that folder. */
+bool jitdump_find_in(const char *folder, u32 pid, char path[PATH_MAX]);

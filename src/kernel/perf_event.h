@@ -1,0 +1,35 @@
+/* perf_event_open, the reasons for its refusals, and the ring that it fills. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+/* Returns a descriptor, or minus an errno value. */
+int perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int group_fd);
+/* Whether the errno value means that the machine has no such event. */
+bool perf_event_is_missing(int number);
+/* Whether the kernel refuses even a clock on our own user-mode code. Returns the errno value. */
+int perf_event_probe(void);
+/* Explains a failure to open `name` on `pid`, with its remedy. */
+MUST_CHECK struct error *perf_event_refusal(int number, const struct perf_event_attr *attr,
+                                            const char *name, pid_t pid);
+
+MUST_CHECK struct error *online_cpus(u32_vec *cpus);
+/* There is one descriptor for each event, thread and CPU. Call it after forking the command. */
+void raise_descriptor_limit(void);
+
+struct perf_ring {
+    struct perf_event_mmap_page *control; /* NULL while unmapped */
+    size_t mapped_size;
+    u8_vec joined; /* a record that wraps round the end */
+};
+
+/* `pages` is a power of two. Returns 0 or an errno value: EPERM is the mlock limit. */
+MUST_CHECK int perf_ring_map(struct perf_ring *ring, int fd, size_t pages);
+/* Passes on each waiting record, header included and aligned to 8, and frees its room. */
+MUST_CHECK struct error *perf_ring_drain(struct perf_ring *ring,
+                                         struct error *(*take)(void *context, struct bytes record),
+                                         void *context);
+void perf_ring_unmap(struct perf_ring *ring);

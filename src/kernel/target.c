@@ -1,0 +1,132 @@
+#include "kernel/target.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "kernel/proc_maps.h"
+
+/* After a request to stop. */
+enum { FORWARD_AFTER_MS = 100, TERMINATE_AFTER_MS = 2000, GIVE_UP_AFTER_MS = 3000 };
+
+static struct error *watch_signals(struct target *target)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGINT);
+    sigaddset(&wanted, SIGTERM);
+    sigaddset(&wanted, SIGHUP);
+    sigaddset(&wanted, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &wanted, NULL);
+    /* With SIGCHLD ignored, the command's status would be lost. */
+    signal(SIGCHLD, SIG_DFL);
+    target->signals = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
+    return target->signals < 0 ? error_system(errno, "cannot watch for signals") : NULL;
+}
+
+static struct error *find_process(struct target *target, pid_t pid)
+{
+    i64 leader;
+    if (!proc_status_number(pid, "Tgid", &leader))
+        return error_remedy(error_new("there is no process %d", pid), "look up its id with ps");
+    target->pid = (pid_t)leader;
+    target->process = (int)syscall(SYS_pidfd_open, target->pid, 0);
+    return NULL;
+}
+
+struct error *target_open(pid_t pid, const struct child_options *command, struct target *target)
+{
+    *target = (struct target){.is_attached = pid != 0, .signals = -1, .process = -1};
+    TRY(watch_signals(target));
+    if (pid)
+        TRY(find_process(target, pid));
+    if (command->argv[0])
+        TRY(child_start(command, &target->child));
+    if (!pid)
+        target->pid = target->child.pid;
+    return NULL;
+}
+
+struct error *target_start(struct target *target)
+{
+    if (!target->child.pid)
+        return NULL;
+    child_release(&target->child);
+    return child_check_exec(&target->child);
+}
+
+void target_wait(struct target *target, int fd, int timeout_ms)
+{
+    struct pollfd watched[] = {{target->signals, POLLIN, 0}, {fd, POLLIN, 0}};
+    poll(watched, COUNT_OF(watched), timeout_ms);
+    struct signalfd_siginfo info;
+    while (watched[0].revents && read(target->signals, &info, sizeof info) == sizeof info) {
+        if (info.ssi_signo == SIGCHLD || target->stop_signal)
+            continue;
+        target->stop_signal = (int)info.ssi_signo;
+        target->stop_time = clock_now();
+        /* The terminal signals the whole process group. */
+        target->command_was_told = info.ssi_code == SI_KERNEL;
+    }
+}
+
+void target_command_ended(struct target *target, int wait_status)
+{
+    target->command_ended = true;
+    target->exit_status = exit_status_from_wait(wait_status);
+}
+
+static bool process_has_ended(const struct target *target)
+{
+    struct pollfd ended = {target->process, POLLIN, 0};
+    if (target->process >= 0)
+        return poll(&ended, 1, 0) > 0;
+    return kill(target->pid, 0) != 0 && errno == ESRCH;
+}
+
+/* Says whether it is time to give up on the command. */
+static bool urge_command(struct target *target)
+{
+    u64 waited_ms = (clock_now() - target->stop_time) / NS_PER_MS;
+    if (waited_ms >= FORWARD_AFTER_MS && !target->command_was_told) {
+        target->command_was_told = true;
+        kill(target->child.pid, target->stop_signal);
+    }
+    if (waited_ms >= TERMINATE_AFTER_MS && !target->command_was_terminated) {
+        target->command_was_terminated = true;
+        kill(target->child.pid, SIGTERM);
+    }
+    if (waited_ms >= GIVE_UP_AFTER_MS)
+        target->exit_status = exit_status_from_wait(W_EXITCODE(0, target->stop_signal));
+    return waited_ms >= GIVE_UP_AFTER_MS;
+}
+
+bool target_is_done(struct target *target)
+{
+    int status;
+    if (target->child.pid && !target->command_ended && !target->caller_reaps &&
+        waitpid(target->child.pid, &status, WNOHANG) > 0)
+        target_command_ended(target, status);
+    if (target->command_ended)
+        return true;
+    if (target->is_attached)
+        return target->stop_signal || process_has_ended(target);
+    return target->stop_signal && urge_command(target);
+}
+
+void target_close(struct target *target)
+{
+    if (!target->pid && !target->is_attached && !target->signals)
+        return;
+    if (target->child.is_released && !target->command_ended)
+        kill(target->child.pid, SIGTERM);
+    child_close(&target->child);
+    fd_close(&target->signals);
+    fd_close(&target->process);
+}

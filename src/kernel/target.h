@@ -1,0 +1,34 @@
+/* What is being measured, and for how long: a command until it ends, or a running process until it
+ * or an accompanying command ends. Ctrl-C, SIGTERM and SIGHUP end the measurement too.
+ * Blocks those signals and SIGCHLD in the calling thread for good. */
+#pragma once
+
+#include "kernel/child.h"
+
+struct target {
+    pid_t pid;
+    bool is_attached;
+    struct child child; /* the command, if there is one */
+    bool caller_reaps;  /* a tracer sets this, and calls target_command_ended() */
+    bool command_ended;
+    int exit_status; /* the command's */
+
+    int signals, process; /* descriptors */
+    int stop_signal;
+    bool command_was_told, command_was_terminated;
+    u64 stop_time;
+};
+
+/* `pid` may be 0, or `command->argv[0]` NULL. The command is held before its exec. */
+MUST_CHECK struct error *target_open(pid_t pid, const struct child_options *command,
+                                     struct target *target);
+/* Lets the command run, and fails if it cannot. */
+MUST_CHECK struct error *target_start(struct target *target);
+/* Sleeps until `fd` (which may be -1) is readable, a signal comes or the time is up. */
+void target_wait(struct target *target, int fd, int timeout_ms);
+/* After Ctrl-C the command gets a moment to end by itself, so that a JIT can flush its files. */
+bool target_is_done(struct target *target);
+void target_command_ended(struct target *target, int wait_status);
+/* A command that is still running gets SIGTERM, as it does from perf. All zeros needs no closing.
+ */
+void target_close(struct target *target);

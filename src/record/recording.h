@@ -1,0 +1,60 @@
+/* A recording in the making: a perf.data, and the files that it needs to be read later or
+ * elsewhere. Every recorder writes through this, whatever its samples come from.
+ * The order of calls: create, add the events, begin, add records and end rounds, finish. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/warnings.h"
+#include "formats/perf_record.h"
+#include "formats/perf_writer.h"
+
+struct recording;
+
+struct recording_summary {
+    u64 samples, lost, throttles, size;
+    u32 jit_files;
+};
+
+MUST_CHECK struct error *recording_create(const char *path, struct warnings *warnings,
+                                          struct recording **recording);
+void recording_close(struct recording *recording);
+DEFINE_OWNED(recording, recording_close);
+
+/* The variables that make a command's JIT describe its code, ending with NULL. */
+const char *const *recording_environment(struct recording *recording);
+
+/* Records that perfloom makes up belong to the first event. Its attr should ask for sample_id_all,
+ * the thread, the time and CLOCK_MONOTONIC, and with several events for the identifier. */
+MUST_CHECK struct error *recording_add_event(struct recording *recording,
+                                             const struct perf_event_attr *attr, const char *name,
+                                             const u64 *ids, size_t id_count);
+/* Replaces an earlier file, so call it once the command has really started. */
+MUST_CHECK struct error *recording_begin(struct recording *recording);
+
+/* A whole record from a kernel ring. */
+MUST_CHECK struct error *recording_add_record(struct recording *recording, struct bytes record);
+/* A sample of the first event. */
+MUST_CHECK struct error *recording_add_sample(struct recording *recording,
+                                              const struct perf_sample *sample);
+MUST_CHECK struct error *recording_add_mmap(struct recording *recording,
+                                            const struct perf_mmap *mmap, u64 time);
+MUST_CHECK struct error *recording_add_comm(struct recording *recording,
+                                            const struct perf_comm *comm, u64 time);
+/* `type` is PERF_RECORD_FORK or PERF_RECORD_EXIT. */
+MUST_CHECK struct error *recording_add_task(struct recording *recording, u32 type,
+                                            const struct perf_task *task);
+MUST_CHECK struct error *recording_add_lost(struct recording *recording, u64 count);
+
+/* Call it every 10 ms or so, and never with records held back that are older than the last call. */
+MUST_CHECK struct error *recording_end_round(struct recording *recording);
+
+/* Keeps a file of the recorder's own making, such as a jitdump. Takes over `fd`. */
+MUST_CHECK struct error *recording_keep_file(struct recording *recording,
+                                             enum perf_attachment_kind kind, u32 pid,
+                                             const char *path, int fd);
+/* For features and for perf's own record types. */
+struct perf_writer *recording_writer(struct recording *recording);
+const struct recording_summary *recording_summary(const struct recording *recording);
+
+MUST_CHECK struct error *recording_finish(struct recording *recording);
