@@ -321,7 +321,7 @@ static void warn_of_skipped(const struct jitdump *dump)
                      dump->name, dump->header.flags);
     if (skipped->cut_bytes)
         warnings_add(dump->warnings,
-                     "%s ends in an unfinished record of %" PRIu64 " bytes, so the newest code may "
+                     "%s has an unfinished record of %" PRIu64 " bytes, so the newest code may "
                      "have no name; let the JIT exit normally to get it all",
                      dump->name, skipped->cut_bytes);
     warn_of_count(dump, skipped->holes, "gaps between records, where functions may be missing");

@@ -5,7 +5,7 @@
 
 #define MAGIC 0x4a695444u
 #define V8_PAD 0xdeadbeefu
-#define PERFLOOM_PAD 0x4d4f4c50u /* "PLOM" */
+#define PERFLOOM_MARK 0x4d4f4c50u /* the header's pad, and the type of an unfinished record */
 #define EXTENSION_MAGIC "perfloom"
 
 enum { EXTENSION_VERSION = 1, EXTENSION_MAGIC_SIZE = sizeof EXTENSION_MAGIC - 1 };
@@ -29,7 +29,7 @@ static struct jitdump_header read_header(struct cursor *cursor)
     header.flags = cursor_u64(cursor);
     if (pad == V8_PAD)
         header.producer = JITDUMP_BY_V8;
-    else if (pad == PERFLOOM_PAD)
+    else if (pad == PERFLOOM_MARK)
         header.producer = JITDUMP_BY_PERFLOOM;
     return header;
 }
@@ -136,7 +136,9 @@ static bool read_record(struct bytes bytes, u64 offset, struct jitdump_record *r
     if (body.failed)
         return false;
     record->kind = record->type <= JITDUMP_RECORD_UNWIND ? record->type : JITDUMP_RECORD_UNKNOWN;
-    if (record->kind == JITDUMP_RECORD_LOAD)
+    if (record->type == PERFLOOM_MARK)
+        record->kind = JITDUMP_RECORD_CUT;
+    else if (record->kind == JITDUMP_RECORD_LOAD)
         read_load(&body, record);
     else if (record->kind == JITDUMP_RECORD_MOVE)
         read_move(&body, record);

@@ -34,7 +34,7 @@ enum jitdump_record_kind {
     JITDUMP_RECORD_UNKNOWN,   /* of another type, or of a later version of the extension */
     JITDUMP_RECORD_MALFORMED, /* too short for its type */
     JITDUMP_RECORD_HOLE,      /* bytes that are no record, with records after them */
-    JITDUMP_RECORD_CUT,       /* the same at the end of the file; a tail of zeros is not one */
+    JITDUMP_RECORD_CUT,       /* a record that was never finished; a tail of zeros is not one */
 };
 
 /* A field that the kind does not have is zero. */

@@ -40,8 +40,8 @@ static bool read_field(struct cursor *line, u64 *value)
 
 static struct error *add_line(struct perf_map *map, struct bytes text)
 {
-    /* NULs are what a file grown ahead of use ends in. */
-    while (text.size && (text.data[text.size - 1] == '\r' || !text.data[text.size - 1]))
+    /* Blanks pad names that are too short for perf; a file grown ahead of use ends in NULs. */
+    while (text.size && memchr(" \r", text.data[text.size - 1], sizeof " \r"))
         text.size--;
     struct cursor line = cursor_over(text, 0);
     skip_blanks(&line);
