@@ -1,0 +1,8 @@
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    add_executable(example-jit main.c compiler.c)
+    target_link_libraries(example-jit PRIVATE perfloom::jit-static)
+    target_compile_definitions(example-jit PRIVATE
+                               DEMO_PROGRAM="${CMAKE_CURRENT_SOURCE_DIR}/demo.expr")
+    # So that `record -g` follows the stack through the runtime too.
+    target_compile_options(example-jit PRIVATE -fno-omit-frame-pointer)
+endif()
