@@ -18,11 +18,6 @@ bool jitdump_is_named(const char *path)
            (same_text(name + digits, ".dump") || same_text(name + digits, ".dump" DELETED_SUFFIX));
 }
 
-bool jitdump_is_content(struct bytes bytes)
-{
-    return bytes.size >= sizeof(u32) && memcmp(bytes.data, "DTiJ", sizeof(u32)) == 0;
-}
-
 bool jitdump_find_in(const char *folder, u32 pid, char path[PATH_MAX])
 {
     snprintf(path, PATH_MAX, "%s/jit-%u.dump", folder, pid);

@@ -1,4 +1,4 @@
-/* How jitdumps are named, recognised and found. */
+/* How jitdumps are named and found. */
 #pragma once
 
 #include <limits.h>
@@ -7,6 +7,5 @@
 
 /* Whether the path ends in jit-NUMBER.dump, the only name that stock perf takes. */
 bool jitdump_is_named(const char *path);
-bool jitdump_is_content(struct bytes bytes);
 /* Looks for the dump of `pid` in a folder, and where LLVM puts it below that folder. */
 bool jitdump_find_in(const char *folder, u32 pid, char path[PATH_MAX]);

@@ -79,8 +79,9 @@ enum perf_attachment_kind {
     PERF_ATTACHMENT_PERF_MAP = 2,
     PERF_ATTACHMENT_PERF_MAP_GROWTH = 3, /* struct perf_map_growth[] for the map of that pid */
     PERF_ATTACHMENT_VDSO = 4,
-    PERF_ATTACHMENT_ELF = 5,      /* a binary that only the process could reach */
-    PERF_ATTACHMENT_KALLSYMS = 6, /* the lines for the addresses that were sampled */
+    PERF_ATTACHMENT_ELF = 5,        /* a binary that only the process could reach */
+    PERF_ATTACHMENT_KALLSYMS = 6,   /* the lines for the addresses that were sampled */
+    PERF_ATTACHMENT_TRACE_CODE = 7, /* see kept_code.h */
 };
 
 struct perf_attachment {

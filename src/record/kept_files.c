@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "code/elf_file.h"
 #include "formats/jit_files.h"
+#include "formats/jitdump_record.h"
 #include "formats/mapping_name.h"
 #include "kernel/host.h"
 #include "record/map_watch.h"
@@ -158,7 +159,7 @@ static struct error *inspect_file(struct kept_files *kept, const struct perf_mma
 
     bool is_elf;
     TRY(identify_image(kept, mmap->path, view.bytes, &is_elf));
-    bool is_dump = !is_elf && (jitdump_is_named(mmap->path) || jitdump_is_content(view.bytes));
+    bool is_dump = !is_elf && (jitdump_is_named(mmap->path) || jitdump_has_magic(view.bytes));
     if (!is_elf && !is_dump)
         return watch_process(kept, mmap->pid);
     TRY(map_set(&kept->seen, status.st_dev, status.st_ino, 0));

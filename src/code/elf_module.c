@@ -1,0 +1,157 @@
+#include "code/elf_module.h"
+
+#include <errno.h>
+
+#include "code/debug_file.h"
+#include "code/debug_info.h"
+#include "code/frame_table.h"
+#include "code/plt.h"
+
+struct elf_module {
+    struct module module;
+    struct elf_file *file, *debug_file;
+    const char *sysroot;
+    struct warnings *warnings;
+    bool has_sought_debug_file, has_read_symbols, has_read_stubs, has_read_dwarf, has_read_frames;
+    struct symbol_table functions, stubs;
+    struct debug_info *dwarf;
+    struct frame_table eh_frame, debug_frame;
+};
+
+/* True the first time only. */
+static bool once(bool *done)
+{
+    bool is_first = !*done;
+    *done = true;
+    return is_first;
+}
+
+/* A damaged part of a file costs only that part. */
+static struct error *tolerate(const struct elf_module *elf, struct error *error)
+{
+    if (error && error_number(error) == ENOMEM)
+        return error;
+    warnings_add_error(elf->warnings, error);
+    return NULL;
+}
+
+static struct error *find_debug_file(struct elf_module *elf)
+{
+    if (!once(&elf->has_sought_debug_file) || elf_file_section(elf->file, ".debug_info"))
+        return NULL;
+    return debug_file_open(elf->file, elf->sysroot, elf->warnings, &elf->debug_file);
+}
+
+static struct error *read_symbols(struct elf_module *elf)
+{
+    TRY(find_debug_file(elf));
+    if (elf->debug_file)
+        TRY(tolerate(elf, symbol_table_add_elf(&elf->functions, elf->debug_file)));
+    if (!elf->functions.symbols.count)
+        TRY(tolerate(elf, symbol_table_add_elf(&elf->functions, elf->file)));
+    return symbol_table_seal(&elf->functions);
+}
+
+static struct error *find_symbol(struct module *module, u64 address, struct symbol *symbol)
+{
+    struct elf_module *elf = (struct elf_module *)module;
+    if (once(&elf->has_read_symbols))
+        TRY(read_symbols(elf));
+    *symbol = symbol_table_find(&elf->functions, address);
+    if (symbol->name)
+        return NULL;
+    if (once(&elf->has_read_stubs)) {
+        TRY(tolerate(elf, plt_add_symbols(&elf->stubs, elf->file, &elf->functions)));
+        TRY(symbol_table_seal(&elf->stubs));
+    }
+    *symbol = symbol_table_find(&elf->stubs, address);
+    return NULL;
+}
+
+static struct error *find_frames(struct module *module, u64 address, source_stack *stack)
+{
+    struct elf_module *elf = (struct elf_module *)module;
+    if (once(&elf->has_read_dwarf)) {
+        TRY(find_debug_file(elf));
+        struct debug_info_options options = {.warnings = elf->warnings};
+        TRY(tolerate(elf, debug_info_open(elf->debug_file ? elf->debug_file : elf->file, &options,
+                                          &elf->dwarf)));
+    }
+    return elf->dwarf ? tolerate(elf, debug_info_frames(elf->dwarf, address, stack)) : NULL;
+}
+
+static struct bytes find_code(struct module *module, u64 address)
+{
+    return elf_file_bytes_at(((struct elf_module *)module)->file, address);
+}
+
+static struct error *read_debug_frame(struct elf_module *elf)
+{
+    TRY(find_debug_file(elf));
+    const struct elf_section *section =
+        elf_file_section(elf->debug_file ? elf->debug_file : elf->file, ".debug_frame");
+    elf->debug_frame.is_debug_frame = true;
+    if (section && !(section->flags & SHF_COMPRESSED))
+        elf->debug_frame.bytes = section->bytes;
+    return frame_table_index(&elf->debug_frame);
+}
+
+static struct error *find_unwind_row(struct module *module, u64 address, struct unwind_row *row)
+{
+    struct elf_module *elf = (struct elf_module *)module;
+    if (module->machine != EM_X86_64)
+        return NULL;
+    const struct elf_section *section;
+    if (once(&elf->has_read_frames) && (section = elf_file_section(elf->file, ".eh_frame"))) {
+        elf->eh_frame = (struct frame_table){.bytes = section->bytes, .address = section->address};
+        TRY(frame_table_index(&elf->eh_frame));
+    }
+    frame_table_row(&elf->eh_frame, address, row);
+    if (row->is_known)
+        return NULL;
+    if (!elf->debug_frame.is_debug_frame)
+        TRY(read_debug_frame(elf));
+    frame_table_row(&elf->debug_frame, address, row);
+    return NULL;
+}
+
+static void close_module(struct module *module)
+{
+    struct elf_module *elf = (struct elf_module *)module;
+    debug_info_close(elf->dwarf);
+    symbol_table_free(&elf->functions);
+    symbol_table_free(&elf->stubs);
+    frame_table_free(&elf->eh_frame);
+    frame_table_free(&elf->debug_frame);
+    elf_file_close(elf->debug_file);
+    elf_file_close(elf->file);
+    free(elf);
+}
+
+static const struct module_operations operations = {
+    find_symbol, find_frames, find_code, find_unwind_row, close_module,
+};
+
+struct error *elf_module_open(struct elf_file *file, enum module_kind kind, const char *path,
+                              const char *sysroot, struct warnings *warnings,
+                              struct module **module)
+{
+    struct elf_module *elf = malloc(sizeof *elf);
+    if (!elf) {
+        elf_file_close(file);
+        return error_no_memory();
+    }
+    *elf = (struct elf_module){
+        .module = {&operations, kind, path, file->machine, file->build_id, GAP_NO_SYMBOL},
+        .file = file,
+        .sysroot = sysroot,
+        .warnings = warnings,
+    };
+    *module = &elf->module;
+    return NULL;
+}
+
+const struct elf_file *elf_module_file(const struct module *module)
+{
+    return module->operations == &operations ? ((const struct elf_module *)module)->file : NULL;
+}

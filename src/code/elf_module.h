@@ -1,0 +1,11 @@
+/* The module of an ELF file, together with its separate debug file. */
+#pragma once
+
+#include "code/module.h"
+
+/* Takes over `file`, even on failure. Borrows `path`, `sysroot` ("" for none) and `warnings`. */
+MUST_CHECK struct error *elf_module_open(struct elf_file *file, enum module_kind kind,
+                                         const char *path, const char *sysroot,
+                                         struct warnings *warnings, struct module **module);
+/* NULL for a module of another sort. */
+const struct elf_file *elf_module_file(const struct module *module);

@@ -1,0 +1,24 @@
+/* Call-frame information for x86-64: the content of .eh_frame or .debug_frame. A damaged entry
+ * describes nothing. */
+#pragma once
+
+#include "base/vec.h"
+#include "code/unwind_row.h"
+
+struct frame_table_entry {
+    u64 start;
+    u32 size, offset;
+};
+
+struct frame_table {
+    struct bytes bytes;
+    u64 address; /* where relative pointers assume the bytes to be */
+    bool is_debug_frame;
+    VEC(struct frame_table_entry) entries; /* by address */
+};
+
+/* Fills `entries` from the fields before it. */
+MUST_CHECK struct error *frame_table_index(struct frame_table *table);
+/* Clears `row->is_known` where the table has nothing. */
+void frame_table_row(const struct frame_table *table, u64 address, struct unwind_row *row);
+void frame_table_free(struct frame_table *table);

@@ -1,0 +1,126 @@
+#include "code/jit_module.h"
+
+#include "code/frame_table.h"
+
+/* Relative pointers may reach back before the function, so it is not put at address 0. */
+#define UNWIND_BASE (UINT64_C(1) << 62)
+
+struct jit_detail {
+    bool has_read_source, has_read_frames;
+    jitdump_line_vec lines;
+    struct jitdump_inlines inlines;
+    struct frame_table eh_frame;
+};
+
+struct jit_module {
+    struct module module;
+    struct jitdump *dump;
+    const struct jitdump_function *function;
+    struct jit_detail *detail; /* made on first use: most reports need only names */
+};
+
+static struct error *find_symbol(struct module *module, u64 address, struct symbol *symbol)
+{
+    const struct jitdump_function *function = ((struct jit_module *)module)->function;
+    if (address < function->size)
+        *symbol = (struct symbol){.name = function->name, .size = function->size};
+    return NULL;
+}
+
+static struct jit_detail *detail_of(struct jit_module *jit)
+{
+    if (!jit->detail)
+        jit->detail = calloc(1, sizeof *jit->detail);
+    return jit->detail;
+}
+
+static struct error *find_frames(struct module *module, u64 address, source_stack *stack)
+{
+    struct jit_module *jit = (struct jit_module *)module;
+    if (!jit->function->debug_record && !jit->function->inlines_record)
+        return NULL;
+    struct jit_detail *detail;
+    TRY_ALLOC(detail = detail_of(jit));
+    if (!detail->has_read_source) {
+        detail->has_read_source = true;
+        TRY(jitdump_lines(jit->dump, jit->function, &detail->lines));
+        TRY(jitdump_inlines(jit->dump, jit->function, &detail->inlines));
+    }
+
+    struct source_frame frame = {0};
+    const struct jitdump_line *line = vec_floor(&detail->lines, offset, address);
+    if (line)
+        frame = (struct source_frame){.file = line->file,
+                                      .line = line->line,
+                                      .column = line->column,
+                                      .discriminator = line->discriminator};
+    const struct jitdump_inline_range *range = vec_floor(&detail->inlines.ranges, offset, address);
+    for (u32 number = range ? range->frame : 0; number;) {
+        const struct jitdump_inline_frame *inlined = &detail->inlines.frames.items[number - 1];
+        frame.function = inlined->name;
+        TRY(vec_push(stack, frame));
+        frame = (struct source_frame){
+            .file = inlined->call_file, .line = inlined->call_line, .column = inlined->call_column};
+        number = inlined->parent;
+    }
+    frame.function = jit->function->name;
+    return vec_push(stack, frame);
+}
+
+static struct bytes find_code(struct module *module, u64 address)
+{
+    struct bytes code = ((struct jit_module *)module)->function->code;
+    return address < code.size ? (struct bytes){code.data + address, code.size - address}
+                               : (struct bytes){0};
+}
+
+static struct error *find_unwind_row(struct module *module, u64 address, struct unwind_row *row)
+{
+    struct jit_module *jit = (struct jit_module *)module;
+    if (!jit->function->unwind_record || module->machine != EM_X86_64)
+        return NULL;
+    struct jit_detail *detail;
+    TRY_ALLOC(detail = detail_of(jit));
+    if (!detail->has_read_frames) {
+        detail->has_read_frames = true;
+        struct jitdump_eh_frame eh_frame = jitdump_eh_frame(jit->dump, jit->function);
+        detail->eh_frame = (struct frame_table){.bytes = eh_frame.bytes,
+                                                .address = UNWIND_BASE + (u64)eh_frame.offset};
+        TRY(frame_table_index(&detail->eh_frame));
+    }
+    frame_table_row(&detail->eh_frame, UNWIND_BASE + address, row);
+    return NULL;
+}
+
+static void close_module(struct module *module)
+{
+    struct jit_detail *detail = ((struct jit_module *)module)->detail;
+    if (!detail)
+        return;
+    vec_free(&detail->lines);
+    jitdump_inlines_free(&detail->inlines);
+    frame_table_free(&detail->eh_frame);
+    free(detail);
+}
+
+static const struct module_operations operations = {
+    find_symbol, find_frames, find_code, find_unwind_row, close_module,
+};
+
+struct module *jit_module_open(struct arena *arena, const char *path, struct jitdump *dump,
+                               const struct jitdump_function *function)
+{
+    struct jit_module *jit = arena_alloc(arena, sizeof *jit);
+    if (!jit)
+        return NULL;
+    *jit = (struct jit_module){
+        .module = {.operations = &operations,
+                   .kind = MODULE_JIT,
+                   .path = path,
+                   .machine = dump ? (u16)dump->header.machine : EM_NONE,
+                   .gap = GAP_JIT_UNDESCRIBED},
+        .dump = dump,
+        .function = function,
+    };
+    return &jit->module;
+}

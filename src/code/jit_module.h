@@ -1,0 +1,10 @@
+/* The module of one JIT function, from a jitdump or from a line of a perf map. */
+#pragma once
+
+#include "code/module.h"
+#include "formats/jitdump.h"
+
+/* Borrows the dump and the function. With a NULL `dump`, only the function's name and size count.
+ * The module lives in `arena`; close it before that is freed. NULL when memory runs out. */
+struct module *jit_module_open(struct arena *arena, const char *path, struct jitdump *dump,
+                               const struct jitdump_function *function);

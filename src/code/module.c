@@ -1,0 +1,42 @@
+#include "code/module.h"
+
+#define CAN(module, operation) ((module)->operations && (module)->operations->operation)
+
+struct error *module_symbol(struct module *module, u64 address, struct symbol *symbol)
+{
+    *symbol = (struct symbol){0};
+    return CAN(module, symbol) ? module->operations->symbol(module, address, symbol) : NULL;
+}
+
+struct error *module_frames(struct module *module, u64 address, source_stack *stack)
+{
+    stack->count = 0;
+    return CAN(module, frames) ? module->operations->frames(module, address, stack) : NULL;
+}
+
+struct bytes module_code(struct module *module, u64 address)
+{
+    return CAN(module, code) ? module->operations->code(module, address) : (struct bytes){0};
+}
+
+struct error *module_unwind_row(struct module *module, u64 address, struct unwind_row *row)
+{
+    row->is_known = false;
+    return CAN(module, unwind_row) ? module->operations->unwind_row(module, address, row) : NULL;
+}
+
+void module_close(struct module *module)
+{
+    if (module && CAN(module, close))
+        module->operations->close(module);
+}
+
+const char *module_kind_name(enum module_kind kind)
+{
+    static const char *const names[] = {[MODULE_UNKNOWN] = "unknown",
+                                        [MODULE_FILE] = "native",
+                                        [MODULE_VDSO] = "vdso",
+                                        [MODULE_KERNEL] = "kernel",
+                                        [MODULE_JIT] = "jit"};
+    return names[kind];
+}

@@ -1,0 +1,265 @@
+#include "space/binaries.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "code/elf_module.h"
+#include "code/kernel_module.h"
+#include "formats/mapping_name.h"
+#include "kernel/host.h"
+
+/* Second keys of `by_identity` below this are stand-ins. */
+enum { FIRST_IDENTITY = 1 << 16 };
+
+struct wanted_file {
+    struct binaries *binaries;
+    const struct mapping *mapping;
+    struct build_id id;
+    struct elf_file *found;
+    enum name_gap gap; /* the most telling failure so far */
+    struct build_id other_id;
+};
+
+struct error *binaries_stand_in(struct binaries *binaries, enum module_kind kind, const char *path,
+                                enum name_gap gap, struct module **module)
+{
+    u64 key = (u64)kind << 8 | gap;
+    if ((*module = map_find_pointer(&binaries->by_identity, (uintptr_t)path, key)))
+        return NULL;
+    TRY_ALLOC(*module = arena_alloc(&binaries->arena, sizeof **module));
+    **module = (struct module){.kind = kind, .path = path, .gap = gap};
+    return map_set(&binaries->by_identity, (uintptr_t)path, key, (uintptr_t)*module);
+}
+
+static bool differs(const struct perf_file *file, enum perf_feature feature, const char *ours)
+{
+    const char *theirs = perf_file_feature_text(file, feature);
+    return *theirs && !same_text(theirs, ours);
+}
+
+static bool is_from_elsewhere(const struct perf_file *file)
+{
+    struct utsname host = {0};
+    uname(&host);
+    return differs(file, PERF_FEATURE_HOSTNAME, host.nodename) ||
+           differs(file, PERF_FEATURE_ARCH, host.machine);
+}
+
+static bool is_from_this_kernel(const struct perf_file *file, const struct build_id *kernel_id)
+{
+    struct build_id running = host_kernel_build_id();
+    if (kernel_id->size && running.size)
+        return build_id_equal(kernel_id, &running);
+    struct utsname host = {0};
+    uname(&host);
+    return same_text(perf_file_feature_text(file, PERF_FEATURE_OSRELEASE), host.release) &&
+           !is_from_elsewhere(file);
+}
+
+/* Without a build id, only the circumstances can tell whether it is the same file. */
+static bool seems_unchanged(struct wanted_file *wanted, const char *path)
+{
+    const struct perf_file *file = wanted->binaries->file;
+    struct stat binary, recording;
+    if (wanted->binaries->paths->sysroot || stat(path, &binary) != 0)
+        return true;
+    if (is_from_elsewhere(file) && binary.st_ino != wanted->mapping->inode)
+        return false;
+    if (stat(file->name, &recording) == 0 && binary.st_mtime > recording.st_mtime)
+        warnings_add(file->warnings,
+                     "%s is newer than the recording and has no build id there to check: its "
+                     "names may be wrong",
+                     path);
+    return true;
+}
+
+/* Consumes `error` and `candidate`. */
+static struct error *consider(struct wanted_file *wanted, struct error *error,
+                              struct elf_file *candidate)
+{
+    if (error && error_number(error) == ENOMEM)
+        return error;
+    error_free(error);
+    if (!candidate)
+        return NULL;
+    if (wanted->id.size && !build_id_equal(&wanted->id, &candidate->build_id)) {
+        wanted->gap = GAP_FILE_CHANGED;
+        wanted->other_id = candidate->build_id;
+        elf_file_close(candidate);
+    } else {
+        wanted->found = candidate;
+    }
+    return NULL;
+}
+
+static struct error *try_image(struct wanted_file *wanted, struct bytes image)
+{
+    struct elf_file *candidate = NULL;
+    if (wanted->found)
+        return NULL;
+    struct error *error = elf_file_open_memory(wanted->mapping->path, image, &candidate);
+    return consider(wanted, error, candidate);
+}
+
+static struct error *try_path(struct wanted_file *wanted, const char *prefix, const char *path)
+{
+    char full[PATH_MAX];
+    if (wanted->found || snprintf(full, sizeof full, "%s%s", prefix, path) >= PATH_MAX)
+        return NULL;
+    if (!wanted->id.size && !seems_unchanged(wanted, full)) {
+        wanted->gap = GAP_FILE_UNVERIFIED;
+        return NULL;
+    }
+    struct elf_file *candidate = NULL;
+    struct error *error = elf_file_open(full, &candidate);
+    return consider(wanted, error, candidate);
+}
+
+static struct error *try_attachments(struct wanted_file *wanted, enum perf_attachment_kind kind)
+{
+    vec_for_each (attachment, &wanted->binaries->file->attachments)
+        if (attachment->kind == kind && same_text(attachment->path, wanted->mapping->path))
+            TRY(try_image(wanted, attachment->content));
+    return NULL;
+}
+
+/* Where stock perf keeps a copy of what it sampled. */
+static bool perf_cache_path(const struct build_id *id, const char *name, char path[PATH_MAX])
+{
+    char text[BUILD_ID_TEXT_SIZE];
+    const char *home = getenv("HOME");
+    if (!home || !*build_id_format(id, text))
+        return false;
+    snprintf(path, PATH_MAX, "%s/.debug/.build-id/%.2s/%s/%s", home, text, text + 2, name);
+    return true;
+}
+
+static struct error *find_file(struct wanted_file *wanted, u32 pid)
+{
+    const char *path = wanted->mapping->path;
+    char other[PATH_MAX];
+    TRY(try_attachments(wanted, PERF_ATTACHMENT_ELF));
+    TRY(try_path(wanted, search_paths_prefix(wanted->binaries->paths), path));
+    if (!wanted->id.size)
+        return NULL;
+    /* With a build id, any place is safe to try. */
+    TRY(try_path(wanted, "", path));
+    if (ends_with(path, DELETED_SUFFIX)) {
+        snprintf(other, sizeof other, "%.*s", (int)(strlen(path) - strlen(DELETED_SUFFIX)), path);
+        TRY(try_path(wanted, "", other));
+    }
+    snprintf(other, sizeof other, "/proc/%u/root", pid);
+    TRY(try_path(wanted, other, path));
+    return perf_cache_path(&wanted->id, "elf", other) ? try_path(wanted, "", other) : NULL;
+}
+
+static struct error *find_vdso(struct wanted_file *wanted)
+{
+    const struct perf_file *file = wanted->binaries->file;
+    /* A 32-bit process has another one, under the same name. */
+    if (wanted->mapping->range.start <= UINT32_MAX)
+        return NULL;
+    TRY(try_attachments(wanted, PERF_ATTACHMENT_VDSO));
+    struct build_id kernel_id = perf_file_build_id(file, KERNEL_MAPPING_NAME);
+    if (wanted->id.size || is_from_this_kernel(file, &kernel_id))
+        TRY(try_image(wanted, host_vdso()));
+    char cached[PATH_MAX];
+    return perf_cache_path(&wanted->id, "vdso", cached) ? try_path(wanted, "", cached) : NULL;
+}
+
+static struct error *open_module(struct wanted_file *wanted, u32 pid, struct module **module)
+{
+    struct binaries *binaries = wanted->binaries;
+    const char *path = wanted->mapping->path;
+    enum module_kind kind = same_text(path, VDSO_MAPPING_NAME) ? MODULE_VDSO : MODULE_FILE;
+    TRY(vec_reserve(&binaries->opened, 1));
+    TRY(kind == MODULE_VDSO ? find_vdso(wanted) : find_file(wanted, pid));
+    if (wanted->found) {
+        TRY(elf_module_open(wanted->found, kind, path, search_paths_prefix(binaries->paths),
+                            binaries->file->warnings, module));
+        return vec_push(&binaries->opened, *module);
+    }
+    char recorded[BUILD_ID_TEXT_SIZE], present[BUILD_ID_TEXT_SIZE];
+    if (wanted->gap == GAP_FILE_CHANGED)
+        warnings_add(
+            binaries->file->warnings,
+            "%s is not the build that was recorded (build id %s, not %s), so it is not used", path,
+            wanted->other_id.size ? build_id_format(&wanted->other_id, present) : "none",
+            build_id_format(&wanted->id, recorded));
+    TRY(binaries_stand_in(binaries, kind, path, wanted->gap, module));
+    (*module)->build_id = wanted->id;
+    return NULL;
+}
+
+struct error *binaries_find(struct binaries *binaries, u32 pid, struct mapping *mapping,
+                            struct module **module)
+{
+    if ((*module = mapping->module))
+        return NULL;
+    struct wanted_file wanted = {binaries, mapping, mapping->build_id, .gap = GAP_FILE_MISSING};
+    if (!wanted.id.size)
+        wanted.id = perf_file_build_id(binaries->file, mapping->path);
+    u64 identity = hash_bytes(wanted.id.bytes, BUILD_ID_MAX) | FIRST_IDENTITY;
+    *module = map_find_pointer(&binaries->by_identity, (uintptr_t)mapping->path, identity);
+    if (!*module)
+        TRY(open_module(&wanted, pid, module));
+    mapping->module = *module;
+    return map_set(&binaries->by_identity, (uintptr_t)mapping->path, identity, (uintptr_t)*module);
+}
+
+static struct error *try_kallsyms(struct binaries *binaries, const char *path,
+                                  const struct mapping *text)
+{
+    SCOPED(file_view_close) struct file_view view = {0};
+    if (binaries->kernel || error_discard(file_view_open_regular(path, &view)))
+        return NULL;
+    /* The mapping is named after a symbol, whose address stands in for the file offset. */
+    return kernel_module_open(view.bytes, text->path + strlen(KERNEL_MAPPING_NAME),
+                              text->file_offset, &binaries->kernel);
+}
+
+static struct error *open_kernel(struct binaries *binaries)
+{
+    const struct perf_file *file = binaries->file;
+    vec_for_each (attachment, &file->attachments)
+        if (attachment->kind == PERF_ATTACHMENT_KALLSYMS)
+            return kernel_module_open(attachment->content, "", 0, &binaries->kernel);
+
+    const struct mapping *text = NULL;
+    vec_for_each (mapping, &binaries->processes->kernel->mappings)
+        if (starts_with(mapping->path, KERNEL_MAPPING_NAME))
+            text = mapping;
+    /* Without an anchor, a reboot would shift every name unnoticed. */
+    if (!text || !text->file_offset)
+        return NULL;
+    struct build_id id =
+        text->build_id.size ? text->build_id : perf_file_build_id(file, KERNEL_MAPPING_NAME);
+    char cached[PATH_MAX];
+    if (is_from_this_kernel(file, &id))
+        TRY(try_kallsyms(binaries, "/proc/kallsyms", text));
+    return perf_cache_path(&id, "kallsyms", cached) ? try_kallsyms(binaries, cached, text) : NULL;
+}
+
+struct error *binaries_kernel(struct binaries *binaries, struct module **module)
+{
+    if (!binaries->kernel)
+        TRY(open_kernel(binaries));
+    if (!binaries->kernel)
+        TRY(binaries_stand_in(binaries, MODULE_KERNEL, KERNEL_MAPPING_NAME, GAP_KERNEL_HIDDEN,
+                              &binaries->kernel));
+    *module = binaries->kernel;
+    return NULL;
+}
+
+void binaries_free(struct binaries *binaries)
+{
+    vec_for_each (module, &binaries->opened)
+        module_close(*module);
+    module_close(binaries->kernel);
+    vec_free(&binaries->opened);
+    map_free(&binaries->by_identity);
+    arena_free(&binaries->arena);
+}

@@ -1,0 +1,305 @@
+#include "space/jit_sources.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "formats/jit_files.h"
+#include "formats/mapping_name.h"
+#include "kernel/proc_maps.h"
+
+/* A dump may start this long before its marker, or after the last side-band record. Clocks with
+ * another origin are off by far more. */
+#define EARLY_SLACK (10 * NS_PER_SECOND)
+#define LATE_SLACK (NS_PER_SECOND * 24 * 3600)
+
+struct search {
+    struct jit_sources *sources;
+    u32 pid;
+    jit_source_vec *found;
+    mapping_list mappings;
+};
+
+static struct error *add_source(struct search *search, const char *path, struct jit_source **source)
+{
+    struct arena *arena = &search->sources->arena;
+    TRY_ALLOC(*source = arena_alloc(arena, sizeof **source));
+    TRY_ALLOC((*source)->path = arena_text(arena, path));
+    return vec_push(search->found, *source);
+}
+
+static struct jit_source *source_at(const struct search *search, const char *path)
+{
+    vec_for_each (source, search->found)
+        if (same_text((*source)->path, path))
+            return *source;
+    return NULL;
+}
+
+static bool try_open(struct jit_source *source, const char *prefix, const char *path)
+{
+    char full[PATH_MAX];
+    if (source->bytes.data || snprintf(full, sizeof full, "%s%s", prefix, path) >= PATH_MAX ||
+        error_discard(file_view_open_regular(full, &source->view)))
+        return false;
+    source->bytes = source->view.bytes;
+    return true;
+}
+
+static struct error *add_attachments(struct search *search)
+{
+    vec_for_each (attachment, &search->sources->file->attachments) {
+        struct jit_source *source;
+        if (attachment->pid != search->pid)
+            continue;
+        if (attachment->kind == PERF_ATTACHMENT_PERF_MAP_GROWTH &&
+            (source = source_at(search, attachment->path)))
+            source->growth = attachment->content;
+        if (attachment->kind != PERF_ATTACHMENT_JITDUMP &&
+            attachment->kind != PERF_ATTACHMENT_PERF_MAP)
+            continue;
+        TRY(add_source(search, attachment->path, &source));
+        source->is_attached = true;
+        source->is_map = attachment->kind == PERF_ATTACHMENT_PERF_MAP;
+        source->bytes = attachment->content;
+    }
+    return NULL;
+}
+
+static void recording_folder(const struct search *search, char folder[PATH_MAX])
+{
+    const char *name = search->sources->file->name;
+    snprintf(folder, PATH_MAX, "%.*s./", (int)(path_base(name) - name), name);
+}
+
+static void open_announced(const struct search *search, struct jit_source *source)
+{
+    const struct search_paths *paths = search->sources->paths;
+    char prefix[PATH_MAX];
+    vec_for_each (folder, &paths->jit_folders)
+        try_open(source, *folder, path_base(source->path) - 1);
+    try_open(source, search_paths_prefix(paths), source->path);
+    snprintf(prefix, sizeof prefix, "/proc/%u/root", search->pid);
+    try_open(source, prefix, source->path);
+    recording_folder(search, prefix);
+    try_open(source, prefix, path_base(source->path));
+}
+
+/* A dump under another name is known by its content; perf's own marker is one page at offset 0. */
+static bool is_marker(const struct search *search, const struct mapping *mapping)
+{
+    if (mapping->path[0] != '/' || mapping_is_anonymous(mapping->path))
+        return false;
+    if (jitdump_is_named(mapping->path) || source_at(search, mapping->path))
+        return true;
+    if (mapping->file_offset || mapping->build_id.size)
+        return false;
+    struct jit_source probe = {.path = mapping->path};
+    open_announced(search, &probe);
+    bool is_dump = jitdump_has_magic(probe.bytes);
+    file_view_close(&probe.view);
+    return is_dump;
+}
+
+static struct error *add_announced(struct search *search)
+{
+    vec_for_each (mapping, &search->mappings) {
+        if (!is_marker(search, *mapping))
+            continue;
+        struct jit_source *source = source_at(search, (*mapping)->path);
+        if (!source) {
+            TRY(add_source(search, (*mapping)->path, &source));
+            open_announced(search, source);
+        }
+        if (!source->marker)
+            source->marker = *mapping;
+    }
+    return NULL;
+}
+
+static bool has_source(const struct search *search, bool is_map)
+{
+    vec_for_each (source, search->found)
+        if ((*source)->is_map == is_map)
+            return true;
+    return false;
+}
+
+static struct error *add_file(struct search *search, const char *path, bool is_map)
+{
+    if (has_source(search, is_map) || access(path, F_OK) != 0)
+        return NULL;
+    struct jit_source *source;
+    TRY(add_source(search, path, &source));
+    source->is_map = is_map;
+    warnings_add_error(search->sources->file->warnings,
+                       file_view_open_regular(path, &source->view));
+    source->bytes = source->view.bytes;
+    return NULL;
+}
+
+/* How many of a file's functions lie in the process's anonymous code. */
+static struct error *count_fitting(const struct search *search, const char *path, size_t *count)
+{
+    enum { ENOUGH = 1000 };
+    SCOPED(file_view_close) struct file_view view = {0};
+    SCOPED(perf_map_free) struct perf_map map = {0};
+    *count = 0;
+    if (error_discard(file_view_open_regular(path, &view)))
+        return NULL;
+    TRY(perf_map_parse(path, view.bytes, NULL, &map));
+    for (size_t i = 0; i < map.entries.count; i += 1 + map.entries.count / ENOUGH)
+        vec_for_each (mapping, &search->mappings)
+            *count += mapping_is_anonymous((*mapping)->path) &&
+                      map.entries.items[i].address >= (*mapping)->range.start &&
+                      map.entries.items[i].address < (*mapping)->range.end;
+    return NULL;
+}
+
+/* In a PID namespace a map is named after a pid that the recording does not know. Address space
+ * randomization makes the right one stand out. */
+static struct error *add_fitting_map(struct search *search, const char *folder)
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/perf-*.map", folder);
+    SCOPED(globfree) glob_t matches = {0};
+    if (has_source(search, true) || glob(pattern, 0, NULL, &matches) != 0)
+        return NULL;
+    const char *fitting = NULL;
+    for (size_t i = 0; i < matches.gl_pathc; i++) {
+        size_t count;
+        TRY(count_fitting(search, matches.gl_pathv[i], &count));
+        if (count && fitting) {
+            warnings_add(search->sources->file->warnings,
+                         "both %s and %s fit process %u; name the right one perf-%u.map", fitting,
+                         matches.gl_pathv[i], search->pid, search->pid);
+            return NULL;
+        }
+        if (count)
+            fitting = matches.gl_pathv[i];
+    }
+    return fitting ? add_file(search, fitting, true) : NULL;
+}
+
+static struct error *search_folder(struct search *search, const char *folder, u32 pid)
+{
+    char path[PATH_MAX];
+    if (!folder)
+        return NULL;
+    if (jitdump_find_in(folder, pid, path))
+        TRY(add_file(search, path, false));
+    snprintf(path, sizeof path, "%s/perf-%u.map", folder, pid);
+    return add_file(search, path, true);
+}
+
+static struct error *add_unannounced(struct search *search)
+{
+    const struct search_paths *paths = search->sources->paths;
+    char folder[PATH_MAX];
+    vec_for_each (given, &paths->jit_folders) {
+        TRY(search_folder(search, *given, search->pid));
+        TRY(add_fitting_map(search, *given));
+    }
+    /* perfloom's recorder has looked already; what lies here now may be another process's. */
+    if (search->sources->file->has_attachments && !paths->sysroot)
+        return NULL;
+    snprintf(folder, sizeof folder, "%s/tmp", search_paths_prefix(paths));
+    TRY(search_folder(search, folder, search->pid));
+    if (paths->sysroot)
+        return add_fitting_map(search, folder);
+    i64 inner_pid;
+    snprintf(folder, sizeof folder, "/proc/%u/root/tmp", search->pid);
+    if (proc_status_number((pid_t)search->pid, "NSpid", &inner_pid))
+        TRY(search_folder(search, folder, (u32)inner_pid));
+    recording_folder(search, folder);
+    const char *usual[] = {folder, ".", getenv("JITDUMPDIR"), getenv("HOME")};
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        TRY(search_folder(search, usual[i], search->pid));
+    return NULL;
+}
+
+static void judge_times(const struct jit_sources *sources, struct jit_source *source)
+{
+    const struct jitdump *dump = source->dump;
+    const struct perf_file *file = sources->file;
+    const char *cause = NULL, *remedy = "make the JIT stamp its records with CLOCK_MONOTONIC";
+    if (!dump->events.count) {
+        source->has_usable_times = true;
+        return;
+    }
+    if (!perf_file_has_monotonic_clock(file)) {
+        cause = "the recording was made without -k 1";
+        remedy = "record with 'perfloom record' or 'perf record -k 1'";
+    } else if (dump->has_tsc_times) {
+        cause = "its times are processor cycles";
+    } else if (dump->events.items[0].time > sources->processes->last_moment + LATE_SLACK ||
+               vec_last(&dump->events)->time + EARLY_SLACK <
+                   (source->marker ? source->marker->moment : 0)) {
+        cause = "its times are on another clock than the recording's";
+    }
+    source->has_usable_times = !cause;
+    if (cause)
+        warnings_add(file->warnings,
+                     "%s: %s, so an address is named only if it belonged to one function; %s",
+                     source->path, cause, remedy);
+}
+
+static struct error *parse_source(const struct jit_sources *sources, struct jit_source *source)
+{
+    struct warnings *warnings = sources->file->warnings;
+    if (source->is_map)
+        return perf_map_parse(source->path, source->bytes, warnings, &source->map);
+    if (!source->bytes.data) {
+        warnings_add(warnings,
+                     "the jitdump %s is gone or unreadable; if it has moved, name its folder with "
+                     "--jit-dir",
+                     source->path);
+        return NULL;
+    }
+    struct error *error = jitdump_open(source->path, source->bytes, warnings, &source->dump);
+    if (error && error_number(error) == ENOMEM)
+        return error;
+    if (!warnings_add_error(warnings, error))
+        judge_times(sources, source);
+    return NULL;
+}
+
+struct error *jit_sources_of(struct jit_sources *sources, u32 pid, const jit_source_vec **found)
+{
+    if ((*found = map_find_pointer(&sources->by_pid, pid, 0)))
+        return NULL;
+    struct search search = {.sources = sources, .pid = pid};
+    TRY_ALLOC(*found = search.found = arena_alloc(&sources->arena, sizeof *search.found));
+    TRY(map_set(&sources->by_pid, pid, 0, (uintptr_t)search.found));
+
+    AUTO_VEC mapping_list mappings = {0};
+    TRY(processes_mappings_of(sources->processes, pid, &mappings));
+    search.mappings = mappings;
+    TRY(add_attachments(&search));
+    TRY(add_announced(&search));
+    bool has_anonymous_code = false;
+    vec_for_each (mapping, &mappings)
+        has_anonymous_code |= mapping_is_anonymous((*mapping)->path) || (*mapping)->is_shared;
+    if (has_anonymous_code)
+        TRY(add_unannounced(&search));
+    vec_for_each (source, search.found)
+        TRY(parse_source(sources, *source));
+    return NULL;
+}
+
+void jit_sources_free(struct jit_sources *sources)
+{
+    vec_for_each (entry, &sources->by_pid.entries) {
+        jit_source_vec *found = (jit_source_vec *)(uintptr_t)entry->value;
+        vec_for_each (source, found) {
+            jitdump_close((*source)->dump);
+            perf_map_free(&(*source)->map);
+            file_view_close(&(*source)->view);
+        }
+        vec_free(found);
+    }
+    map_free(&sources->by_pid);
+    arena_free(&sources->arena);
+}

@@ -1,0 +1,102 @@
+#include "space/timeline.h"
+
+static int compare_edges(const void *a, const void *b)
+{
+    const struct timeline_edge *left = a, *right = b;
+    return COMPARE(left->address, right->address);
+}
+
+static size_t edges_up_to(const struct timeline *timeline, u64 address)
+{
+    return count_up_to(timeline->edges.items, timeline->edges.count, address, address);
+}
+
+static struct address_range range_at(const void *items, size_t item_size, size_t number)
+{
+    struct address_range range;
+    memcpy(&range, (const u8 *)items + number * item_size, sizeof range);
+    return range;
+}
+
+static void sort_edges(struct timeline *timeline)
+{
+    vec_sort(&timeline->edges, compare_edges);
+    size_t kept = 0;
+    vec_for_each (edge, &timeline->edges)
+        if (!kept || timeline->edges.items[kept - 1].address != edge->address)
+            timeline->edges.items[kept++] = *edge;
+    timeline->edges.count = kept;
+}
+
+/* Leaf i, for the addresses from edge i to the next, is node count + i; node n's parent is n / 2.
+ * Appends (node << 32 | number) for the nodes that make up the range. */
+static struct error *cover(const struct timeline *timeline, struct address_range range, u32 number,
+                           u64_vec *pairs)
+{
+    u64 low = timeline->edges.count + edges_up_to(timeline, range.start) - 1;
+    u64 high = timeline->edges.count + edges_up_to(timeline, range.end) - 1;
+    for (; low < high; low /= 2, high /= 2) {
+        if (low % 2)
+            TRY(vec_push(pairs, low++ << 32 | number));
+        if (high % 2)
+            TRY(vec_push(pairs, --high << 32 | number));
+    }
+    return NULL;
+}
+
+struct error *timeline_build(struct timeline *timeline, const void *items, size_t count,
+                             size_t item_size)
+{
+    if (count > UINT32_MAX / 64)
+        return error_new("a process has more than %u mappings or functions", UINT32_MAX / 64);
+    for (size_t i = 0; i < count; i++) {
+        struct address_range range = range_at(items, item_size, i);
+        TRY(vec_push(&timeline->edges, (struct timeline_edge){range.start}));
+        TRY(vec_push(&timeline->edges, (struct timeline_edge){range.end}));
+    }
+    sort_edges(timeline);
+    AUTO_VEC u64_vec pairs = {0};
+    for (size_t i = 0; i < count; i++)
+        TRY(cover(timeline, range_at(items, item_size, i), (u32)i, &pairs));
+
+    TRY(vec_extend_to(&timeline->node_starts, 2 * timeline->edges.count + 1));
+    TRY(vec_extend_to(&timeline->numbers, pairs.count));
+    u32 *starts = timeline->node_starts.items;
+    vec_for_each (pair, &pairs)
+        starts[*pair >> 32]++;
+    for (size_t node = 1; node < timeline->node_starts.count; node++)
+        starts[node] += starts[node - 1];
+    for (size_t i = pairs.count; i-- > 0;)
+        timeline->numbers.items[--starts[pairs.items[i] >> 32]] = (u32)pairs.items[i];
+    return NULL;
+}
+
+struct timeline_neighbours timeline_find(const struct timeline *timeline, u64 address, u32 number)
+{
+    struct timeline_neighbours found = {TIMELINE_NONE, TIMELINE_NONE};
+    size_t leaf = edges_up_to(timeline, address);
+    const u32 *starts = timeline->node_starts.items, *numbers = timeline->numbers.items;
+    for (size_t node = leaf ? timeline->edges.count + leaf - 1 : 0; node; node /= 2) {
+        u32 low = starts[node], high = starts[node + 1];
+        while (low < high) {
+            u32 middle = low + (high - low) / 2;
+            if (numbers[middle] < number)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        if (low > starts[node] &&
+            (found.before == TIMELINE_NONE || numbers[low - 1] > found.before))
+            found.before = numbers[low - 1];
+        if (low < starts[node + 1])
+            found.next = MIN(found.next, numbers[low]);
+    }
+    return found;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    vec_free(&timeline->edges);
+    vec_free(&timeline->node_starts);
+    vec_free(&timeline->numbers);
+}

@@ -1,0 +1,29 @@
+/* Address ranges that replace each other over time. Ranges are numbered in the order of their time;
+ * the timeline finds the neighbours of a number among those that cover an address. */
+#pragma once
+
+#include "base/vec.h"
+
+struct address_range {
+    u64 start, end;
+};
+
+/* A segment tree over the ranges' ends, whose nodes list range numbers. All zeros is empty. */
+struct timeline {
+    VEC(struct timeline_edge { u64 address; }) edges;
+    u32_vec node_starts, numbers;
+};
+
+/* `items` are `count` structures of `item_size` bytes, each opening with an address_range. */
+MUST_CHECK struct error *timeline_build(struct timeline *timeline, const void *items, size_t count,
+                                        size_t item_size);
+
+#define TIMELINE_NONE UINT32_MAX
+
+struct timeline_neighbours {
+    u32 before; /* the greatest number below the one asked for */
+    u32 next;   /* the least of the others */
+};
+
+struct timeline_neighbours timeline_find(const struct timeline *timeline, u64 address, u32 number);
+void timeline_free(struct timeline *timeline);

@@ -1,0 +1,11 @@
+/* Unwinds the user stack that an x86-64 sample copied, by each module's unwind rules. Where a
+ * module has none, it tries the frame pointer. */
+#pragma once
+
+#include "space/stack_walker.h"
+
+/* Warns of samples that have a stack which cannot be unwound. */
+bool unwinder_accepts(const struct perf_file *file, const struct perf_sample *sample);
+/* Appends to the walker's frames, and says how the stack ended. */
+MUST_CHECK struct error *unwind_user_stack(struct stack_walker *walker,
+                                           const struct perf_sample *sample, u64 moment);
