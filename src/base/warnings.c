@@ -32,6 +32,12 @@ bool warnings_add_error(struct warnings *warnings, struct error *error)
     return error_discard(error);
 }
 
+void warnings_progress(struct warnings *warnings, const char *activity, u64 done, u64 total)
+{
+    if (warnings && warnings->progress)
+        warnings->progress(warnings->context, activity, done, total);
+}
+
 void warnings_free(struct warnings *warnings)
 {
     interner_free(&warnings->seen);

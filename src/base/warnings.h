@@ -1,5 +1,5 @@
-/* How library code reports what it skipped or guessed, since it never prints. Each distinct message
- * is passed on once. A NULL `warnings` drops them. Not thread-safe. */
+/* How library code reports what it skipped or guessed, and how far it is, since it never prints.
+ * Each distinct message is passed on once. A NULL `warnings` drops them. Not thread-safe. */
 #pragma once
 
 #include "base/interner.h"
@@ -7,6 +7,7 @@
 struct warnings {
     /* May be NULL: the messages stay in `seen` either way. */
     void (*emit)(void *context, const char *message);
+    void (*progress)(void *context, const char *activity, u64 done, u64 total); /* may be NULL */
     void *context;
     struct interner seen;
 };
@@ -14,4 +15,6 @@ struct warnings {
 void warnings_add(struct warnings *warnings, const char *format, ...) PRINTF_LIKE(2);
 /* Turns an error and its remedy into a warning, and frees it. Says whether there was one. */
 bool warnings_add_error(struct warnings *warnings, struct error *error);
+/* Long work calls this many times a second. `activity` is a word or two, such as "reading". */
+void warnings_progress(struct warnings *warnings, const char *activity, u64 done, u64 total);
 void warnings_free(struct warnings *warnings);

@@ -9,7 +9,8 @@ struct invocation {
     int argc; /* argv[0] is the command's name */
     char **argv;
     struct warnings *warnings; /* printed to standard error as they come */
-    int exit_status;           /* used when the command returns no error */
+    struct terminal *terminal;
+    int exit_status; /* used when the command returns no error */
 };
 
 struct command {

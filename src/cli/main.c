@@ -7,6 +7,7 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "cli/options.h"
+#include "cli/terminal.h"
 
 #define COMMAND(name) extern const struct command name##_command;
 #include "commands.inc"
@@ -20,9 +21,9 @@ static const struct command *const commands[] = {
 
 enum { EXIT_USAGE = 2 };
 
-static void print_line(const char *prefix, const char *text)
+static void print_line(int fd, const char *prefix, const char *text)
 {
-    AUTO_OUTPUT struct output line = output_to_fd(STDERR_FILENO, "standard error");
+    AUTO_OUTPUT struct output line = output_to_fd(fd, "standard error");
     output_text(&line, prefix);
     output_escaped(&line, text, NULL);
     output_char(&line, '\n');
@@ -38,13 +39,15 @@ void say(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    print_line("perfloom: ", text);
+    /* A progress bar may be on the line. */
+    if (terminal_is_interactive())
+        terminal_clear_line();
+    print_line(STDERR_FILENO, "perfloom: ", text);
 }
 
 static void print_warning(void *context, const char *message)
 {
-    (void)context;
-    print_line("perfloom: warning: ", message);
+    print_line(terminal_message_fd(context), "perfloom: warning: ", message);
 }
 
 static int compare_ranks(const void *a, const void *b)
@@ -113,9 +116,14 @@ int main(int argc, char **argv)
 {
     if (argc < 1)
         return EXIT_USAGE;
-    SCOPED(warnings_free) struct warnings warnings = {.emit = print_warning};
-    struct invocation invocation = {.argc = argc, .argv = argv, .warnings = &warnings};
+    struct terminal terminal = terminal_detect();
+    SCOPED(warnings_free)
+    struct warnings warnings = {
+        .emit = print_warning, .progress = terminal_show_progress, .context = &terminal};
+    struct invocation invocation = {
+        .argc = argc, .argv = argv, .warnings = &warnings, .terminal = &terminal};
     OWNED(error) error = run(&invocation);
+    terminal_finish(&terminal);
     if (!error && fflush(stdout) != 0)
         error = error_system(errno, "cannot write standard output");
     if (!error)
@@ -123,8 +131,8 @@ int main(int argc, char **argv)
 
     if (error_is_usage(error) && invocation.command)
         error = error_remedy(error, "see 'perfloom %s --help'", invocation.command->name);
-    print_line("perfloom: error: ", error_message(error));
+    print_line(STDERR_FILENO, "perfloom: error: ", error_message(error));
     if (error_remedy_text(error))
-        print_line("perfloom: ", error_remedy_text(error));
+        print_line(STDERR_FILENO, "perfloom: ", error_remedy_text(error));
     return error_is_usage(error) ? EXIT_USAGE : EXIT_FAILURE;
 }

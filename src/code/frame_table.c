@@ -11,7 +11,7 @@ struct common_entry {
     u64 offset;
     bool is_valid, has_augmentation, is_signal_frame;
     u8 encoding;
-    u64 code_factor, data_factor;
+    u64 code_factor, data_factor, return_register;
     struct cursor program;
 };
 
@@ -92,13 +92,13 @@ static struct common_entry read_common(const struct frame_table *table, u64 offs
         cursor_u16(&body);
     common.code_factor = cursor_uleb(&body);
     common.data_factor = (u64)cursor_sleb(&body);
-    u64 return_register = version == 1 ? cursor_u8(&body) : cursor_uleb(&body);
+    common.return_register = version == 1 ? cursor_u8(&body) : cursor_uleb(&body);
     common.has_augmentation = augmentation[0] == 'z';
     if (common.has_augmentation)
         read_augmentation(augmentation + 1, cursor_split(&body, cursor_uleb(&body)), &common);
     common.program = body;
-    common.is_valid = !body.failed && link == UINT64_MAX && return_register == UNWIND_RIP &&
-                      (common.has_augmentation || !*augmentation);
+    common.is_valid =
+        !body.failed && link == UINT64_MAX && (common.has_augmentation || !*augmentation);
     return common;
 }
 
@@ -283,7 +283,7 @@ void frame_table_row(const struct frame_table *table, u64 address, struct unwind
     struct cursor entries = cursor_at(table, entry->offset);
     struct common_entry common = {0};
     struct function_entry function;
-    if (!read_function(table, &entries, &common, &function))
+    if (!read_function(table, &entries, &common, &function) || common.return_register != UNWIND_RIP)
         return;
     struct interpreter state = {.common = &common, .location = function.start, .row = row};
     if (!run_to(&state, common.program, address))

@@ -63,3 +63,25 @@ struct error *kernel_module_open(struct bytes kallsyms, const char *anchor, u64 
     *module = &kernel->module;
     return NULL;
 }
+
+struct kernel_part {
+    struct module module;
+    struct module *kernel;
+};
+
+static struct error *find_in_kernel(struct module *module, u64 address, struct symbol *symbol)
+{
+    return module_symbol(((struct kernel_part *)module)->kernel, address, symbol);
+}
+
+struct module *kernel_module_part(struct arena *arena, struct module *kernel, const char *path)
+{
+    static const struct module_operations part_operations = {.symbol = find_in_kernel};
+    struct kernel_part *part = arena_alloc(arena, sizeof *part);
+    if (!part)
+        return NULL;
+    *part = (struct kernel_part){*kernel, kernel};
+    part->module.operations = &part_operations;
+    part->module.path = path;
+    return &part->module;
+}

@@ -8,3 +8,6 @@
  * Gives NULL when the list shows no address. */
 MUST_CHECK struct error *kernel_module_open(struct bytes kallsyms, const char *anchor,
                                             u64 anchor_address, struct module **module);
+/* A loadable module: `kernel` under another path. It lives in `arena` and needs no closing.
+ * NULL when memory runs out. */
+struct module *kernel_module_part(struct arena *arena, struct module *kernel, const char *path);

@@ -38,6 +38,11 @@ struct error *symbol_table_add_elf(struct symbol_table *table, const struct elf_
         u64 start = file->machine == EM_ARM ? align_down(symbol->address, 2) : symbol->address;
         u64 section_end = section->address + section->size;
         u64 size = symbol->size ? symbol->size : section_end - MIN(start, section_end);
+        /* A debug file's table has versions, as in memcpy@@GLIBC_2.14. */
+        const char *version = strchr(symbol->name, '@');
+        if (version)
+            TRY_ALLOC(symbol->name = arena_copy(&table->names, symbol->name,
+                                                (size_t)(version - symbol->name)));
         if (size)
             table->symbols.items[table->symbols.count++] =
                 (struct ranked_symbol){{symbol->name, start, size},

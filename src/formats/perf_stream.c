@@ -2,7 +2,7 @@
 
 #include <zstd.h>
 
-enum { INFLATE_STEP = 128 * 1024, LONGEST_RECORD = UINT16_MAX };
+enum { INFLATE_STEP = 128 * 1024, LONGEST_RECORD = UINT16_MAX, PROGRESS_STEP = 1024 };
 
 /* A record that waits for its turn. Small, since a file without rounds queues all of them. */
 struct waiting {
@@ -178,7 +178,10 @@ static struct error *read_next(struct perf_stream *stream)
         TRY(frame_next(stream));
         if (stream->has_ended)
             return NULL;
-        stream->position++;
+        if (++stream->position % PROGRESS_STEP == 0)
+            warnings_progress(stream->file->warnings, "reading",
+                              stream->file->data.size - cursor_left(&stream->stored),
+                              stream->file->data.size);
         if (!stream->queue.count)
             file_progress_reach(&stream->progress, stream->stored.next);
         if (stream->record.type == PERF_RECORD_SAMPLE && (stream->flags & PERF_STREAM_NO_SAMPLES))

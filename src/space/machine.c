@@ -2,9 +2,11 @@
 
 #include "code/demangle.h"
 #include "code/elf_module.h"
+#include "code/kernel_module.h"
 #include "formats/mapping_name.h"
 
 enum { FIRST_CACHE_SIZE = 4096 };
+#define UPPER_HALF UINT64_C(0xffff000000000000)
 
 static const char unknown_name[] = "[unknown]", jit_name[] = "[jit]";
 
@@ -42,11 +44,21 @@ void machine_close(struct machine *machine)
     free(machine);
 }
 
-static struct error *resolve_in_kernel(struct machine *machine, u64 address,
+static struct error *resolve_in_kernel(struct machine *machine, u64 address, u64 moment,
                                        struct resolution *found)
 {
+    struct mapping *mapping =
+        space_mapping(machine->processes.kernel, address, moment, &found->validity);
+    found->mapping = mapping;
     found->place.address = address;
-    return binaries_kernel(&machine->binaries, &found->place.module);
+    TRY(binaries_kernel(&machine->binaries, &found->place.module));
+    if (!mapping || starts_with(mapping->path, KERNEL_MAPPING_NAME))
+        return NULL;
+    if (!mapping->module)
+        TRY_ALLOC(mapping->module =
+                      kernel_module_part(&machine->arena, found->place.module, mapping->path));
+    found->place.module = mapping->module;
+    return NULL;
 }
 
 static struct error *resolve_in_file(struct machine *machine, u32 pid, struct mapping *mapping,
@@ -121,8 +133,8 @@ struct error *machine_resolve(struct machine *machine, struct space *space, u64 
     struct place *place = &resolution->place;
     struct mapping *mapping = space_mapping(space, address, moment, &resolution->validity);
     resolution->mapping = mapping;
-    if (space == machine->processes.kernel || (!mapping && (i64)address < 0))
-        return resolve_in_kernel(machine, address, resolution);
+    if (space == machine->processes.kernel || (!mapping && address >= UPPER_HALF))
+        return resolve_in_kernel(machine, address, moment, resolution);
 
     bool is_file = mapping && !mapping_is_anonymous(mapping->path);
     bool may_be_file = is_file || (mapping && mapping->build_id.size);

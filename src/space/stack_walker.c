@@ -51,6 +51,15 @@ struct error *stack_walk_leaf(struct stack_walker *walker, const struct perf_sam
     return add_frame(walker, space, sample->ip, false, moment);
 }
 
+/* Other values up there are what a broken frame pointer found on the stack. */
+static bool is_context_mark(u64 entry)
+{
+    return entry >= (u64)PERF_CONTEXT_MAX &&
+           (entry == (u64)PERF_CONTEXT_USER || entry == (u64)PERF_CONTEXT_KERNEL ||
+            entry == (u64)PERF_CONTEXT_HV || entry == (u64)PERF_CONTEXT_GUEST ||
+            entry == (u64)PERF_CONTEXT_GUEST_KERNEL || entry == (u64)PERF_CONTEXT_GUEST_USER);
+}
+
 static struct error *follow_callchain(struct stack_walker *walker, const struct perf_sample *sample,
                                       u64 moment, bool skips_user)
 {
@@ -59,7 +68,7 @@ static struct error *follow_callchain(struct stack_walker *walker, const struct 
     bool is_return = false, has_space = false;
     for (size_t at = 0; at < sample->callchain.size; at += sizeof(u64)) {
         u64 entry = load_u64(sample->callchain.data + at);
-        if (entry >= (u64)PERF_CONTEXT_MAX) {
+        if (is_context_mark(entry)) {
             context = entry;
             is_return = has_space = false;
             continue;

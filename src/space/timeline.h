@@ -8,9 +8,13 @@ struct address_range {
     u64 start, end;
 };
 
+struct timeline_edge {
+    u64 address;
+};
+
 /* A segment tree over the ranges' ends, whose nodes list range numbers. All zeros is empty. */
 struct timeline {
-    VEC(struct timeline_edge { u64 address; }) edges;
+    VEC(struct timeline_edge) edges;
     u32_vec node_starts, numbers;
 };
 

@@ -1,0 +1,153 @@
+#include "cli/reading_flags.h"
+#include "cli/terminal.h"
+#include "report/folded.h"
+#include "report/gaps.h"
+#include "report/table_json.h"
+#include "report/table_text.h"
+
+enum report_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_FOLDED };
+
+struct report_request {
+    enum report_format format;
+    const char *output_path, *event, *percent_limit;
+    struct profile_options loading;
+    struct table_options sorting;
+    struct table_text_options text;
+};
+
+static struct error *add_sort_key(struct report_request *request, const char *name)
+{
+    int key = SORT_SYM;
+    if (!same_text(name, "symbol"))
+        TRY(options_choose("a sort key", SORT_KEY_NAMES, name, strlen(name), &key));
+    if (!table_sorts_by(&request->sorting, (enum sort_key)key))
+        request->sorting.keys[request->sorting.key_count++] = (enum sort_key)key;
+    request->loading.counts_branches |= key >= SORT_SYM_FROM;
+    return NULL;
+}
+
+static struct error *parse_request(struct report_request *request, const text_vec *keys)
+{
+    vec_for_each (name, keys)
+        TRY(add_sort_key(request, *name));
+    bool branches = request->loading.counts_branches;
+    if (!keys->count) {
+        TRY(add_sort_key(request, branches ? "symbol_from" : "sym"));
+        TRY(add_sort_key(request, branches ? "symbol_to" : "dso"));
+    }
+    if (branches && request->sorting.has_children)
+        return error_usage("--children does not go with branch records");
+    char *end;
+    request->text.least_share = strtod(request->percent_limit, &end) / 100;
+    if (*end || !(request->text.least_share >= 0 && request->text.least_share <= 1))
+        return error_usage("--percent-limit takes 0 to 100, not '%s'", request->percent_limit);
+    return NULL;
+}
+
+/* For a format that holds one event: the named one, or else the first with samples. */
+static struct error *choose_event(const struct profile *profile, const char *name,
+                                  struct warnings *warnings, u32 *chosen)
+{
+    *chosen = PROFILE_NONE;
+    for (u32 i = 0; i < profile->events.count; i++) {
+        const struct profile_event *event = &profile->events.items[i];
+        if (name ? !same_text(event->name, name) : !event->total.samples)
+            continue;
+        if (*chosen == PROFILE_NONE)
+            *chosen = i;
+        else
+            warnings_add(warnings, "this format holds one event, so %s is left out; choose with -e",
+                         event->name);
+    }
+    if (*chosen == PROFILE_NONE && name)
+        return error_remedy(error_new("the recording has no event '%s'", name),
+                            "'perfloom report' lists those that it has");
+    *chosen = *chosen == PROFILE_NONE ? 0 : *chosen;
+    return NULL;
+}
+
+static struct error *say_gaps(const struct profile *profile)
+{
+    AUTO_OUTPUT struct output lines = {0};
+    TRY(gaps_write_text(profile, &lines));
+    char *rest = (char *)output_as_text(&lines);
+    for (const char *line; (line = strsep(&rest, "\n")) && *line;)
+        say("%s", line);
+    return output_check(&lines);
+}
+
+static struct error *write_report(struct invocation *invocation, const struct profile *profile,
+                                  struct report_request *request)
+{
+    u32 event = 0;
+    if (request->format == FORMAT_FOLDED)
+        TRY(choose_event(profile, request->event, invocation->warnings, &event));
+    if (request->format != FORMAT_TEXT)
+        TRY(say_gaps(profile));
+    AUTO_OUTPUT struct output output = {0};
+    TRY(terminal_open_output(invocation->terminal, request->output_path, &output,
+                             &request->text.style));
+    if (request->format == FORMAT_TEXT)
+        TRY(table_write_text(profile, &request->sorting, &request->text, &output));
+    else if (request->format == FORMAT_JSON)
+        TRY(table_write_json(profile, &request->sorting, request->text.least_share, &output));
+    else
+        TRY(folded_write(profile, event, &output));
+    return output_finish(&output);
+}
+
+static struct error *run_report(struct invocation *invocation)
+{
+    struct report_request request = {.percent_limit = "0"};
+    bool shows_inlined = true, ignored;
+    AUTO_VEC text_vec paths = {0};
+    SCOPED(option_words_free) struct option_words keys = {0};
+    SCOPED(reading_flags_free) struct reading_flags reading = {0};
+    const struct option_spec flags[] = {
+        {'i', "input", OPTION_LIST, &paths, "FILE",
+         "a recording (perf.data), or -; several are merged"},
+        {'o', "output", OPTION_TEXT, &request.output_path, "FILE",
+         "where to write (standard output)"},
+        {0, "format", OPTION_CHOICE, &request.format, "text|json|folded", "what to write (text)"},
+        {'s', "sort", OPTION_WORDS, &keys, "KEYS", "what makes a row (sym,dso)"},
+        {0, "children", OPTION_FLAG, &request.sorting.has_children, NULL,
+         "rank by time with callees"},
+        {'b', "branch-stack", OPTION_FLAG, &request.loading.counts_branches, NULL,
+         "count branch records, by source and target"},
+        {'e', "event", OPTION_TEXT, &request.event, "NAME", "for formats that hold one event"},
+        {0, "percent-limit", OPTION_TEXT, &request.percent_limit, "PERCENT", "hide smaller rows"},
+        {0, "brief", OPTION_FLAG, &request.text.is_brief, NULL,
+         "no lines and callers under the rows"},
+        {0, "inline", OPTION_FLAG, &shows_inlined, NULL, "--no-inline leaves inlined frames out"},
+        {'n', "show-nr-samples", OPTION_FLAG, &ignored, NULL, NULL},
+        {0},
+    };
+    struct operands operands;
+    TRY(options_parse(invocation, OPTION_TABLES(flags, reading_flags_table(&reading)),
+                      OPERANDS_NONE, &operands));
+    if (operands.helped)
+        return NULL;
+    TRY(reading_flags_finish(&reading));
+    TRY(parse_request(&request, &keys.words));
+    request.loading.hides_inlined = !shows_inlined;
+    if (!paths.count)
+        TRY(vec_push(&paths, "perf.data"));
+
+    SCOPED(profile_free) struct profile profile = {0};
+    TRY(profile_load(&profile, &paths, &reading.options, &request.loading, invocation->warnings));
+    return write_report(invocation, &profile, &request);
+}
+
+const struct command report_command = {
+    .name = "report",
+    .rank = 20,
+    .summary = "Show where the time went: functions, lines and callers",
+    .usage = "[FLAGS]",
+    .description = "Reads recordings of perfloom and of perf. JIT code needs no inject step.\n"
+                   "Sort keys: sym, srcline, dso, comm, pid and tid; for branch records also\n"
+                   "symbol_from, symbol_to, dso_from, dso_to, srcline_from and srcline_to.\n",
+    .examples = "  perfloom report --children\n"
+                "  perfloom report --sort srcline --dsos '[jit]'\n"
+                "  perfloom report --format folded -o stacks.txt\n",
+    .run = run_report,
+};

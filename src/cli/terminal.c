@@ -1,0 +1,128 @@
+#include "cli/terminal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum { REDRAW_MS = 100, BAR_WIDTH = 30 };
+
+static bool has_value(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value;
+}
+
+static bool is_capable(int fd)
+{
+    return isatty(fd) && !(has_value("TERM") && same_text(getenv("TERM"), "dumb"));
+}
+
+bool terminal_is_interactive(void)
+{
+    return is_capable(STDOUT_FILENO) && is_capable(STDERR_FILENO);
+}
+
+void terminal_clear_line(void)
+{
+    fputs("\r\x1b[K", stderr);
+}
+
+struct terminal terminal_detect(void)
+{
+    return (struct terminal){.is_interactive = terminal_is_interactive(),
+                             .next_draw = clock_now() + NS_PER_SECOND,
+                             .pager_input = -1};
+}
+
+static void clear_progress(struct terminal *terminal)
+{
+    if (terminal->shows_progress)
+        terminal_clear_line();
+    terminal->shows_progress = false;
+}
+
+void terminal_show_progress(void *context, const char *activity, u64 done, u64 total)
+{
+    struct terminal *terminal = context;
+    if (!terminal->is_interactive || terminal->has_output || clock_now() < terminal->next_draw)
+        return;
+    terminal->next_draw = clock_now() + REDRAW_MS * NS_PER_MS;
+    terminal->shows_progress = true;
+    double share = total ? (double)MIN(done, total) / (double)total : 0;
+    char bar[BAR_WIDTH + 1] = {0};
+    for (int i = 0; i < BAR_WIDTH; i++)
+        bar[i] = i < share * BAR_WIDTH ? '#' : ' ';
+    fprintf(stderr, "\r%s [%s] %3.0f%%\x1b[K", activity, bar, 100 * share);
+}
+
+int terminal_message_fd(struct terminal *terminal)
+{
+    clear_progress(terminal);
+    return terminal->pager_input >= 0 && terminal->is_interactive ? terminal->pager_input
+                                                                  : STDERR_FILENO;
+}
+
+static void read_from(void *fd)
+{
+    dup2(*(int *)fd, STDIN_FILENO);
+}
+
+/* Leaves `pager_input` at -1 when there is no pager to be had. */
+static void start_pager(struct terminal *terminal)
+{
+    char *chosen = getenv(getenv("PERFLOOM_PAGER") ? "PERFLOOM_PAGER" : "PAGER");
+    int ends[2];
+    if ((chosen && !*chosen) || pipe2(ends, O_CLOEXEC) != 0)
+        return;
+    char *shell[] = {"sh", "-c", chosen, NULL}, *less[] = {"less", NULL};
+    /* Short output is simply printed, and colours pass. */
+    const char *environment[] = {has_value("LESS") ? NULL : "LESS=FRX", NULL};
+    struct child_options options = {chosen ? shell : less, environment, read_from, &ends[0]};
+    bool has_started = !error_discard(child_start(&options, &terminal->pager));
+    close(ends[0]);
+    if (has_started)
+        child_release(&terminal->pager);
+    if (has_started && !error_discard(child_check_exec(&terminal->pager)))
+        terminal->pager_input = ends[1];
+    else
+        close(ends[1]);
+}
+
+struct error *terminal_open_output(struct terminal *terminal, const char *path,
+                                   struct output *output, struct text_style *style)
+{
+    if (style)
+        *style = (struct text_style){0};
+    if ((path && !same_text(path, "-")) || !is_capable(STDOUT_FILENO))
+        return output_to_file(path, output);
+    clear_progress(terminal);
+    terminal->has_output = true;
+    struct winsize size = {0};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    if (style)
+        *style = (struct text_style){.has_color = !has_value("NO_COLOR"), .width = size.ws_col};
+    start_pager(terminal);
+    *output = output_to_fd(terminal->pager_input >= 0 ? terminal->pager_input : STDOUT_FILENO,
+                           "standard output");
+    return NULL;
+}
+
+void terminal_finish(struct terminal *terminal)
+{
+    clear_progress(terminal);
+    if (terminal->pager_input >= 0)
+        close(terminal->pager_input);
+    terminal->pager_input = -1;
+    if (!terminal->pager.pid)
+        return;
+    /* Ctrl-C is the pager's now. */
+    signal(SIGINT, SIG_IGN);
+    TEMP_FAILURE_RETRY(waitpid(terminal->pager.pid, NULL, 0));
+    child_close(&terminal->pager);
+}

@@ -1,0 +1,66 @@
+/* A recording opened for reading, and its samples in order of time, filtered and with their stacks.
+ */
+#pragma once
+
+#include "space/stack_walker.h"
+
+struct time_bound {
+    bool is_set;
+    bool is_relative; /* to the first sample */
+    u64 time;
+};
+
+/* An empty list lets everything through. Modules and symbols apply to the sampled instruction. */
+struct sample_filter {
+    u32_vec pids, tids;
+    text_vec comms, modules, symbols;
+    struct time_bound start, stop;
+};
+
+struct source_remap {
+    const char *from, *to;
+};
+
+/* What every reading command can be told. */
+struct reading_options {
+    struct search_paths paths;
+    struct sample_filter filter;
+    VEC(struct source_remap) remaps;
+};
+
+struct input {
+    const struct reading_options *options;
+    struct perf_file *file;
+    struct machine *machine;
+    struct stack_walker walker;
+    u64 filtered_count; /* samples that the last visit left out */
+    struct map remapped;
+    struct arena arena;
+};
+
+MUST_CHECK struct error *input_open(const char *path, const struct reading_options *options,
+                                    struct warnings *warnings, struct input **input);
+void input_close(struct input *input);
+DEFINE_OWNED(input, input_close);
+
+/* machine_frames(), with the source paths remapped. */
+MUST_CHECK struct error *input_frames(struct input *input, struct place place, source_stack *stack);
+enum { THREAD_LABEL_SIZE = 16 };
+/* The thread's name, or as in perf ":TID", written to `spare`. */
+const char *input_thread_label(const struct input *input, u32 tid, u64 moment,
+                               char spare[THREAD_LABEL_SIZE]);
+/* Whether the filter on processes and threads lets a record through. */
+bool input_admits_thread(const struct input *input, const struct perf_origin *origin, u64 moment);
+/* A module's short name. All JIT code shares one, which is the same in every run. */
+const char *module_short_name(const struct module *module);
+
+struct sample_visitor {
+    bool wants_stacks; /* otherwise the walker holds only the sampled instruction */
+    /* The stack is in `input->walker`. */
+    struct error *(*sample)(void *context, const struct perf_sample *sample, u64 moment);
+    struct error *(*other)(void *context, const struct perf_record *record); /* may be NULL */
+    void *context;
+};
+
+/* A sample that reads a group of counters is visited once for each that has moved, as in perf. */
+MUST_CHECK struct error *input_visit(struct input *input, const struct sample_visitor *visitor);
