@@ -8,18 +8,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/cursor.h"
 #include "base/file.h"
 #include "kernel/thread_status.h"
 
 enum { RAX = 0, RCX = 1, RDX = 2, RSI = 6, RDI = 7, R8 = 8, R9 = 9, R10 = 10, R11 = 11 };
 enum { CALL_SIGPROCMASK = 14, CALL_RESTART = 219, RESTART_BLOCK = 516, PAGE = 4096 };
+enum { POLL_NS = 30000 };
 enum {
     TEXT_OFFSET = INJECTION_STUB_SIZE - INJECTION_TEXT_SIZE,
     MASK_OFFSET = TEXT_OFFSET - 8,
 };
 
-static struct error *find_stub_place(const struct tracee *tracee, u64 *address)
+struct error *injection_find_place(const struct tracee *tracee, u64 *address)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/auxv", tracee->tid);
@@ -50,10 +52,19 @@ static u8 *put_load(u8 *code, unsigned reg, u64 value)
     return put(code, &value, sizeof value);
 }
 
+u8 *injection_put_return(u8 *code, struct registers registers)
+{
+    static const u8 jump_to_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
+    static const u8 clobbered[] = {RCX, RDX, RSI, RDI, R8, R9, R10, R11};
+    for (size_t i = 0; i < COUNT_OF(clobbered); i++)
+        code = put_load(code, clobbered[i], *registers_at(&registers, clobbered[i]));
+    code = put(code, jump_to_next_word, sizeof jump_to_next_word);
+    return put(code, &registers.rip, sizeof registers.rip);
+}
+
 static void build_stub(const struct injection *injection, const char *text, u8 *stub)
 {
-    static const u8 syscall[] = {0x0f, 0x05}, jump_to_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
-    static const u8 clobbered[] = {RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11};
+    static const u8 syscall[] = {0x0f, 0x05};
     struct registers resumed = injection->registers;
     if (registers_will_restart(&resumed)) {
         resumed.rax = resumed.rax == (u64)-RESTART_BLOCK ? CALL_RESTART : resumed.orig_rax;
@@ -66,10 +77,7 @@ static void build_stub(const struct injection *injection, const char *text, u8 *
     code = put_load(code, RDX, 0);
     code = put_load(code, R10, sizeof injection->blocked);
     code = put(code, syscall, sizeof syscall);
-    for (size_t i = 0; i < COUNT_OF(clobbered); i++)
-        code = put_load(code, clobbered[i], *registers_at(&resumed, clobbered[i]));
-    code = put(code, jump_to_next_word, sizeof jump_to_next_word);
-    put(code, &resumed.rip, sizeof resumed.rip);
+    injection_put_return(put_load(code, RAX, resumed.rax), resumed);
     put(stub + MASK_OFFSET, &injection->blocked, sizeof injection->blocked);
     snprintf((char *)stub + TEXT_OFFSET, INJECTION_TEXT_SIZE, "%s", text);
 }
@@ -101,7 +109,7 @@ struct error *injection_begin(struct injection *injection, struct tracee *tracee
     TRY(check_seccomp(tracee));
     TRY(tracee_get_registers(tracee, &injection->registers));
     TRY(tracee_get_blocked(tracee, &injection->blocked));
-    TRY(find_stub_place(tracee, &injection->stub));
+    TRY(injection_find_place(tracee, &injection->stub));
     injection->text = injection->stub + TEXT_OFFSET;
     if (tracee_read(tracee, injection->stub, injection->covered, INJECTION_STUB_SIZE) !=
         INJECTION_STUB_SIZE)
@@ -118,9 +126,12 @@ static struct error *advance(struct tracee *tracee, enum resume_mode mode, int s
 {
     TRY(tracee_resume(tracee, mode, signal));
     siginfo_t waited = {0};
-    while (waitid(P_PID, (id_t)tracee->tid, &waited, WEXITED | WNOWAIT | __WALL) != 0 &&
-           errno == EINTR)
-        continue;
+    /* Waking a processor that has gone idle takes far longer than the call does. */
+    for (u64 deadline = clock_now() + POLL_NS; !waited.si_pid;) {
+        int flags = WEXITED | WNOWAIT | __WALL | (clock_now() < deadline ? WNOHANG : 0);
+        if (waitid(P_PID, (id_t)tracee->tid, &waited, flags) != 0 && errno != EINTR)
+            break;
+    }
     if (waited.si_code != CLD_TRAPPED || waited.si_status >> 8 == PTRACE_EVENT_EXIT)
         return error_system(ESRCH, "thread %d has ended", tracee->tid);
     tracee_note_stop(tracee, &waited);

@@ -27,3 +27,10 @@ MUST_CHECK struct error *injection_call(struct injection *injection, u64 number,
                                         const u64 arguments[6], i64 *result);
 /* Must follow a successful begin. Leaves the thread at STOP_INTERRUPTED or STOP_GROUP. */
 MUST_CHECK struct error *injection_end(struct injection *injection);
+
+/* For other stubs. The address of this one: the INJECTION_SPARE_SIZE bytes before it are free too.
+ */
+enum { INJECTION_SPARE_SIZE = 512 };
+MUST_CHECK struct error *injection_find_place(const struct tracee *tracee, u64 *address);
+/* Writes 94 bytes of code, which load what a system call may change, but for rax, and go to rip. */
+u8 *injection_put_return(u8 *code, struct registers registers);

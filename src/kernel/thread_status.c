@@ -1,7 +1,10 @@
 #include "kernel/thread_status.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -32,6 +35,36 @@ struct error *thread_status_read(pid_t tid, struct thread_status *status)
         .seccomp_filters = (int)field(text, "\nSeccomp_filters:", 10),
     };
     return NULL;
+}
+
+static bool read_start(pid_t tid, const char *name, char *text, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", tid, tid, name);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : read(fd, text, size - 1);
+    text[MAX(got, 0)] = '\0';
+    return got > 0;
+}
+
+bool thread_is_running(pid_t tid)
+{
+    char text[64];
+    const char *name_end = read_start(tid, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+    return name_end && starts_with(name_end, ") R");
+}
+
+bool thread_minds_stopping(pid_t tid)
+{
+    /* On x86-64: rt_sigtimedwait, io_getevents, semtimedop, epoll_wait, epoll_pwait, io_pgetevents,
+     * io_uring_enter and epoll_pwait2. */
+    static const long calls[] = {128, 208, 220, 232, 281, 333, 426, 441};
+    char text[16];
+    long call = read_start(tid, "syscall", text, sizeof text) ? strtol(text, NULL, 10) : 0;
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        if (calls[i] == call)
+            return true;
+    return false;
 }
 
 enum signal_effect thread_status_effect(const struct thread_status *status, int signal)

@@ -15,6 +15,11 @@ struct thread_status {
 /* Fails with ESRCH if there is no such thread. */
 MUST_CHECK struct error *thread_status_read(pid_t tid, struct thread_status *status);
 
+/* Whether it is on a processor or waiting for one. Much faster than reading its whole status. */
+bool thread_is_running(pid_t tid);
+/* Whether it sleeps in a call whose time limit would start afresh if it were stopped. */
+bool thread_minds_stopping(pid_t tid);
+
 enum signal_effect { SIGNAL_IGNORED, SIGNAL_HANDLED, SIGNAL_STOPS, SIGNAL_KILLS };
 enum signal_effect thread_status_effect(const struct thread_status *status, int signal);
 

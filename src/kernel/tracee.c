@@ -22,16 +22,14 @@ struct error *tracee_unless_vanished(struct error *error)
     return NULL;
 }
 
-struct error *tracee_check_program(pid_t pid)
+static struct error *check_file(const char *path, const char *name)
 {
     static const char remedy[] = "`perfloom record` without -b works on it where perf events do";
 #ifndef __x86_64__
-    return error_remedy(error_new("cannot trace process %d: that needs an x86-64 machine", pid),
-                        "%s", remedy);
+    return error_remedy(error_new("cannot trace %s: that needs an x86-64 machine", name), "%s",
+                        remedy);
 #endif
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     Elf32_Ehdr header; /* both classes begin alike */
     if (fd < 0 || read(fd, &header, sizeof header) != sizeof header ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
@@ -41,9 +39,21 @@ struct error *tracee_check_program(pid_t pid)
     const char *what = header.e_ident[EI_CLASS] == ELFCLASS32
                            ? "a 32-bit program"
                            : "a program for another architecture";
-    return error_remedy(
-        error_new("process %d runs %s, and only x86-64 programs can be traced", pid, what),
-        "build it for x86-64; %s", remedy);
+    return error_remedy(error_new("%s is %s, and only x86-64 programs can be traced", name, what),
+                        "build it for x86-64; %s", remedy);
+}
+
+struct error *tracee_check_file(const char *path)
+{
+    return check_file(path, path);
+}
+
+struct error *tracee_check_program(pid_t pid)
+{
+    char path[64], name[64];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    snprintf(name, sizeof name, "process %d", pid);
+    return check_file(path, name);
 }
 
 static struct error *explain_refusal(pid_t tid, int number)

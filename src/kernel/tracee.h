@@ -69,6 +69,8 @@ MUST_CHECK struct error *tracee_unless_vanished(struct error *error);
 
 /* Fails with a remedy unless both perfloom and the process's program are for x86-64. */
 MUST_CHECK struct error *tracee_check_program(pid_t pid);
+/* The same before it runs. A file that is not ELF, or cannot be read, passes. */
+MUST_CHECK struct error *tracee_check_file(const char *path);
 
 /* Starts tracing the thread, which keeps running. With `follow`, the threads and processes that it
  * makes are traced too. A refusal comes with its likely cause and remedy. */

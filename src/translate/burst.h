@@ -15,6 +15,7 @@ enum { BURST_MAX_BRANCHES = 1 << 20 };
 struct taken_branch {
     u64 from, to;
     u32 instructions; /* run since the previous one, this one included */
+    u32 stack;        /* the low half of rsp after it */
     u8 kind;          /* an enum branch_kind */
     u8 length;        /* so a call's return address is `from + length` */
 };
@@ -27,7 +28,7 @@ enum burst_end {
     BURST_INSTRUCTION, /* one that runs only natively: int3, a far branch, a use of gs */
     BURST_CUT,         /* by burster_cut() or burster_close() */
     /* These never began. */
-    BURST_MISSED,       /* the thread was gone, asleep or stopped, or in a burst already */
+    BURST_MISSED,       /* the thread was gone, stopped, in a system call or in a burst already */
     BURST_REFUSED,      /* ptrace was refused */
     BURST_NOT_X86_64,   /* a 32-bit program, or one for another architecture */
     BURST_SHADOW_STACK, /* the thread has one */
@@ -50,6 +51,7 @@ struct burst {
     u64 cache_ns;              /* the time spent running in the cache, with no translating */
     u32 misses;                /* how often it had to wait for a translation */
     u32 system_calls;
+    u64 end_time;      /* clock_now() just before the thread was let go */
     u64 controller_ns; /* the time that perfloom spent on it */
 };
 
