@@ -26,7 +26,7 @@ static void place(struct map *map, size_t index)
 static bool grow(struct map *map)
 {
     size_t slot_count = map->slots ? (map->slot_mask + 1) * 2 : 16;
-    u32 *slots = slot_count <= UINT32_MAX ? calloc(slot_count, sizeof *slots) : NULL;
+    u32 *slots = slot_count <= UINT32_MAX ? table_alloc(slot_count, sizeof *slots) : NULL;
     if (!slots)
         return false;
     free(map->slots);

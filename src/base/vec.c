@@ -1,5 +1,24 @@
 #include "base/vec.h"
 
+#include <sys/mman.h>
+
+enum { PAGE = 4096, HUGE_PAGE = 2 << 20 };
+
+/* In a virtual machine, page faults and TLB misses cost more than the work on a large table. */
+static void *prefer_huge_pages(void *array, size_t size)
+{
+    if (array && size >= HUGE_PAGE) {
+        u64 start = align_down((uintptr_t)array, PAGE);
+        madvise((void *)start, (uintptr_t)array + size - start, MADV_HUGEPAGE);
+    }
+    return array;
+}
+
+void *table_alloc(size_t count, size_t item_size)
+{
+    return prefer_huge_pages(calloc(count, item_size), count * item_size);
+}
+
 struct error *vec_grow(void *items, size_t *capacity, size_t count, size_t extra, size_t item_size)
 {
     size_t wanted, size;
@@ -11,7 +30,7 @@ struct error *vec_grow(void *items, size_t *capacity, size_t count, size_t extra
 
     void *array;
     memcpy(&array, items, sizeof array);
-    TRY_ALLOC(array = realloc(array, size));
+    TRY_ALLOC(array = prefer_huge_pages(realloc(array, size), size));
     memcpy(items, &array, sizeof array);
     *capacity = wanted;
     return NULL;

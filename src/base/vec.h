@@ -18,6 +18,9 @@ typedef VEC(const char *) text_vec;
 MUST_CHECK struct error *vec_grow(void *items, size_t *capacity, size_t count, size_t extra,
                                   size_t item_size);
 
+/* calloc() for an array that is read at random: a large one asks for huge pages. */
+MUST_CHECK void *table_alloc(size_t count, size_t item_size);
+
 /* The macros that can fail give a `struct error *`. All evaluate `vec` more than once. */
 #define vec_reserve(vec, extra)                                                                    \
     (LIKELY((size_t)(extra) <= (vec)->capacity - (vec)->count)                                     \

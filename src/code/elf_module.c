@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/background.h"
 #include "code/debug_file.h"
 #include "code/debug_info.h"
 #include "code/frame_table.h"
@@ -12,6 +13,7 @@ struct elf_module {
     struct elf_file *file, *debug_file;
     const char *sysroot;
     struct warnings *warnings;
+    struct background preparing; /* while it runs, only `file` may be read */
     bool has_sought_debug_file, has_read_symbols, has_read_stubs, has_read_dwarf, has_read_frames;
     struct symbol_table functions, stubs;
     struct debug_info *dwarf;
@@ -44,6 +46,8 @@ static struct error *find_debug_file(struct elf_module *elf)
 
 static struct error *read_symbols(struct elf_module *elf)
 {
+    if (!once(&elf->has_read_symbols))
+        return NULL;
     TRY(find_debug_file(elf));
     if (elf->debug_file)
         TRY(tolerate(elf, symbol_table_add_elf(&elf->functions, elf->debug_file)));
@@ -52,11 +56,39 @@ static struct error *read_symbols(struct elf_module *elf)
     return symbol_table_seal(&elf->functions);
 }
 
+static struct error *read_dwarf(struct elf_module *elf)
+{
+    if (!once(&elf->has_read_dwarf))
+        return NULL;
+    TRY(find_debug_file(elf));
+    struct debug_info_options options = {.warnings = elf->warnings};
+    return tolerate(
+        elf, debug_info_open(elf->debug_file ? elf->debug_file : elf->file, &options, &elf->dwarf));
+}
+
+static struct error *read_ahead(void *context, struct warnings *warnings)
+{
+    struct elf_module *elf = context;
+    elf->warnings = warnings;
+    TRY(read_symbols(elf));
+    return read_dwarf(elf);
+}
+
+static void prepare(struct module *module)
+{
+    background_start(&((struct elf_module *)module)->preparing);
+}
+
+static struct error *settle(struct elf_module *elf)
+{
+    return elf->preparing.state == BACKGROUND_RUNNING ? background_await(&elf->preparing) : NULL;
+}
+
 static struct error *find_symbol(struct module *module, u64 address, struct symbol *symbol)
 {
     struct elf_module *elf = (struct elf_module *)module;
-    if (once(&elf->has_read_symbols))
-        TRY(read_symbols(elf));
+    TRY(settle(elf));
+    TRY(read_symbols(elf));
     *symbol = symbol_table_find(&elf->functions, address);
     if (symbol->name)
         return NULL;
@@ -71,12 +103,8 @@ static struct error *find_symbol(struct module *module, u64 address, struct symb
 static struct error *find_frames(struct module *module, u64 address, source_stack *stack)
 {
     struct elf_module *elf = (struct elf_module *)module;
-    if (once(&elf->has_read_dwarf)) {
-        TRY(find_debug_file(elf));
-        struct debug_info_options options = {.warnings = elf->warnings};
-        TRY(tolerate(elf, debug_info_open(elf->debug_file ? elf->debug_file : elf->file, &options,
-                                          &elf->dwarf)));
-    }
+    TRY(settle(elf));
+    TRY(read_dwarf(elf));
     return elf->dwarf ? tolerate(elf, debug_info_frames(elf->dwarf, address, stack)) : NULL;
 }
 
@@ -109,6 +137,7 @@ static struct error *find_unwind_row(struct module *module, u64 address, struct 
     frame_table_row(&elf->eh_frame, address, row);
     if (row->is_known)
         return NULL;
+    TRY(settle(elf));
     if (!elf->debug_frame.is_debug_frame)
         TRY(read_debug_frame(elf));
     frame_table_row(&elf->debug_frame, address, row);
@@ -118,7 +147,9 @@ static struct error *find_unwind_row(struct module *module, u64 address, struct 
 static void close_module(struct module *module)
 {
     struct elf_module *elf = (struct elf_module *)module;
+    error_free(settle(elf));
     debug_info_close(elf->dwarf);
+    background_free(&elf->preparing);
     symbol_table_free(&elf->functions);
     symbol_table_free(&elf->stubs);
     frame_table_free(&elf->eh_frame);
@@ -129,7 +160,12 @@ static void close_module(struct module *module)
 }
 
 static const struct module_operations operations = {
-    find_symbol, find_frames, find_code, find_unwind_row, close_module,
+    .symbol = find_symbol,
+    .frames = find_frames,
+    .code = find_code,
+    .unwind_row = find_unwind_row,
+    .close = close_module,
+    .prepare = prepare,
 };
 
 struct error *elf_module_open(struct elf_file *file, enum module_kind kind, const char *path,
@@ -146,6 +182,7 @@ struct error *elf_module_open(struct elf_file *file, enum module_kind kind, cons
         .file = file,
         .sysroot = sysroot,
         .warnings = warnings,
+        .preparing = {.work = read_ahead, .context = elf, .final_warnings = warnings},
     };
     *module = &elf->module;
     return NULL;

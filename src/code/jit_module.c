@@ -104,7 +104,11 @@ static void close_module(struct module *module)
 }
 
 static const struct module_operations operations = {
-    find_symbol, find_frames, find_code, find_unwind_row, close_module,
+    .symbol = find_symbol,
+    .frames = find_frames,
+    .code = find_code,
+    .unwind_row = find_unwind_row,
+    .close = close_module,
 };
 
 struct module *jit_module_open(struct arena *arena, const char *path, struct jitdump *dump,

@@ -2,6 +2,12 @@
 
 #define CAN(module, operation) ((module)->operations && (module)->operations->operation)
 
+void module_prepare(struct module *module)
+{
+    if (CAN(module, prepare))
+        module->operations->prepare(module);
+}
+
 struct error *module_symbol(struct module *module, u64 address, struct symbol *symbol)
 {
     *symbol = (struct symbol){0};

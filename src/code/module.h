@@ -42,8 +42,11 @@ struct module_operations {
     struct bytes (*code)(struct module *module, u64 address);
     struct error *(*unwind_row)(struct module *module, u64 address, struct unwind_row *row);
     void (*close)(struct module *module);
+    void (*prepare)(struct module *module);
 };
 
+/* Says that names and lines will be wanted, so that another thread can start reading them. */
+void module_prepare(struct module *module);
 /* The name is not demangled. */
 MUST_CHECK struct error *module_symbol(struct module *module, u64 address, struct symbol *symbol);
 /* Replaces `stack`; it is empty where there are no lines. */

@@ -2,16 +2,10 @@
 
 #include "report/profile_names.h"
 
-enum { RECENT_PATHS = 16 };
-
+/* A step of the path that is being added. Its hash covers the whole path up to it, so the slots of
+ * all steps are known, and can be fetched from memory together, before any node is. */
 struct path_step {
-    u32 place, node;
-};
-
-/* The last stack of a thread: the next one usually starts the same way. */
-struct recent_path {
-    u32 root_node;
-    VEC(struct path_step) steps;
+    u32 site, hash;
 };
 
 struct loader {
@@ -19,9 +13,13 @@ struct loader {
     struct input *input;
     u32_vec event_by_index, site_by_place; /* the latter plus one */
     struct map root_nodes;                 /* by (event and comm, pid and tid) */
-    u32 *slots;                            /* nodes plus one, hashed by parent and site */
-    size_t slot_mask;
-    struct recent_path recent[RECENT_PATHS];
+    struct node_slot {
+        u32 hash, node; /* 0 is a root, so it marks a free slot */
+    } * slots;
+    size_t slot_count;
+    struct map prepared;
+    u32 root_node;
+    VEC(struct path_step) path;
 };
 
 static void loader_free(struct loader *loader)
@@ -29,9 +27,9 @@ static void loader_free(struct loader *loader)
     vec_free(&loader->event_by_index);
     vec_free(&loader->site_by_place);
     map_free(&loader->root_nodes);
+    map_free(&loader->prepared);
     free(loader->slots);
-    for (size_t i = 0; i < RECENT_PATHS; i++)
-        vec_free(&loader->recent[i].steps);
+    vec_free(&loader->path);
 }
 
 static struct error *add_node(struct profile *profile, u32 parent, u32 site, u32 root, u32 *node)
@@ -44,26 +42,43 @@ static struct error *add_node(struct profile *profile, u32 parent, u32 site, u32
                                          parent, site, root, PROFILE_NONE, PROFILE_NONE, {0}, {0}});
 }
 
-static u32 *slot_of(const struct loader *loader, u32 parent, u32 site)
+static struct node_slot *first_slot(const struct loader *loader, u32 hash)
 {
-    const struct profile_node *nodes = loader->profile->nodes.items;
-    for (size_t at = hash_pair((u64)parent << 32 | site, 0);; at++) {
-        u32 *slot = &loader->slots[at & loader->slot_mask];
-        if (!*slot || (nodes[*slot - 1].parent == parent && nodes[*slot - 1].site == site))
-            return slot;
-    }
+    return &loader->slots[hash & (loader->slot_count - 1)];
+}
+
+static struct node_slot *next_slot(const struct loader *loader, const struct node_slot *slot)
+{
+    return first_slot(loader, (u32)(slot - loader->slots) + 1);
 }
 
 static struct error *grow_slots(struct loader *loader)
 {
-    free(TAKE(loader->slots));
-    loader->slot_mask = loader->slot_mask * 4 + 3;
-    TRY_ALLOC(loader->slots = calloc(loader->slot_mask + 1, sizeof *loader->slots));
-    vec_for_each (node, &loader->profile->nodes)
-        if (node->parent != PROFILE_NONE)
-            *slot_of(loader, node->parent, node->site) =
-                (u32)(node - loader->profile->nodes.items) + 1;
+    size_t old_count = loader->slot_count, count = MAX(old_count * 2, (size_t)1024);
+    struct node_slot *larger;
+    TRY_ALLOC(larger = table_alloc(count, sizeof *larger));
+    AUTO_FREE struct node_slot *old = loader->slots;
+    loader->slots = larger;
+    loader->slot_count = count;
+    for (size_t i = 0; i < old_count; i++) {
+        if (!old[i].node)
+            continue;
+        struct node_slot *slot = first_slot(loader, old[i].hash);
+        while (slot->node)
+            slot = next_slot(loader, slot);
+        *slot = old[i];
+    }
     return NULL;
+}
+
+/* Other cores read the first binaries while this one counts samples. */
+static struct error *prepare_module(struct loader *loader, struct module *module)
+{
+    enum { MOST_PREPARED = 16 };
+    if (module->kind == MODULE_JIT || loader->prepared.entries.count == MOST_PREPARED)
+        return NULL;
+    module_prepare(module);
+    return map_set(&loader->prepared, (uintptr_t)module, 0, true);
 }
 
 static struct error *site_of(struct loader *loader, u32 place, u32 *site)
@@ -75,27 +90,54 @@ static struct error *site_of(struct loader *loader, u32 place, u32 *site)
         struct profile_site added = {.input = loader->input,
                                      .place = machine_place(loader->input->machine, place)};
         TRY(vec_push(&profile->sites, added));
+        TRY(prepare_module(loader, added.place.module));
         *known = (u32)profile->sites.count;
     }
     *site = *known - 1;
     return NULL;
 }
 
-/* Moves `node` to its child at `place`. */
-static struct error *descend(struct loader *loader, u32 place, u32 *node)
+static inline struct error *extend_path(struct loader *loader, u32 place)
+{
+    struct path_step step;
+    TRY(site_of(loader, place, &step.site));
+    u64 before = loader->path.count ? vec_last(&loader->path)->hash : ~loader->root_node;
+    step.hash =
+        (u32)((before << 32 | step.site) * 0x9e3779b97f4a7c15ULL >> 32) ^ (u32)(before >> 7);
+    __builtin_prefetch(first_slot(loader, step.hash));
+    return vec_push(&loader->path, step);
+}
+
+/* Moves `node` to its child for the step. */
+static inline struct error *descend(struct loader *loader, struct path_step step, u32 *node)
 {
     struct profile *profile = loader->profile;
-    u32 site;
-    TRY(site_of(loader, place, &site));
-    while (profile->nodes.count * 2 >= loader->slot_mask)
-        TRY(grow_slots(loader));
-    u32 *slot = slot_of(loader, *node, site);
-    if (*slot) {
-        *node = *slot - 1;
-        return NULL;
+    const struct profile_node *nodes = profile->nodes.items;
+    struct node_slot *slot = first_slot(loader, step.hash);
+    for (; slot->node; slot = next_slot(loader, slot)) {
+        if (slot->hash == step.hash && nodes[slot->node].parent == *node &&
+            nodes[slot->node].site == step.site) {
+            *node = slot->node;
+            return NULL;
+        }
     }
-    TRY(add_node(profile, *node, site, profile->nodes.items[*node].root, node));
-    *slot = *node + 1;
+    TRY(add_node(profile, *node, step.site, nodes[*node].root, node));
+    *slot = (struct node_slot){step.hash, *node};
+    return NULL;
+}
+
+static struct error *count_path(struct loader *loader, struct weight weight)
+{
+    struct profile *profile = loader->profile;
+    while ((profile->nodes.count + loader->path.count) * 3 >= loader->slot_count * 2)
+        TRY(grow_slots(loader));
+    vec_for_each (step, &loader->path)
+        __builtin_prefetch(&profile->nodes.items[first_slot(loader, step->hash)->node]);
+    u32 node = loader->root_node;
+    vec_for_each (step, &loader->path)
+        TRY(descend(loader, *step, &node));
+    weight_add(&profile->nodes.items[node].self, weight);
+    loader->path.count = 0;
     return NULL;
 }
 
@@ -125,25 +167,11 @@ static struct error *add_stack(void *context, const struct perf_sample *sample, 
 {
     struct loader *loader = context;
     const struct stack_walker *walker = &loader->input->walker;
-    u32 node;
-    TRY(root_of(loader, sample, moment, &node));
-    struct recent_path *recent = &loader->recent[sample->origin.tid % RECENT_PATHS];
-    if (recent->root_node != node)
-        recent->steps.count = 0;
-    recent->root_node = node;
-
-    size_t depth = 0, count = walker->frames.count;
-    const struct stack_frame *outermost = vec_last(&walker->frames);
-    while (depth < MIN(count, recent->steps.count) &&
-           recent->steps.items[depth].place == (outermost - depth)->place)
-        node = recent->steps.items[depth++].node;
-    for (recent->steps.count = depth; depth < count; depth++) {
-        TRY(descend(loader, (outermost - depth)->place, &node));
-        TRY(vec_push(&recent->steps, (struct path_step){(outermost - depth)->place, node}));
-    }
-    weight_add(&loader->profile->nodes.items[node].self,
-               (struct weight){1, MAX(sample->period, 1)});
-    loader->profile->has_stacks |= count > 1;
+    TRY(root_of(loader, sample, moment, &loader->root_node));
+    for (size_t i = walker->frames.count; i-- > 0;)
+        TRY(extend_path(loader, walker->frames.items[i].place));
+    TRY(count_path(loader, (struct weight){1, MAX(sample->period, 1)}));
+    loader->profile->has_stacks |= walker->frames.count > 1;
     loader->profile->stack_ends[walker->end]++;
     return NULL;
 }
@@ -153,19 +181,18 @@ static struct error *add_branches(void *context, const struct perf_sample *sampl
     struct loader *loader = context;
     struct machine *machine = loader->input->machine;
     struct space *space;
-    u32 root;
     TRY(machine_space(machine, sample->origin.pid, moment, &space));
-    TRY(root_of(loader, sample, moment, &root));
+    TRY(root_of(loader, sample, moment, &loader->root_node));
     for (size_t i = 0; i < perf_sample_branch_count(sample); i++) {
         struct perf_branch branch = perf_sample_branch(sample, i);
-        u32 from, to, node = root;
+        u32 from, to;
         if (!branch.from && !branch.to) /* an unused entry */
             continue;
         TRY(machine_locate(machine, space, branch.from, moment, &from));
         TRY(machine_locate(machine, space, branch.to, moment, &to));
-        TRY(descend(loader, from, &node));
-        TRY(descend(loader, to, &node));
-        weight_add(&loader->profile->nodes.items[node].self, (struct weight){1, 1});
+        TRY(extend_path(loader, from));
+        TRY(extend_path(loader, to));
+        TRY(count_path(loader, (struct weight){1, 1}));
     }
     return NULL;
 }
@@ -206,8 +233,6 @@ static struct error *load_input(struct loader *loader, const char *path,
     TRY(vec_push(&profile->inputs, loader->input));
     TRY(match_events(loader));
     loader->site_by_place.count = 0;
-    for (size_t i = 0; i < RECENT_PATHS; i++)
-        loader->recent[i].steps.count = 0;
     bool branches = profile->options.counts_branches;
     struct sample_visitor visitor = {.wants_stacks = !branches,
                                      .sample = branches ? add_branches : add_stack,
@@ -238,10 +263,15 @@ struct error *profile_load(struct profile *profile, const text_vec *paths,
 {
     SCOPED(loader_free) struct loader loader = {.profile = profile};
     profile->options = *options;
+    TRY(grow_slots(&loader));
     vec_for_each (path, paths)
         TRY(load_input(&loader, *path, reading, warnings));
+    free(TAKE(loader.slots));
     sum_subtrees(profile);
-    return profile_name_sites(profile, warnings);
+    TRY(profile_name_sites(profile, warnings));
+    vec_for_each (input, &profile->inputs)
+        jit_sources_release_memory(&(*input)->machine->jit_sources);
+    return NULL;
 }
 
 void profile_free(struct profile *profile)

@@ -6,6 +6,9 @@ struct builder {
     unsigned aspects, source_aspects; /* bits of SORT_SYM, SORT_DSO and SORT_SRCLINE */
     u32_vec class_by_frame, source_class_by_frame, class_by_root;
     struct map rows, lines, callers;
+    u32_vec row_by_class;   /* plus one; good while the class alone makes the row */
+    u64_vec bound_by_class; /* no row of the class has a larger total */
+    u64 least_detailed;
     u32_vec depth_by_row; /* how often each row is on the current path */
     u32_vec path;         /* its rows */
 };
@@ -18,6 +21,8 @@ static void builder_free(struct builder *builder)
     map_free(&builder->rows);
     map_free(&builder->lines);
     map_free(&builder->callers);
+    vec_free(&builder->row_by_class);
+    vec_free(&builder->bound_by_class);
     vec_free(&builder->depth_by_row);
     vec_free(&builder->path);
 }
@@ -91,7 +96,34 @@ static struct error *classify(struct builder *builder)
     return NULL;
 }
 
-static struct error *find_row(struct builder *builder, struct table_row key, u32 *row)
+/* Cheap, because it need not mind recursion. */
+static struct error *bound_classes(struct builder *builder)
+{
+    const struct profile *profile = builder->profile;
+    AUTO_VEC u64_vec by_site = {0};
+    TRY(vec_extend_to(&by_site, profile->sites.count));
+    TRY(vec_extend_to(&builder->bound_by_class, profile->frames.count));
+    vec_for_each (node, &profile->nodes)
+        if (node->site != PROFILE_NONE)
+            by_site.items[node->site] += node->total.period;
+    vec_for_each (site, &profile->sites)
+        for (u32 i = 0; i < site->frame_count; i++)
+            builder->bound_by_class.items[builder->class_by_frame.items[site->first_frame + i]] +=
+                by_site.items[site - profile->sites.items];
+    builder->least_detailed =
+        (u64)(builder->table->options.least_detailed_share *
+              (double)profile->events.items[builder->table->event].total.period);
+    return vec_extend_to(&builder->row_by_class, profile->frames.count);
+}
+
+static bool wants_details(const struct builder *builder, u32 frame)
+{
+    return builder->aspects & 1 << SORT_SYM && !builder->profile->options.counts_branches &&
+           builder->bound_by_class.items[builder->class_by_frame.items[frame]] >=
+               builder->least_detailed;
+}
+
+static struct error *look_up_row(struct builder *builder, struct table_row key, u32 *row)
 {
     u64 source =
         builder->source_aspects ? builder->source_class_by_frame.items[key.source_frame] : 0;
@@ -103,6 +135,21 @@ static struct error *find_row(struct builder *builder, struct table_row key, u32
         return NULL;
     TRY(vec_push(&builder->depth_by_row, 0));
     return vec_push(&builder->table->rows, key);
+}
+
+static inline struct error *find_row(struct builder *builder, u32 root, u32 frame, u32 source_frame,
+                                     u32 *row)
+{
+    u32 *last = &builder->row_by_class.items[builder->class_by_frame.items[frame]];
+    bool has_one_row = !builder->source_aspects && !(builder->aspects >> SORT_COMM);
+    if (!*last || !has_one_row) {
+        TRY(look_up_row(
+            builder, (struct table_row){.root = root, .frame = frame, .source_frame = source_frame},
+            last));
+        ++*last;
+    }
+    *row = *last - 1;
+    return NULL;
 }
 
 static struct error *add_detail(struct map *positions, row_detail_vec *details, u64 key,
@@ -119,8 +166,7 @@ static struct error *add_detail(struct map *positions, row_detail_vec *details, 
 
 static struct error *add_caller(struct builder *builder, u32 row, u32 frame, struct weight weight)
 {
-    if (frame == PROFILE_NONE || !(builder->aspects & 1 << SORT_SYM) ||
-        builder->profile->options.counts_branches)
+    if (frame == PROFILE_NONE)
         return NULL;
     return add_detail(&builder->callers, &builder->table->callers, 0,
                       builder->profile->frames.items[frame].function,
@@ -150,8 +196,10 @@ static struct error *add_self(struct builder *builder, const struct profile_node
     if (builder->source_aspects)
         key.source_frame = owning_frame(profile, caller_site, builder->source_aspects);
     u32 row, innermost = innermost_frame(profile, node->site);
-    TRY(find_row(builder, key, &row));
+    TRY(find_row(builder, key.root, key.frame, key.source_frame, &row));
     weight_add(&builder->table->rows.items[row].self, node->self);
+    if (!wants_details(builder, key.frame))
+        return NULL;
     if (!builder->table->options.has_children) {
         bool is_inlined = key.frame != profile->sites.items[node->site].first_frame;
         TRY(add_caller(builder, row,
@@ -159,8 +207,7 @@ static struct error *add_self(struct builder *builder, const struct profile_node
                        node->self));
     }
     const struct profile_frame *line = &profile->frames.items[innermost];
-    if (line->file == PROFILE_NONE || !line->line || builder->aspects & 1 << SORT_SRCLINE ||
-        !(builder->aspects & 1 << SORT_SYM) || profile->options.counts_branches)
+    if (line->file == PROFILE_NONE || !line->line || builder->aspects & 1 << SORT_SRCLINE)
         return NULL;
     return add_detail(&builder->lines, &builder->table->lines, (u64)line->file << 32 | line->line,
                       line->function, (struct row_detail){row, innermost, node->self});
@@ -173,11 +220,11 @@ static struct error *add_totals(struct builder *builder, const struct profile_no
     const struct profile_site *site = &builder->profile->sites.items[node->site];
     for (u32 frame = site->first_frame; frame < site->first_frame + site->frame_count; frame++) {
         u32 row;
-        TRY(find_row(builder, (struct table_row){.root = node->root, .frame = frame}, &row));
+        TRY(find_row(builder, node->root, frame, 0, &row));
         TRY(vec_push(&builder->path, row));
         if (builder->depth_by_row.items[row]++ == 0) {
             weight_add(&builder->table->rows.items[row].total, node->total);
-            if (builder->table->options.has_children)
+            if (builder->table->options.has_children && wants_details(builder, frame))
                 TRY(add_caller(builder, row, caller, node->total));
         }
         caller = frame;
@@ -258,6 +305,7 @@ struct error *table_build(struct table *table, const struct profile *profile, u3
     *table = (struct table){.profile = profile, .options = *options, .event = event};
     SCOPED(builder_free) struct builder builder = {.table = table, .profile = profile};
     TRY(classify(&builder));
+    TRY(bound_classes(&builder));
     TRY(profile_walk(profile, event, &(struct tree_visitor){enter_node, leave_node, &builder}));
     finish_rows(table);
     return NULL;

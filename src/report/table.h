@@ -25,6 +25,7 @@ enum sort_key {
 struct table_options {
     enum sort_key keys[SORT_KEY_COUNT];
     size_t key_count;
+    double least_detailed_share; /* smaller rows may go without lines and callers */
     bool has_children; /* rank by total, and give callers and inlined functions rows of their own */
 };
 

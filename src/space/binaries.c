@@ -210,46 +210,40 @@ struct error *binaries_find(struct binaries *binaries, u32 pid, struct mapping *
     return map_set(&binaries->by_identity, (uintptr_t)mapping->path, identity, (uintptr_t)*module);
 }
 
-static struct error *try_kallsyms(struct binaries *binaries, const char *path,
-                                  const struct mapping *text)
-{
-    SCOPED(file_view_close) struct file_view view = {0};
-    if (binaries->kernel || error_discard(file_view_open_regular(path, &view)))
-        return NULL;
-    /* The mapping is named after a symbol, whose address stands in for the file offset. */
-    return kernel_module_open(view.bytes, text->path + strlen(KERNEL_MAPPING_NAME),
-                              text->file_offset, &binaries->kernel);
-}
-
-static struct error *open_kernel(struct binaries *binaries)
+static struct error *find_kallsyms(struct binaries *binaries, struct kernel_symbol_sources *sources)
 {
     const struct perf_file *file = binaries->file;
     vec_for_each (attachment, &file->attachments)
         if (attachment->kind == PERF_ATTACHMENT_KALLSYMS)
-            return kernel_module_open(attachment->content, "", 0, &binaries->kernel);
-
+            sources->text = attachment->content;
     const struct mapping *text = NULL;
     vec_for_each (mapping, &binaries->processes->kernel->mappings)
         if (starts_with(mapping->path, KERNEL_MAPPING_NAME))
             text = mapping;
     /* Without an anchor, a reboot would shift every name unnoticed. */
-    if (!text || !text->file_offset)
+    if (sources->text.size || !text || !text->file_offset)
         return NULL;
+
+    /* The mapping is named after a symbol, whose address stands in for the file offset. */
+    sources->anchor = text->path + strlen(KERNEL_MAPPING_NAME);
+    sources->anchor_address = text->file_offset;
     struct build_id id =
         text->build_id.size ? text->build_id : perf_file_build_id(file, KERNEL_MAPPING_NAME);
-    char cached[PATH_MAX];
     if (is_from_this_kernel(file, &id))
-        TRY(try_kallsyms(binaries, "/proc/kallsyms", text));
-    return perf_cache_path(&id, "kallsyms", cached) ? try_kallsyms(binaries, cached, text) : NULL;
+        sources->paths[0] = "/proc/kallsyms";
+    char cached[PATH_MAX];
+    if (perf_cache_path(&id, "kallsyms", cached))
+        TRY_ALLOC(sources->paths[1] = arena_text(&binaries->arena, cached));
+    return NULL;
 }
 
 struct error *binaries_kernel(struct binaries *binaries, struct module **module)
 {
-    if (!binaries->kernel)
-        TRY(open_kernel(binaries));
-    if (!binaries->kernel)
-        TRY(binaries_stand_in(binaries, MODULE_KERNEL, KERNEL_MAPPING_NAME, GAP_KERNEL_HIDDEN,
-                              &binaries->kernel));
+    if (!binaries->kernel) {
+        struct kernel_symbol_sources sources = {0};
+        TRY(find_kallsyms(binaries, &sources));
+        TRY(kernel_module_open(&sources, &binaries->kernel));
+    }
     *module = binaries->kernel;
     return NULL;
 }

@@ -289,6 +289,14 @@ struct error *jit_sources_of(struct jit_sources *sources, u32 pid, const jit_sou
     return NULL;
 }
 
+void jit_sources_release_memory(const struct jit_sources *sources)
+{
+    vec_for_each (entry, &sources->by_pid.entries)
+        vec_for_each (source, (jit_source_vec *)(uintptr_t)entry->value)
+            file_view_release((*source)->is_attached ? &sources->file->view : &(*source)->view,
+                              (*source)->bytes);
+}
+
 void jit_sources_free(struct jit_sources *sources)
 {
     vec_for_each (entry, &sources->by_pid.entries) {

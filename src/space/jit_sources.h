@@ -36,4 +36,6 @@ struct jit_sources {
 
 MUST_CHECK struct error *jit_sources_of(struct jit_sources *sources, u32 pid,
                                         const jit_source_vec **found);
+/* Lets the kernel take back the pages of the dumps, which stay readable. */
+void jit_sources_release_memory(const struct jit_sources *sources);
 void jit_sources_free(struct jit_sources *sources);

@@ -173,7 +173,7 @@ struct error *machine_place_id(struct machine *machine, struct place place, u32 
 
 static struct cached_place *cache_slot(const struct machine *machine, u32 space_number, u64 address)
 {
-    for (size_t slot = hash_pair(address, space_number);; slot++) {
+    for (size_t slot = machine_cache_hash(space_number, address);; slot++) {
         struct cached_place *cached = &machine->cache[slot & machine->cache_mask];
         if (!cached->space_number ||
             (cached->address == address && cached->space_number == space_number))
@@ -184,7 +184,7 @@ static struct cached_place *cache_slot(const struct machine *machine, u32 space_
 static struct error *grow_cache(struct machine *machine)
 {
     size_t size = machine->cache_mask + 1;
-    struct cached_place *larger = calloc(size * 2, sizeof *larger);
+    struct cached_place *larger = table_alloc(size * 2, sizeof *larger);
     TRY_ALLOC(larger);
     AUTO_FREE struct cached_place *old = machine->cache;
     machine->cache = larger;
@@ -195,8 +195,8 @@ static struct error *grow_cache(struct machine *machine)
     return NULL;
 }
 
-struct error *machine_locate(struct machine *machine, struct space *space, u64 address, u64 moment,
-                             u32 *place)
+struct error *machine_locate_slowly(struct machine *machine, struct space *space, u64 address,
+                                    u64 moment, u32 *place)
 {
     struct cached_place *cached = cache_slot(machine, space->index + 1, address);
     if (LIKELY(moment >= cached->validity.from && moment < cached->validity.until)) {

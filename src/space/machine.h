@@ -56,9 +56,34 @@ MUST_CHECK static inline struct error *machine_space(struct machine *machine, u3
 
 MUST_CHECK struct error *machine_resolve(struct machine *machine, struct space *space, u64 address,
                                          u64 moment, struct resolution *resolution);
-/* The same through a cache, giving the place's id. */
-MUST_CHECK struct error *machine_locate(struct machine *machine, struct space *space, u64 address,
-                                        u64 moment, u32 *place);
+
+static inline size_t machine_cache_hash(u32 space_number, u64 address)
+{
+    return (address + ((u64)space_number << 47)) * 0x9e3779b97f4a7c15ULL >> 32;
+}
+
+/* Where machine_locate() will look first, for prefetching. */
+static inline const struct cached_place *machine_cache_slot(const struct machine *machine,
+                                                            const struct space *space, u64 address)
+{
+    return &machine->cache[machine_cache_hash(space->index + 1, address) & machine->cache_mask];
+}
+
+MUST_CHECK struct error *machine_locate_slowly(struct machine *machine, struct space *space,
+                                               u64 address, u64 moment, u32 *place);
+
+/* machine_resolve() through a cache, giving the place's id. */
+MUST_CHECK static inline struct error *machine_locate(struct machine *machine, struct space *space,
+                                                      u64 address, u64 moment, u32 *place)
+{
+    const struct cached_place *cached = machine_cache_slot(machine, space, address);
+    if (cached->address != address || cached->space_number != space->index + 1 ||
+        moment < cached->validity.from || moment >= cached->validity.until)
+        return machine_locate_slowly(machine, space, address, moment, place);
+    *place = cached->place;
+    return NULL;
+}
+
 MUST_CHECK struct error *machine_place_id(struct machine *machine, struct place place, u32 *id);
 
 static inline struct place machine_place(const struct machine *machine, u32 id)

@@ -19,8 +19,8 @@ static u64 context_of(const struct perf_sample *sample)
     return (u64)(sample->cpumode <= PERF_RECORD_MISC_USER ? PERF_CONTEXT_USER : PERF_CONTEXT_GUEST);
 }
 
-static struct error *add_frame(struct stack_walker *walker, struct space *space, u64 address,
-                               bool is_return, u64 moment)
+static inline struct error *add_frame(struct stack_walker *walker, struct space *space, u64 address,
+                                      bool is_return, u64 moment)
 {
     struct machine *machine = walker->machine;
     struct stack_frame frame = {.address = address, .is_after_place = is_return && address};
@@ -75,8 +75,13 @@ static struct error *follow_callchain(struct stack_walker *walker, const struct 
         }
         if (skips_user && context == (u64)PERF_CONTEXT_USER)
             continue;
-        if (!has_space)
+        if (!has_space) {
             TRY(space_for(walker->machine, context, sample->origin.pid, moment, &space));
+            for (size_t ahead = at + sizeof(u64); space && ahead < sample->callchain.size;
+                 ahead += sizeof(u64))
+                __builtin_prefetch(machine_cache_slot(
+                    walker->machine, space, load_u64(sample->callchain.data + ahead) - 1));
+        }
         TRY(add_frame(walker, space, entry, is_return, moment));
         is_return = has_space = true;
     }

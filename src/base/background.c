@@ -1,0 +1,43 @@
+#include "base/background.h"
+
+static void *run(void *context)
+{
+    struct background *background = context;
+    background->error = background->work(background->context, &background->held);
+    return NULL;
+}
+
+void background_start(struct background *background)
+{
+    if (background->state == BACKGROUND_IDLE &&
+        pthread_create(&background->thread, NULL, run, background) == 0)
+        background->state = BACKGROUND_RUNNING;
+}
+
+static void pass_on(void *warnings, const char *message)
+{
+    warnings_add(warnings, "%s", message);
+}
+
+struct error *background_await(struct background *background)
+{
+    if (background->state == BACKGROUND_DONE)
+        return NULL;
+    if (background->state == BACKGROUND_RUNNING)
+        pthread_join(background->thread, NULL);
+    else
+        run(background);
+    background->state = BACKGROUND_DONE;
+    vec_for_each (message, &background->held.seen.strings)
+        pass_on(background->final_warnings, (const char *)message->data);
+    background->held.emit = pass_on;
+    background->held.context = background->final_warnings;
+    return TAKE(background->error);
+}
+
+void background_free(struct background *background)
+{
+    if (background->state == BACKGROUND_RUNNING)
+        error_free(background_await(background));
+    warnings_free(&background->held);
+}

@@ -1,0 +1,25 @@
+/* One piece of work that may start early on another thread, and has been done once when it is
+ * awaited. Set the first three fields and zero the rest. It must not move. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/warnings.h"
+
+struct background {
+    /* Reports through `warnings`, which lasts and passes everything on to `final_warnings`. */
+    struct error *(*work)(void *context, struct warnings *warnings);
+    void *context;
+    struct warnings *final_warnings;
+
+    enum { BACKGROUND_IDLE, BACKGROUND_RUNNING, BACKGROUND_DONE } state;
+    pthread_t thread;
+    struct error *error;
+    struct warnings held;
+};
+
+/* Does nothing if it has started, or if there is no thread to be had. */
+void background_start(struct background *background);
+/* Waits for the work, or does it now. Only the first call gives its error. */
+MUST_CHECK struct error *background_await(struct background *background);
+void background_free(struct background *background);
