@@ -79,8 +79,16 @@ static struct error *split_words(struct option_words *words, const char *text)
 {
     char *rest;
     TRY_ALLOC(rest = arena_text(&words->arena, text));
-    while (rest)
-        TRY(vec_push(&words->words, strsep(&rest, ",")));
+    TRY(vec_push(&words->words, rest));
+    /* A comma in brackets is part of a name, such as map<int, int>::find. */
+    for (size_t depth = 0; *rest; rest++) {
+        depth += *rest == '<' || *rest == '(';
+        depth -= depth && (*rest == '>' || *rest == ')');
+        if (*rest == ',' && !depth) {
+            *rest = '\0';
+            TRY(vec_push(&words->words, rest + 1));
+        }
+    }
     return NULL;
 }
 

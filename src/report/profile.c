@@ -18,7 +18,8 @@ struct loader {
     } * slots;
     size_t slot_count;
     struct map prepared;
-    u32 root_node;
+    u32 root_node, pid; /* of the current sample */
+    u64 moment;
     VEC(struct path_step) path;
 };
 
@@ -81,13 +82,16 @@ static struct error *prepare_module(struct loader *loader, struct module *module
     return map_set(&loader->prepared, (uintptr_t)module, 0, true);
 }
 
-static struct error *site_of(struct loader *loader, u32 place, u32 *site)
+static struct error *site_of(struct loader *loader, u32 place, u64 address, u32 *site)
 {
     struct profile *profile = loader->profile;
     TRY(vec_extend_to(&loader->site_by_place, (size_t)place + 1));
     u32 *known = &loader->site_by_place.items[place];
     if (!*known) {
         struct profile_site added = {.input = loader->input,
+                                     .address = address,
+                                     .moment = loader->moment,
+                                     .pid = loader->pid,
                                      .place = machine_place(loader->input->machine, place)};
         TRY(vec_push(&profile->sites, added));
         TRY(prepare_module(loader, added.place.module));
@@ -97,10 +101,10 @@ static struct error *site_of(struct loader *loader, u32 place, u32 *site)
     return NULL;
 }
 
-static inline struct error *extend_path(struct loader *loader, u32 place)
+static inline struct error *extend_path(struct loader *loader, u32 place, u64 address)
 {
     struct path_step step;
-    TRY(site_of(loader, place, &step.site));
+    TRY(site_of(loader, place, address, &step.site));
     u64 before = loader->path.count ? vec_last(&loader->path)->hash : ~loader->root_node;
     step.hash =
         (u32)((before << 32 | step.site) * 0x9e3779b97f4a7c15ULL >> 32) ^ (u32)(before >> 7);
@@ -141,9 +145,12 @@ static struct error *count_path(struct loader *loader, struct weight weight)
     return NULL;
 }
 
-static struct error *root_of(struct loader *loader, const struct perf_sample *sample, u64 moment,
-                             u32 *node)
+static struct error *start_sample(struct loader *loader, const struct perf_sample *sample,
+                                  u64 moment)
 {
+    u32 *node = &loader->root_node;
+    loader->pid = sample->origin.pid;
+    loader->moment = moment;
     struct profile *profile = loader->profile;
     struct profile_root root = {.event = loader->event_by_index.items[sample->event->index],
                                 .pid = sample->origin.pid,
@@ -167,9 +174,11 @@ static struct error *add_stack(void *context, const struct perf_sample *sample, 
 {
     struct loader *loader = context;
     const struct stack_walker *walker = &loader->input->walker;
-    TRY(root_of(loader, sample, moment, &loader->root_node));
-    for (size_t i = walker->frames.count; i-- > 0;)
-        TRY(extend_path(loader, walker->frames.items[i].place));
+    TRY(start_sample(loader, sample, moment));
+    for (size_t i = walker->frames.count; i-- > 0;) {
+        const struct stack_frame *frame = &walker->frames.items[i];
+        TRY(extend_path(loader, frame->place, frame->address - frame->is_after_place));
+    }
     TRY(count_path(loader, (struct weight){1, MAX(sample->period, 1)}));
     loader->profile->has_stacks |= walker->frames.count > 1;
     loader->profile->stack_ends[walker->end]++;
@@ -182,7 +191,7 @@ static struct error *add_branches(void *context, const struct perf_sample *sampl
     struct machine *machine = loader->input->machine;
     struct space *space;
     TRY(machine_space(machine, sample->origin.pid, moment, &space));
-    TRY(root_of(loader, sample, moment, &loader->root_node));
+    TRY(start_sample(loader, sample, moment));
     for (size_t i = 0; i < perf_sample_branch_count(sample); i++) {
         struct perf_branch branch = perf_sample_branch(sample, i);
         u32 from, to;
@@ -190,8 +199,8 @@ static struct error *add_branches(void *context, const struct perf_sample *sampl
             continue;
         TRY(machine_locate(machine, space, branch.from, moment, &from));
         TRY(machine_locate(machine, space, branch.to, moment, &to));
-        TRY(extend_path(loader, from));
-        TRY(extend_path(loader, to));
+        TRY(extend_path(loader, from, branch.from));
+        TRY(extend_path(loader, to, branch.to));
         TRY(count_path(loader, (struct weight){1, 1}));
     }
     return NULL;

@@ -53,6 +53,8 @@ struct profile_frame {
 struct profile_site {
     struct input *input;
     struct place place;
+    u64 address, moment; /* where and when a process first had the place */
+    u32 pid;
     u32 first_frame, frame_count; /* outermost first; all after the first were inlined */
 };
 

@@ -137,7 +137,12 @@ static struct error *visit_sample(struct visit *visit, const struct perf_sample 
         TRY(admits_place(input, input->walker.frames.items[0].place, &is_admitted));
     }
     input->filtered_count += !is_admitted;
-    return is_admitted ? visit->visitor->sample(visit->visitor->context, sample, moment) : NULL;
+    if (!is_admitted)
+        return NULL;
+    if (!input->first_time)
+        input->first_time = sample->origin.time;
+    input->last_time = MAX(input->last_time, sample->origin.time);
+    return visit->visitor->sample(visit->visitor->context, sample, moment);
 }
 
 static struct error *visit_counters(struct visit *visit, struct perf_sample sample, u64 moment)

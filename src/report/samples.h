@@ -33,7 +33,8 @@ struct input {
     struct perf_file *file;
     struct machine *machine;
     struct stack_walker walker;
-    u64 filtered_count; /* samples that the last visit left out */
+    u64 filtered_count;        /* samples that the last visit left out */
+    u64 first_time, last_time; /* of those that it let through */
     struct map remapped;
     struct arena arena;
 };
