@@ -1,13 +1,17 @@
 #include <limits.h>
 
+#include "base/clock.h"
+#include "base/output.h"
 #include "cli/options.h"
+#include "record/branch_windows.h"
 #include "record/record.h"
 
 enum {
-    DEFAULT_FREQUENCY = 4000,
     DEFAULT_STACK_SIZE = 8192,
     LARGEST_STACK_SIZE = 65528, /* a record's size has 16 bits */
 };
+
+#define NOT_GIVEN UINT64_MAX
 
 static struct error *parse_call_graph(const char *text, struct sampler_options *sampling)
 {
@@ -26,17 +30,53 @@ static struct error *parse_call_graph(const char *text, struct sampler_options *
     return NULL;
 }
 
-static struct error *check_rates(const struct sampler_options *sampling)
+/* The flags that need more work before they are options. */
+struct record_flags {
+    struct option_words events, branch_filter;
+    const char *call_graph;
+    bool wants_stacks, is_quiet;
+    int clock;
+    u64 pid, frequency, burst_length;
+};
+
+static void record_flags_free(struct record_flags *flags)
 {
-    if (!sampling->frequency)
+    option_words_free(&flags->events);
+    option_words_free(&flags->branch_filter);
+}
+
+static struct error *apply_sampling_flags(const struct record_flags *flags,
+                                          struct sampler_options *sampling)
+{
+    if (!flags->frequency)
         return error_usage("--freq must be above 0");
     if (sampling->ring_pages & (sampling->ring_pages - 1))
         return error_usage("--mmap-pages must be a power of two");
+    sampling->frequency = flags->frequency == NOT_GIVEN ? 0 : flags->frequency;
+    sampling->events = flags->events.words;
+    sampling->call_graph = flags->wants_stacks ? CALL_GRAPH_FP : CALL_GRAPH_NONE;
+    return flags->call_graph ? parse_call_graph(flags->call_graph, sampling) : NULL;
+}
+
+static struct error *apply_branch_flags(const struct record_flags *flags,
+                                        struct record_options *options)
+{
+    int known;
+    vec_for_each (word, &flags->branch_filter.words) {
+        TRY(options_choose("--branch-filter", "any|u", *word, strlen(*word), &known));
+        options->wants_branches = true;
+    }
+    bool has_length = flags->burst_length != NOT_GIVEN;
+    if (!options->wants_branches && (has_length || options->backend != BRANCHES_AUTO))
+        return error_usage("--backend and --burst need -b");
+    if (has_length &&
+        (flags->burst_length < BRANCH_WINDOW || flags->burst_length > BURST_MAX_BRANCHES))
+        return error_usage("--burst takes %d to %d branches", BRANCH_WINDOW, BURST_MAX_BRANCHES);
+    options->burst_length = has_length ? (u32)flags->burst_length : DEFAULT_BURST_LENGTH;
     return NULL;
 }
 
-static void print_summary(const char *path, const struct record_result *result, bool is_quiet,
-                          struct warnings *warnings)
+static void warn_of_losses(const struct record_result *result, struct warnings *warnings)
 {
     const struct recording_summary *summary = &result->summary;
     if (summary->lost)
@@ -47,54 +87,98 @@ static void print_summary(const char *path, const struct record_result *result, 
     if (summary->throttles)
         warnings_add(warnings, "the kernel paused sampling %" PRIu64 " times; lower -F",
                      summary->throttles);
-    if (!is_quiet)
-        say("wrote %" PRIu64 " samples of %s to %s (%.1f MB%s)", summary->samples,
-            result->event_name, path, summary->size / 1e6,
-            summary->jit_files ? ", with the JIT's symbols" : "");
+    if (result->used_ns > NS_PER_SECOND / 2 && result->sampled_ns < result->used_ns / 2)
+        warnings_add(warnings,
+                     "the samples stand for only %.0f%% of the command's CPU time, since its "
+                     "threads or processes are short-lived; raise -F",
+                     100.0 * result->sampled_ns / result->used_ns);
+}
+
+/* What became of the ticks; whatever did not run to its end in the engine ran natively. */
+static void print_ticks(const struct record_options *options, const struct ptrace_summary *ptrace)
+{
+    AUTO_OUTPUT struct output rest = {0};
+    u64 ticks = ptrace->ends[BURST_COMPLETE];
+    for (enum burst_end end = BURST_COMPLETE + 1; end < BURST_END_COUNT; end++) {
+        if (ptrace->ends[end])
+            output_printf(&rest, "%s %" PRIu64 " %s", rest.buffer.count ? "," : "",
+                          ptrace->ends[end], burst_end_text(end));
+        ticks += ptrace->ends[end];
+    }
+    const char *causes = output_as_text(&rest);
+    if (options->wants_branches)
+        say("the software engine logged %" PRIu64 " taken branches; %" PRIu64 " of %" PRIu64
+            " bursts were complete",
+            ptrace->branches, ptrace->ends[BURST_COMPLETE], ticks);
+    if (causes && *causes)
+        say("%s:%s", options->wants_branches ? "the rest ran natively" : "ticks with no sample",
+            causes);
+}
+
+static void print_summary(const struct record_options *options, const struct record_result *result)
+{
+    const struct recording_summary *summary = &result->summary;
+    if (result->used_ptrace)
+        print_ticks(options, &result->ptrace);
+    else if (options->wants_branches)
+        say("the branches come from the hardware's branch stack");
+    say("wrote %" PRIu64 " samples of %s to %s (%.1f MB%s)", summary->samples, result->event_name,
+        options->path, summary->size / 1e6, summary->jit_files ? ", with the JIT's symbols" : "");
+}
+
+static struct error *read_flags(struct invocation *invocation, struct record_flags *flags,
+                                struct record_options *options, struct operands *command)
+{
+    struct sampler_options *sampling = &options->sampling;
+    const struct option_spec table[] = {
+        {'o', "output", OPTION_TEXT, &options->path, "FILE", "where to write (perf.data)"},
+        {'p', "pid", OPTION_NUMBER, &flags->pid, "PID",
+         "a running process, until Ctrl-C or COMMAND ends"},
+        {'e', "event", OPTION_WORDS, &flags->events, "EVENTS",
+         "cycles, or cpu-clock without a PMU"},
+        {'F', "freq", OPTION_NUMBER, &flags->frequency, "HZ",
+         "samples a second (4000; 500 with a timer), or bursts (97)"},
+        {'c', "count", OPTION_NUMBER, &sampling->period, "N", "sample every Nth event instead"},
+        {'g', "stacks", OPTION_FLAG, &flags->wants_stacks, NULL, "the same as --call-graph fp"},
+        {0, "call-graph", OPTION_TEXT, &flags->call_graph, "fp|dwarf[,SIZE]",
+         "follow frame pointers, or copy SIZE bytes of stack (8192)"},
+        {'b', "branch-any", OPTION_FLAG, &options->wants_branches, NULL,
+         "sample the last taken branches, for PGO and BOLT"},
+        {0, "backend", OPTION_CHOICE, &options->backend, "auto|hardware|software",
+         "where -b gets them: the CPU if it can, or else bursts"},
+        {0, "burst", OPTION_NUMBER, &flags->burst_length, "N",
+         "taken branches in each software burst (4000)"},
+        {'m', "mmap-pages", OPTION_NUMBER, &sampling->ring_pages, "N", "buffer pages for each CPU"},
+        {'q', "quiet", OPTION_FLAG, &flags->is_quiet, NULL, "print no summary"},
+        {'j', "branch-filter", OPTION_WORDS, &flags->branch_filter, "any,u", NULL},
+        {'k', "clockid", OPTION_CHOICE, &flags->clock, "1|mono|monotonic|CLOCK_MONOTONIC", NULL},
+        {0},
+    };
+    return options_parse(invocation, OPTION_TABLES(table), OPERANDS_COMMAND, command);
 }
 
 static struct error *run_record(struct invocation *invocation)
 {
-    struct record_options options = {
-        .path = "perf.data",
-        .sampling = {.frequency = DEFAULT_FREQUENCY, .stack_size = DEFAULT_STACK_SIZE}};
-    struct sampler_options *sampling = &options.sampling;
-    SCOPED(option_words_free) struct option_words events = {0};
-    const char *call_graph = NULL;
-    bool wants_stacks = false, is_quiet = false;
-    int clock;
-    u64 pid = 0;
-    const struct option_spec flags[] = {
-        {'o', "output", OPTION_TEXT, &options.path, "FILE", "where to write (perf.data)"},
-        {'p', "pid", OPTION_NUMBER, &pid, "PID", "a running process, until Ctrl-C or COMMAND ends"},
-        {'e', "event", OPTION_WORDS, &events, "EVENTS", "cycles, or cpu-clock without a PMU"},
-        {'F', "freq", OPTION_NUMBER, &sampling->frequency, "HZ", "samples a second (4000)"},
-        {'c', "count", OPTION_NUMBER, &sampling->period, "N", "sample every Nth event instead"},
-        {'g', "stacks", OPTION_FLAG, &wants_stacks, NULL, "the same as --call-graph fp"},
-        {0, "call-graph", OPTION_TEXT, &call_graph, "fp|dwarf[,SIZE]",
-         "follow frame pointers, or copy SIZE bytes of stack (8192)"},
-        {'m', "mmap-pages", OPTION_NUMBER, &sampling->ring_pages, "N", "buffer pages for each CPU"},
-        {'q', "quiet", OPTION_FLAG, &is_quiet, NULL, "print no summary"},
-        {'k', "clockid", OPTION_CHOICE, &clock, "1|mono|monotonic|CLOCK_MONOTONIC", NULL},
-        {0},
-    };
+    struct record_options options = {.path = "perf.data",
+                                     .sampling = {.stack_size = DEFAULT_STACK_SIZE}};
+    SCOPED(record_flags_free)
+    struct record_flags flags = {.frequency = NOT_GIVEN, .burst_length = NOT_GIVEN};
     struct operands command;
-    TRY(options_parse(invocation, OPTION_TABLES(flags), OPERANDS_COMMAND, &command));
+    TRY(read_flags(invocation, &flags, &options, &command));
     if (command.helped)
         return NULL;
-    if ((!command.count && !pid) || pid > INT_MAX)
+    if ((!command.count && !flags.pid) || flags.pid > INT_MAX)
         return error_usage("name a command to run, or a process with -p");
-    sampling->call_graph = wants_stacks ? CALL_GRAPH_FP : CALL_GRAPH_NONE;
-    if (call_graph)
-        TRY(parse_call_graph(call_graph, sampling));
-    TRY(check_rates(sampling));
-    sampling->events = events.words;
-    options.pid = (pid_t)pid;
+    TRY(apply_sampling_flags(&flags, &options.sampling));
+    TRY(apply_branch_flags(&flags, &options));
+    options.pid = (pid_t)flags.pid;
     options.command = command.items;
 
     struct record_result result;
     TRY(record_run(&options, invocation->warnings, &result));
-    print_summary(options.path, &result, is_quiet, invocation->warnings);
+    warn_of_losses(&result, invocation->warnings);
+    if (!flags.is_quiet)
+        print_summary(&options, &result);
     invocation->exit_status = result.exit_status;
     return NULL;
 }
@@ -106,8 +190,10 @@ const struct command record_command = {
     .usage = "[FLAGS] (-p PID | -- COMMAND...)",
     .description =
         "Follows threads, forks and exec. The recording keeps the jitdumps and perf maps\n"
-        "of the JITs that ran, so it needs no further step.\n",
+        "of the JITs that ran, so it needs no further step. It needs no PMU, even with -b,\n"
+        "and where perf_event_open is refused it uses a timer and ptrace.\n",
     .examples = "  perfloom record -g -- node --perf-prof app.js\n"
-                "  perfloom record --call-graph dwarf -p 1234 -- sleep 10\n",
+                "  perfloom record --call-graph dwarf -p 1234 -- sleep 10\n"
+                "  perfloom record -b -- ./server --train\n",
     .run = run_record,
 };

@@ -33,6 +33,22 @@ int perf_event_probe(void)
     return fd < 0 ? -fd : 0;
 }
 
+bool perf_event_has_branch_stack(void)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_HARDWARE,
+        .config = PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
+        /* With a period of 1, Intel's driver would take it for a request to trace every branch. */
+        .sample_period = 1000000,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_BRANCH_STACK,
+        .branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true};
+    AUTO_CLOSE int fd = perf_event_open(&attr, 0, -1, -1);
+    return fd >= 0;
+}
+
 static struct error *explain_denial(struct error *error, const struct perf_event_attr *attr,
                                     pid_t pid)
 {

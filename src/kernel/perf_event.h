@@ -12,6 +12,8 @@ int perf_event_open(const struct perf_event_attr *attr, pid_t tid, int cpu, int 
 bool perf_event_is_missing(int number);
 /* Whether the kernel refuses even a clock on our own user-mode code. Returns the errno value. */
 int perf_event_probe(void);
+/* Whether the kernel gives this user a stack of the branches that user-mode code has taken. */
+bool perf_event_has_branch_stack(void);
 /* Explains a failure to open `name` on `pid`, with its remedy. */
 MUST_CHECK struct error *perf_event_refusal(int number, const struct perf_event_attr *attr,
                                             const char *name, pid_t pid);

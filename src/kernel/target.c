@@ -63,7 +63,13 @@ struct error *target_start(struct target *target)
 
 void target_wait(struct target *target, int fd, int timeout_ms)
 {
-    struct pollfd watched[] = {{target->signals, POLLIN, 0}, {fd, POLLIN, 0}};
+    target_wait_either(target, fd, -1, timeout_ms);
+}
+
+void target_wait_either(struct target *target, int fd, int other_fd, int timeout_ms)
+{
+    struct pollfd watched[] = {
+        {target->signals, POLLIN, 0}, {fd, POLLIN, 0}, {other_fd, POLLIN, 0}};
     poll(watched, COUNT_OF(watched), timeout_ms);
     struct signalfd_siginfo info;
     while (watched[0].revents && read(target->signals, &info, sizeof info) == sizeof info) {
@@ -107,12 +113,21 @@ static bool urge_command(struct target *target)
     return waited_ms >= GIVE_UP_AFTER_MS;
 }
 
-bool target_is_done(struct target *target)
+/* A plain waitpid() would also take a ptrace stop from whoever is waiting for it. */
+static void reap_command(struct target *target)
 {
+    siginfo_t waited = {0};
     int status;
-    if (target->child.pid && !target->command_ended && !target->caller_reaps &&
+    waitid(P_PID, (id_t)target->child.pid, &waited, WEXITED | WNOHANG | WNOWAIT);
+    if (waited.si_pid && waited.si_code != CLD_TRAPPED &&
         waitpid(target->child.pid, &status, WNOHANG) > 0)
         target_command_ended(target, status);
+}
+
+bool target_is_done(struct target *target)
+{
+    if (target->child.pid && !target->command_ended && !target->caller_reaps)
+        reap_command(target);
     if (target->command_ended)
         return true;
     if (target->is_attached)

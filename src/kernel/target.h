@@ -26,6 +26,8 @@ MUST_CHECK struct error *target_open(pid_t pid, const struct child_options *comm
 MUST_CHECK struct error *target_start(struct target *target);
 /* Sleeps until `fd` (which may be -1) is readable, a signal comes or the time is up. */
 void target_wait(struct target *target, int fd, int timeout_ms);
+/* The same for two descriptors. */
+void target_wait_either(struct target *target, int fd, int other_fd, int timeout_ms);
 /* After Ctrl-C the command gets a moment to end by itself, so that a JIT can flush its files. */
 bool target_is_done(struct target *target);
 void target_command_ended(struct target *target, int wait_status);

@@ -8,14 +8,16 @@
 
 #include "base/file.h"
 #include "formats/perf_event_name.h"
+#include "formats/perf_file.h"
 #include "kernel/perf_event.h"
 #include "kernel/proc_maps.h"
+#include "record/known_mappings.h"
+#include "record/stack_capture.h"
 
 enum {
     RING_PAGES = 256,
     STACK_RING_PAGES = 2048,
     ATTACH_ATTEMPTS = 10,
-    X86_GENERAL_REGISTERS = 0xff0fff, /* all but the data segment registers */
 };
 
 struct sampled_event {
@@ -33,6 +35,7 @@ struct sampler {
     pid_t pid;
     struct recording *recording;
     struct warnings *warnings;
+    tick_vec *ticks;
     u32_vec cpus, tids;
     VEC(struct sampled_event) events;
     VEC(struct opened_event) opened;
@@ -61,6 +64,7 @@ static struct perf_event_attr common_attr(const struct sampler_options *options,
         .read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST,
         .sample_period = options->period,
         .branch_sample_type = options->branch_sample_type,
+        .wakeup_events = options->ticks != NULL,
         .disabled = true,
         .enable_on_exec = !is_running,
         .inherit = true,
@@ -103,6 +107,8 @@ static struct error *plan_events(struct sampler *sampler, const struct sampler_o
     struct perf_event_attr *first = &sampler->events.items[0].attr;
     first->mmap = first->mmap2 = first->build_id = true;
     first->comm = first->comm_exec = first->task = true;
+    /* perf finds unwind tables through the mappings that hold them. */
+    first->mmap_data = options->call_graph == CALL_GRAPH_DWARF;
     return NULL;
 }
 
@@ -271,6 +277,7 @@ struct error *sampler_open(const struct sampler_options *options, pid_t pid, boo
     *opened = (struct sampler){.pid = pid,
                                .recording = recording,
                                .warnings = warnings,
+                               .ticks = options->ticks,
                                .epoll = epoll_create1(EPOLL_CLOEXEC)};
     raise_descriptor_limit();
     TRY(online_cpus(&opened->cpus));
@@ -279,7 +286,8 @@ struct error *sampler_open(const struct sampler_options *options, pid_t pid, boo
     TRY(map_rings(opened, options));
     TRY(connect_events(opened));
     vec_for_each (event, &opened->events)
-        TRY(declare_event(opened, event));
+        if (!options->ticks)
+            TRY(declare_event(opened, event));
     vec_for_each (event, &opened->opened)
         if (is_running && ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
             return error_system(errno, "cannot start the events");
@@ -314,9 +322,24 @@ const char *sampler_event_name(const struct sampler *sampler)
     return sampler->events.items[0].name;
 }
 
-static struct error *take_record(void *recording, struct bytes record)
+static struct error *take_record(void *context, struct bytes record)
 {
-    return recording_add_record(recording, record);
+    struct sampler *sampler = context;
+    struct cursor cursor = cursor_over(record, 0);
+    struct perf_record framed;
+    if (!sampler->ticks || !perf_record_frame(&cursor, &framed))
+        return recording_add_record(sampler->recording, record);
+    struct perf_event event = {.attr = sampler->events.items[0].attr};
+    framed.event = &event;
+    TRY(perf_record_read_origin(&framed));
+    if (framed.type == PERF_RECORD_SAMPLE)
+        return ticks_add(sampler->ticks,
+                         (struct tick){(pid_t)framed.origin.pid, (pid_t)framed.origin.tid, 1});
+    struct perf_mmap mmap = {.path = ""};
+    if (framed.type == PERF_RECORD_MMAP2)
+        TRY(perf_mmap_parse(&framed, &mmap));
+    return mapping_is_code_cache(mmap.path) ? NULL
+                                            : recording_add_record(sampler->recording, record);
 }
 
 struct error *sampler_drain(struct sampler *sampler)
@@ -326,7 +349,7 @@ struct error *sampler_drain(struct sampler *sampler)
         continue;
     vec_for_each (ring, &sampler->rings)
         if (ring->control)
-            TRY(perf_ring_drain(ring, take_record, sampler->recording));
+            TRY(perf_ring_drain(ring, take_record, sampler));
     return NULL;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "record/recording.h"
+#include "record/tick.h"
 
 enum call_graph { CALL_GRAPH_NONE, CALL_GRAPH_FP, CALL_GRAPH_DWARF };
 
@@ -14,6 +15,8 @@ struct sampler_options {
     u32 stack_size;         /* for CALL_GRAPH_DWARF */
     u64 branch_sample_type; /* PERF_SAMPLE_BRANCH_*, or 0 for no branch stack */
     u64 ring_pages;         /* 0: as many as suit, within the mlock limit */
+    /* If set, each sample is added here at once and not recorded, and no event is declared. */
+    tick_vec *ticks;
 };
 
 struct sampler;
@@ -25,7 +28,7 @@ MUST_CHECK struct error *sampler_open(const struct sampler_options *options, pid
 void sampler_close(struct sampler *sampler);
 DEFINE_OWNED(sampler, sampler_close);
 
-/* Becomes readable when a ring is half full. */
+/* Becomes readable when a ring is half full, or has a tick. */
 int sampler_fd(const struct sampler *sampler);
 /* The first event's name, after any fallback. */
 const char *sampler_event_name(const struct sampler *sampler);

@@ -1,0 +1,59 @@
+#include "record/known_mappings.h"
+
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "record/process_snapshot.h"
+
+enum { REST_PER_LOOK = 50, LONGEST_REST_MS = 100 };
+
+static bool is_wanted(const struct proc_mapping *mapping, bool wants_data)
+{
+    return ((mapping->protection & PROT_EXEC) || (wants_data && mapping->inode)) &&
+           !mapping_is_code_cache(mapping->path);
+}
+
+static bool is_known(const struct known_mappings *known, const struct proc_mapping *mapping)
+{
+    const struct proc_mapping *old = proc_maps_find(&known->maps, mapping->start);
+    return old && !((old->protection ^ mapping->protection) & PROT_EXEC) &&
+           old->start == mapping->start && old->end == mapping->end &&
+           old->offset == mapping->offset && old->inode == mapping->inode &&
+           old->device_major == mapping->device_major && old->device_minor == mapping->device_minor;
+}
+
+struct error *known_mappings_update(struct known_mappings *known, struct recording *recording,
+                                    pid_t pid, pid_t tid, u64 time, bool wants_data)
+{
+    u64 start = clock_now();
+    SCOPED(proc_maps_free) struct proc_maps maps = {0};
+    if (error_discard(proc_maps_read(tid, &maps)) || !maps.mappings.count)
+        return NULL; /* it has ended */
+    u64 end = clock_now();
+    known->next_look = end + MIN((end - start) * REST_PER_LOOK, LONGEST_REST_MS * NS_PER_MS);
+
+    vec_for_each (mapping, &maps.mappings)
+        if (is_wanted(mapping, wants_data) && !is_known(known, mapping))
+            TRY(process_snapshot_mapping(recording, pid, mapping, time));
+    struct proc_maps former = known->maps;
+    known->maps = maps;
+    maps = former;
+    return NULL;
+}
+
+bool known_mappings_are_due(const struct known_mappings *known, u64 now)
+{
+    return now >= known->next_look;
+}
+
+bool known_mappings_have_code_at(const struct known_mappings *known, u64 address)
+{
+    const struct proc_mapping *mapping = proc_maps_find(&known->maps, address);
+    return mapping && (mapping->protection & PROT_EXEC);
+}
+
+void known_mappings_free(struct known_mappings *known)
+{
+    proc_maps_free(&known->maps);
+    *known = (struct known_mappings){0};
+}
