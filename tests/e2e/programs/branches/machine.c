@@ -1,0 +1,188 @@
+/* Signals, faults and unusual code: machine SCENE */
+#include <immintrin.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/rseq.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "subject.h"
+
+extern const char __executable_start[], etext[], faulting_load[], after_faulting_load[];
+
+static char alternate_stack[1 << 16];
+static volatile long handled, sent, is_looping;
+
+static void handle(int signal, void (*handler)(int, siginfo_t *, void *))
+{
+    stack_t stack = {.ss_sp = alternate_stack, .ss_size = sizeof alternate_stack};
+    struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    REQUIRE(sigaltstack(&stack, NULL) == 0 && sigaction(signal, &action, NULL) == 0);
+}
+
+static greg_t *interrupted_address(void *context)
+{
+    return &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+}
+
+static SEPARATE void work_in_handler(int signal, siginfo_t *info, void *context)
+{
+    const char *address = (const char *)*interrupted_address(context), *here = (char *)&address;
+    /* A new thread may send a signal while this one is still in libc. */
+    REQUIRE(!is_looping || (address >= __executable_start && address < etext));
+    REQUIRE(here > alternate_stack && here < alternate_stack + sizeof alternate_stack);
+    REQUIRE(signal == SIGRTMIN && info->si_value.sival_int == handled);
+    for (int i = 0; i < 100; i++)
+        REQUIRE(collatz() == 111);
+    handled++;
+}
+
+enum { SIGNAL_COUNT = 1500 };
+
+static void *send_signals(void *receiver)
+{
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
+        REQUIRE(pthread_sigqueue(*(pthread_t *)receiver, SIGRTMIN, (union sigval){i}) == 0);
+        usleep(20);
+    }
+    return NULL;
+}
+
+/* Real-time signals queue, so each must arrive once, in order. */
+static void signals(void)
+{
+    handle(SIGRTMIN, work_in_handler);
+    pthread_t self = pthread_self(), sender;
+    REQUIRE(pthread_create(&sender, NULL, send_signals, &self) == 0);
+    is_looping = 1;
+    while (handled < SIGNAL_COUNT)
+        REQUIRE(collatz() == 111);
+    pthread_join(sender, NULL);
+    REQUIRE(handled == SIGNAL_COUNT);
+}
+
+static void skip_load(int signal, siginfo_t *info, void *context)
+{
+    REQUIRE(signal == SIGSEGV && info->si_addr == (void *)8);
+    REQUIRE(*interrupted_address(context) == (greg_t)faulting_load);
+    *interrupted_address(context) = (greg_t)after_faulting_load;
+    handled++;
+}
+
+static SEPARATE void work_and_fault(void)
+{
+    for (int i = 0; i < 40; i++)
+        REQUIRE(collatz() == 111);
+    __asm__ volatile("faulting_load: movq 8, %%rax\nafter_faulting_load:" ::: "rax", "memory");
+    REQUIRE(handled == ++sent);
+}
+
+static void faults(void)
+{
+    handle(SIGSEGV, skip_load);
+    repeat_for(0.15, work_and_fault);
+}
+
+/* One counter for each CPU, which only a restartable sequence makes safe. */
+static long counters[4096], additions;
+
+static SEPARATE void work_in_sequence(void)
+{
+    struct rseq *area = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    REQUIRE(collatz() == 111);
+    __asm__ volatile(".pushsection __rseq_cs, \"aw\"\n"
+                     ".balign 32\n"
+                     "3: .long 0, 0\n"
+                     ".quad 1f, 2f - 1f, 4f\n"
+                     ".popsection\n"
+                     "jmp 4f\n"
+                     ".long 0x53053053\n"
+                     "4: leaq 3b(%%rip), %%rax\n"
+                     "movq %%rax, %[sequence]\n"
+                     "1: movl %[cpu], %%eax\n"
+                     "movq (%[counters], %%rax, 8), %%rdx\n"
+                     "movl $100, %%ecx\n"
+                     "5: loop 5b\n"
+                     "incq %%rdx\n"
+                     "movq %%rdx, (%[counters], %%rax, 8)\n"
+                     "2:\n"
+                     : [sequence] "=m"(area->rseq_cs)
+                     : [cpu] "m"(area->cpu_id), [counters] "r"(counters)
+                     : "rax", "rcx", "rdx", "memory", "cc");
+    __atomic_add_fetch(&additions, 1, __ATOMIC_RELAXED);
+}
+
+static void *count(void *unused)
+{
+    repeat_for(0.06, work_in_sequence);
+    return unused;
+}
+
+static void sequences(void)
+{
+    if (!__rseq_size)
+        exit(77);
+    pthread_t made[4];
+    for (int i = 0; i < 4; i++)
+        REQUIRE(pthread_create(&made[i], NULL, count, NULL) == 0);
+    for (int i = 0; i < 4; i++)
+        pthread_join(made[i], NULL);
+    for (size_t cpu = 0; cpu < sizeof counters / sizeof *counters; cpu++)
+        additions -= counters[cpu];
+    REQUIRE(additions == 0);
+}
+
+/* The sums stay in the upper halves of registers from branch to branch. */
+static SEPARATE __attribute__((target("avx2"))) void work_on_vectors(void)
+{
+    static const volatile __m256i step = {1, 2, 3, 4};
+    __m256i sum = {0};
+    for (int i = 0; i < 1000; i++)
+        sum = _mm256_add_epi64(sum, step);
+    REQUIRE(sum[0] == 1000 && sum[1] == 2000 && sum[2] == 3000 && sum[3] == 4000);
+}
+
+static void vectors(void)
+{
+    if (!__builtin_cpu_supports("avx2"))
+        exit(77);
+    repeat_for(0.15, work_on_vectors);
+}
+
+static unsigned char *code;
+
+/* Writes a loop that adds a new constant each time, in place and with no system call. */
+static SEPARATE void work_as_jit(void)
+{
+    static const unsigned char loop[] = {
+        0x31, 0xc0,          /* xor eax, eax */
+        0x05, 0,    0, 0, 0, /* add eax, CONSTANT */
+        0xff, 0xcf,          /* dec edi */
+        0x75, 0xf7,          /* jnz to the add */
+        0xc3,                /* ret */
+    };
+    static uint32_t constant;
+    constant++;
+    memcpy(code, loop, sizeof loop);
+    memcpy(code + 3, &constant, sizeof constant);
+    for (int i = 0; i < 50; i++)
+        REQUIRE(((uint32_t(*)(int))code)(20) == 20 * constant);
+}
+
+static void jit(void)
+{
+    code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(code != MAP_FAILED);
+    repeat_for(0.2, work_as_jit);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scene scenes[] = {
+        {"signals", signals}, {"faults", faults}, {"rseq", sequences},
+        {"avx", vectors},     {"jit", jit},       {0},
+    };
+    return play_scene(scenes, argc, argv);
+}

@@ -1,0 +1,63 @@
+"""Real programs give the same results under branch sampling at ten times the default rate.
+
+PERFLOOM_SOAK multiplies the work; bench/soak_bench.py sets it.
+"""
+
+import os
+import random
+import re
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, run, tool
+from sampling import record
+
+SOAK = PROGRAMS / "branches" / "soak"
+SIZE = int(os.environ.get("PERFLOOM_SOAK", "1"))
+# The short form leaves the timer to the tests of single features.
+REFUSALS = [None, "perf"] if SIZE > 1 else [None]
+
+
+def python():
+    return [tool("python3"), SOAK / "work.py", SIZE]
+
+
+def node():
+    return [tool("node"), SOAK / "work.js", SIZE]
+
+
+def java():
+    return [tool("java"), SOAK / "Work.java", SIZE]
+
+
+def gcc():
+    large = "/usr/share/duktape/duktape.c"
+    source = large if SIZE > 1 and Path(large).exists() else PROGRAMS / "branches" / "processes.c"
+    return [tool("gcc"), "-O2", "-D_GNU_SOURCE", "-S", "-o", "-", source]
+
+
+def go():
+    settings = {"CGO_ENABLED": 0, "GOCACHE": Path.cwd() / "cache", "GOPATH": Path.cwd()}
+    run(tool("/usr/lib/go-1.19/bin/go"), "build", "-o", "work", SOAK / "work.go", env=settings)
+    return ["./work", SIZE]
+
+
+def xz():
+    chance = random.Random(1)
+    words = [chance.randbytes(chance.randrange(1, 9)) for _ in range(5000)]
+    Path("words").write_bytes(b" ".join(chance.choices(words, k=200000 * SIZE)))
+    return [tool("xz"), "-T3", "--block-size=256KiB", "-c", "words"]
+
+
+@pytest.mark.parametrize("refused", REFUSALS)
+@pytest.mark.parametrize("program", [python, node, java, gcc, go, xz])
+def test_same_results(program, refused):
+    command = program()
+    alone = run(*command, text=False)
+    flags = ["-b", "--backend=software", "-g", "-F", "970"]
+    sampled = record(*flags, "--", *command, refused=refused, text=False, timeout=900)
+    assert sampled.stdout == alone.stdout
+    summary = sampled.stderr.decode()
+    print(program.__name__, summary, sep="\n")
+    assert int(re.findall(r"(\d+) of \d+ bursts were complete", summary)[0]) > 5 * SIZE
+    Path("perf.data").unlink()

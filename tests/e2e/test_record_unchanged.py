@@ -1,0 +1,143 @@
+"""A program that is sampled through ptrace behaves as it does alone, and does get sampled."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from sampling import (
+    attached,
+    branch_sources,
+    build_libraries,
+    record,
+    recorder,
+    sampled_functions,
+    service,
+    started,
+    subject,
+    wait_until,
+)
+
+BURSTS = ("-b", "--backend=software", "-F", "2000", "--burst", "2000")
+# The flags, what the seccomp filter refuses, and how to count functions.
+MEANS = {
+    "bursts": (BURSTS, None, branch_sources),
+    "bursts-by-timer": ((*BURSTS, "-g"), "perf", branch_sources),
+    "timer": (("-F", "2000"), "perf", sampled_functions),
+}
+every_means = pytest.mark.parametrize("means", MEANS)
+
+
+def play(means, program, scene, functions):
+    flags, refused, count = MEANS[means]
+    result = record(*flags, "--", program, scene, refused=refused, status=None)
+    if result.returncode == 77:
+        pytest.skip(f"this machine has no {scene}")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.endswith(f"{scene} went well\n")
+    counts = count()
+    assert all(counts[f"work_{name}"] for name in functions), (counts, result.stderr)
+    return result.stderr
+
+
+@every_means
+@pytest.mark.parametrize("linking", ["-pie", "-no-pie", "-static", "-static-pie"])
+def test_any_kind_of_linking(means, linking):
+    play(means, subject("processes.c", "-fPIE", linking), "alone", ["alone"])
+
+
+@every_means
+@pytest.mark.parametrize(
+    ("source", "scene", "functions"),
+    [
+        ("processes.c", "threads", ["in_thread"]),
+        ("processes.c", "fork", ["in_child", "after_exec"]),
+        ("processes.c", "many-forks", ["between_calls"]),
+        ("processes.c", "waits", ["between_calls"]),
+        ("processes.c", "transfers", ["between_calls"]),
+        ("machine.c", "signals", ["in_handler"]),
+        ("machine.c", "faults", ["and_fault"]),
+        ("machine.c", "rseq", ["in_sequence"]),
+        ("machine.c", "avx", ["on_vectors"]),
+        ("machine.c", "jit", ["as_jit"]),
+    ],
+)
+def test_scene(means, source, scene, functions):
+    play(means, subject(source), scene, functions)
+
+
+@every_means
+def test_libraries_that_come_and_go(means):
+    build_libraries()
+    play(means, subject("processes.c"), "dlopen", ["in_first", "in_second"])
+
+
+def test_what_ran_natively_is_counted():
+    summary = play("bursts", subject("machine.c"), "faults", [])
+    complete, bursts = map(int, re.findall(r"(\d+) of (\d+) bursts were complete", summary)[0])
+    rest = re.findall(r"the rest ran natively:(.*)", summary)[0]
+    assert "signal" in rest
+    assert complete + sum(map(int, re.findall(r" (\d+) ", rest))) == bursts
+
+
+@every_means
+@pytest.mark.parametrize(("ending", "status"), [("exit 42", 42), ("kill -TERM $$", 143)])
+def test_exit_status(means, ending, status):
+    flags, refused, _ = MEANS[means]
+    script = f"i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; echo $i; {ending}"
+    result = record(*flags, "--", "sh", "-c", script, refused=refused, status=status)
+    assert result.stdout == "20000\n"
+
+
+def executable_mappings(process):
+    return re.findall(r".* ..x. .*", Path(f"/proc/{process.pid}/maps").read_text())
+
+
+@every_means
+def test_interruption_leaves_an_attached_process_as_it_was(means):
+    flags, refused, count = MEANS[means]
+    with service() as process:
+        before = executable_mappings(process)
+        with attached(process, *flags, refused=refused, size=8000) as recording:
+            recording.send_signal(signal.SIGINT)
+            assert recording.wait(60) == 0
+        assert executable_mappings(process) == before
+    assert count()["work_in_thread"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "refused"),
+    [
+        # Bursts so long that the thread is nearly always in one.
+        ((*BURSTS[:4], "--burst", "200000"), None),
+        (BURSTS, "perf"),
+        (("-F", "10000", "--call-graph", "dwarf"), "perf"),
+    ],
+)
+def test_an_attached_process_outlives_a_killed_recorder(flags, refused):
+    with service() as process:
+        for _ in range(8):
+            with attached(process, *flags, refused=refused) as recording:
+                recording.kill()
+                assert recording.wait(60) == -signal.SIGKILL
+
+
+def user_ticks(process):
+    return int(Path(f"/proc/{process.pid}/stat").read_text().split()[13])
+
+
+def test_an_attached_process_runs_on_while_the_recorder_is_suspended():
+    flags = (*BURSTS[:4], "--burst", "200000")
+    with (
+        service() as process,
+        started(*recorder(None), *flags, "-p", process.pid, process_group=0) as recording,
+    ):
+        wait_until(lambda: Path("perf.data").exists() and Path("perf.data").stat().st_size > 20000)
+        recording.send_signal(signal.SIGTSTP)
+        assert os.WIFSTOPPED(os.waitpid(recording.pid, os.WUNTRACED)[1])
+        before = user_ticks(process)
+        wait_until(lambda: user_ticks(process) > before + 5)
+        recording.send_signal(signal.SIGCONT)
+        recording.send_signal(signal.SIGINT)
+        assert recording.wait(60) == 0
