@@ -1,0 +1,195 @@
+"""Branch sampling at its default settings: accuracy, gain under clang's PGO, overhead and memory.
+
+Usage: pgo_bench.py [PART...] [PROGRAM...]. All parts together take about ten minutes.
+"""
+
+import contextlib
+import math
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from measure import PERFLOOM, Command, measure, verdict
+from pgo_overlap import branch_counts, exact_counts, overlap, timer_counts
+from pgo_programs import PROGRAMS, Program, output_of
+
+TRAINING_SECONDS = 5.5
+RECORD_BRANCHES: Command = [PERFLOOM, "record", "-b", "--backend=software", "-o", "branches.data"]
+RECORD_TIMER: Command = [PERFLOOM, "record", "-e", "cpu-clock:u", "-o", "timer.data"]
+
+# For each way of building a program, the logarithm of its speed-up in each round.
+Gains = dict[str, list[float]]
+
+
+def with_interval(statistic: Callable[[Sequence[int]], float], rounds: int) -> str:
+    """A figure from all rounds, and its 95% interval from resampling them."""
+    chance = random.Random(1)
+    redone = sorted(statistic(chance.choices(range(rounds), k=rounds)) for _ in range(1000))
+    return f"{statistic(range(rounds)):.3f} [{redone[25]:.3f}, {redone[-26]:.3f}]"
+
+
+def median_with_interval(values: Sequence[float]) -> str:
+    return with_interval(lambda picks: statistics.median(values[i] for i in picks), len(values))
+
+
+def bench_overlap(programs: Sequence[Program]) -> None:
+    print("overlap with callgrind's counts: median of 3 recordings [lowest, highest]")
+    for program in programs:
+        binary, training = program.plain(), program.training(TRAINING_SECONDS)
+        exact = exact_counts(binary, ["2", program.training_input])
+        measure([*RECORD_TIMER, "--", *training])
+        timer = overlap(timer_counts(binary, "timer.data"), exact)
+        found = []
+        for _ in range(3):
+            measure([*RECORD_BRANCHES, "--", *training])
+            found.append(overlap(branch_counts(binary, "branches.data"), exact))
+        low, middle, high = sorted(found)
+        print(f"  {program.name}: timer {timer:.3f}, branches {middle:.3f} [{low:.3f}, {high:.3f}]")
+        verdict(f"{program.name} overlap", middle, at_least=0.90)
+
+
+def build_from_samples(program: Program, variant: str, *source: str) -> Path:
+    profile = f"{program.name}-{variant}.prof"
+    measure(["llvm-profgen-22", f"--binary={program.plain()}", *source, f"--output={profile}"])
+    return program.build(variant, f"-fprofile-sample-use={profile}")
+
+
+def build_from_timer(program: Program, training: Command) -> Path:
+    measure([*RECORD_TIMER, "--", *training])
+    counts = timer_counts(program.plain(), "timer.data")
+    ranges = [f"{at:x}-{at:x}:{count}" for at, count in sorted(counts.items())]
+    Path("timer.txt").write_text("\n".join([str(len(ranges)), *ranges, "0", ""]))
+    flags = ["--unsymbolized-profile=timer.txt", "--use-offset=false"]
+    return build_from_samples(program, "timer", *flags)
+
+
+def build_from_branches(program: Program, training: Command) -> Path:
+    measure([*RECORD_BRANCHES, "--", *training])
+    return build_from_samples(program, "branches", "--perfdata=branches.data")
+
+
+def build_from_instrumentation(program: Program) -> Path:
+    counting = program.build("counting", "-fprofile-generate")
+    measure([counting, "2", program.training_input], env={"LLVM_PROFILE_FILE": "counts.profraw"})
+    measure(["llvm-profdata-22", "merge", "counts.profraw", "-o", "counts.profdata"])
+    return program.build("instrumented", "-fprofile-use=counts.profdata")
+
+
+def race(program: Program, binaries: dict[str, Path], rounds: int) -> Gains:
+    """Many short runs in changing order, so that noise hits all alike."""
+    arguments = [str(program.rounds_for(0.12, program.measured_input)), program.measured_input]
+    if len({output_of(binary, *arguments) for binary in binaries.values()}) != 1:
+        raise SystemExit(f"the builds of {program.name} give different results")
+    gains: Gains = {name: [] for name in binaries}
+    for _ in range(rounds):
+        order = random.sample(list(binaries), len(binaries))
+        seconds = {name: measure([binaries[name], *arguments]).cpu_seconds for name in order}
+        for name in binaries:
+            gains[name].append(math.log(seconds["plain -O2"] / seconds[name]))
+    return gains
+
+
+def speed_up(results: Sequence[Gains], name: str, picks: Sequence[int]) -> float:
+    """The geometric mean, over programs, of the median speed-up."""
+    medians = [statistics.median(gains[name][i] for i in picks) for gains in results]
+    return math.exp(statistics.mean(medians))
+
+
+def share_of_gain(results: Sequence[Gains], name: str, picks: Sequence[int]) -> float:
+    return (speed_up(results, name, picks) - 1) / (speed_up(results, "instrumented", picks) - 1)
+
+
+def print_gains(title: str, results: Sequence[Gains], rounds: int) -> None:
+    print(f"  {title}")
+    for name in results[0]:
+        speed = with_interval(partial(speed_up, results, name), rounds)
+        share = with_interval(partial(share_of_gain, results, name), rounds)
+        print(f"    {name:<16}speed-up {speed}   share of the gain {share}", flush=True)
+
+
+def bench_gain(programs: Sequence[Program], rounds: int = 50) -> None:
+    print("speed after PGO, on inputs that were not trained on [95% interval]")
+    results = []
+    for program in programs:
+        training = program.training(TRAINING_SECONDS)
+        binaries = {
+            "plain -O2": program.plain(),
+            "timer samples": build_from_timer(program, training),
+            "branch samples": build_from_branches(program, training),
+            "instrumented": build_from_instrumentation(program),
+        }
+        results.append(race(program, binaries, rounds))
+        print_gains(program.name, results[-1:], rounds)
+    print_gains("geometric mean", results, rounds)
+    share = share_of_gain(results, "branch samples", range(rounds))
+    verdict("share of instrumented PGO's gain", share, at_least=0.90)
+
+
+def logged_branches(command: Command) -> int:
+    summary = subprocess.run([*RECORD_BRANCHES, "--", *command], capture_output=True, text=True)
+    return int(re.findall(r"logged (\d+) taken branches", summary.stderr)[0])
+
+
+def bench_overhead(programs: Sequence[Program], pairs: int = 4) -> None:
+    print("overhead in percent: elapsed time, and CPU time with perfloom's own [95% interval]")
+    elapsed, cpu = [], []
+    for program in programs:
+        training = program.training(TRAINING_SECONDS)
+        for pair in range(pairs):
+            commands: list[Command] = [training, [*RECORD_BRANCHES, "--", *training]]
+            step = 1 if pair % 2 else -1
+            alone, recorded = [measure(command) for command in commands[::step]][::step]
+            elapsed.append(100 * (recorded.seconds / alone.seconds - 1))
+            cpu.append(100 * (recorded.cpu_seconds / alone.cpu_seconds - 1))
+        rate = logged_branches(training) / alone.cpu_seconds
+        verdict(f"{program.name}: thousands of branches a CPU second", rate / 1000, at_least=200)
+    print(f"  elapsed {median_with_interval(elapsed)}, CPU {median_with_interval(cpu)}")
+    verdict("overhead, elapsed", statistics.median(elapsed), at_least=-math.inf, at_most=3)
+    verdict("overhead, CPU", statistics.median(cpu), at_least=-math.inf, at_most=3)
+
+
+def peak_memory_mb(command: Command) -> float:
+    """Of perfloom itself, at ten times the default rate: its last reading before it ends."""
+    recording: Command = [*RECORD_BRANCHES, "-q", "-g", "-F", "970", "--", *command]
+    peak = 0.0
+    with subprocess.Popen(recording, stdout=subprocess.DEVNULL) as recorder:
+        while recorder.poll() is None:
+            status = Path(f"/proc/{recorder.pid}/status").read_text()
+            peak = max([peak, *(int(kb) / 1024 for kb in re.findall(r"VmHWM:\s+(\d+)", status))])
+            time.sleep(0.05)
+    return peak
+
+
+def bench_memory(programs: Sequence[Program]) -> None:
+    short, long = (peak_memory_mb(programs[0].training(seconds)) for seconds in (2, 10))
+    print(f"perfloom's peak memory: {short:.1f} MB over 2 s, {long:.1f} MB over 10 s")
+    verdict("growth of memory", long / short, at_most=1.1)
+
+
+PARTS: dict[str, Callable[[Sequence[Program]], None]] = {
+    "overlap": bench_overlap,
+    "gain": bench_gain,
+    "overhead": bench_overhead,
+    "memory": bench_memory,
+}
+
+
+def main(words: Sequence[str]) -> None:
+    known = [*PARTS, *(program.name for program in PROGRAMS)]
+    if not set(words) <= set(known):
+        raise SystemExit(f"choose from: {' '.join(known)}")
+    programs = [program for program in PROGRAMS if program.name in words] or PROGRAMS
+    with tempfile.TemporaryDirectory(prefix="perfloom-pgo-") as folder, contextlib.chdir(folder):
+        for part in [word for word in words if word in PARTS] or PARTS:
+            PARTS[part](programs)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
