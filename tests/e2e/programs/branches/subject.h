@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#define SEPARATE __attribute__((noinline, noclone, used))
+#define SEPARATE __attribute__((noinline, used))
 #define REQUIRE(condition)                                                                         \
     ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _Exit(1)))
 
