@@ -178,18 +178,31 @@ static struct error *list_units(struct debug_info *info)
     return status < 0 ? tolerate(info, error_new("%s", dwarf_errmsg(-1))) : NULL;
 }
 
+/* The item of a sorted vector of disjoint ranges that holds `address`, or NULL. Lowers `*until` to
+ * where the answer changes. */
+#define find_range(vec, address, until)                                                            \
+    ({                                                                                             \
+        size_t later_ = count_up_to((vec)->items, (vec)->count, start, address);                   \
+        bool holds_ = later_ && (address) < (vec)->items[later_ - 1].end;                          \
+        if (later_ < (vec)->count)                                                                 \
+            *(until) = MIN(*(until), (vec)->items[later_].start);                                  \
+        if (holds_)                                                                                \
+            *(until) = MIN(*(until), (vec)->items[later_ - 1].end);                                \
+        holds_ ? &(vec)->items[later_ - 1] : NULL;                                                 \
+    })
+
 static struct error *push_frames(struct debug_info *info, struct unit *unit, u64 address,
-                                 source_stack *stack)
+                                 source_stack *stack, u64 *end)
 {
-    const struct line_row *row = line_table_find(&unit->lines, address);
+    const struct line_row *row = line_table_find(&unit->lines, address, end);
     struct source_frame frame = {0};
     if (row) {
         frame = (struct source_frame){
             .line = row->line, .column = row->column, .discriminator = row->discriminator};
         TRY(line_table_path(&unit->lines, row->file, &info->arena, &frame.file));
     }
-    const struct scope_range *range = vec_floor(&unit->scopes.innermost, start, address);
-    if (!range || address >= range->end)
+    const struct scope_range *range = find_range(&unit->scopes.innermost, address, end);
+    if (!range)
         return row ? vec_push(stack, frame) : NULL;
     for (struct scope *scope = &unit->scopes.scopes.items[range->scope];;
          scope = &unit->scopes.scopes.items[scope->parent]) {
@@ -206,54 +219,35 @@ static struct error *push_frames(struct debug_info *info, struct unit *unit, u64
     }
 }
 
-struct error *debug_info_frames(struct debug_info *info, u64 address, source_stack *stack)
+struct error *debug_info_frames_until(struct debug_info *info, u64 address, source_stack *stack,
+                                      u64 *end)
 {
     stack->count = 0;
+    *end = UINT64_MAX;
     TRY(list_units(info));
-    const struct unit_range *range = vec_floor(&info->ranges, start, address);
-    if (!range || address >= range->end)
+    const struct unit_range *range = find_range(&info->ranges, address, end);
+    if (!range)
         return NULL;
     struct unit *unit = &info->units.items[range->unit];
     TRY(index_unit(info, unit));
-    return push_frames(info, unit, address, stack);
+    return push_frames(info, unit, address, stack, end);
 }
 
-static struct error *add_unit_boundaries(struct debug_info *info, struct unit *unit, u64 start,
-                                         u64 end, u64_vec *found)
+struct error *debug_info_frames(struct debug_info *info, u64 address, source_stack *stack)
 {
-    TRY(index_unit(info, unit));
-    TRY(vec_push(found, start));
-    TRY(vec_push(found, end));
-    TRY(line_table_boundaries(&unit->lines, start, end, found));
-    const struct scope_range *pieces = unit->scopes.innermost.items;
-    size_t count = unit->scopes.innermost.count, first = count_up_to(pieces, count, start, start);
-    for (size_t i = first ? first - 1 : 0; i < count && pieces[i].start < end; i++) {
-        TRY(vec_push(found, pieces[i].start));
-        TRY(vec_push(found, pieces[i].end));
-    }
-    return NULL;
-}
-
-static int compare_addresses(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
+    u64 end;
+    return debug_info_frames_until(info, address, stack, &end);
 }
 
 struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end, u64_vec *addresses)
 {
-    TRY(list_units(info));
-    AUTO_VEC u64_vec found = {0};
-    size_t first = count_up_to(info->ranges.items, info->ranges.count, end, start);
-    for (size_t i = first; i < info->ranges.count && info->ranges.items[i].start < end; i++) {
-        const struct unit_range *range = &info->ranges.items[i];
-        TRY(add_unit_boundaries(info, &info->units.items[range->unit], MAX(start, range->start),
-                                MIN(end, range->end), &found));
-    }
-    vec_sort(&found, compare_addresses);
-    TRY(vec_push(addresses, start));
-    vec_for_each (address, &found)
-        if (*address > *vec_last(addresses) && *address < end)
-            TRY(vec_push(addresses, *address));
+    AUTO_VEC source_stack stack = {0};
+    do {
+        u64 next;
+        TRY(vec_push(addresses, start));
+        TRY(debug_info_frames_until(info, start, &stack, &next));
+        start = MAX(next, start + 1);
+    } while (start < end);
     return NULL;
 }
 

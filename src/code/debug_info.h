@@ -24,6 +24,10 @@ DEFINE_OWNED(debug_info, debug_info_close);
 MUST_CHECK struct error *debug_info_frames(struct debug_info *info, u64 address,
                                            source_stack *stack);
 
+/* The same, and an address up to which, at least, the frames stay as they are. */
+MUST_CHECK struct error *debug_info_frames_until(struct debug_info *info, u64 address,
+                                                 source_stack *stack, u64 *end);
+
 /* Appends, in ascending order, `start` and each address below `end` where the frames may change. */
 MUST_CHECK struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end,
                                                u64_vec *addresses);

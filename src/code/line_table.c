@@ -268,13 +268,19 @@ void line_table_free(struct line_table *table)
     vec_free(&table->directories);
 }
 
-const struct line_row *line_table_find(const struct line_table *table, u64 address)
+const struct line_row *line_table_find(const struct line_table *table, u64 address, u64 *end)
 {
-    const struct line_sequence *sequence = vec_floor(&table->sequences, start, address);
+    size_t later = count_up_to(table->sequences.items, table->sequences.count, start, address);
+    if (later < table->sequences.count)
+        *end = MIN(*end, table->sequences.items[later].start);
+    const struct line_sequence *sequence = later ? &table->sequences.items[later - 1] : NULL;
     if (!sequence || address >= sequence->end)
         return NULL;
     const struct line_row *rows = &table->rows.items[sequence->first_row];
     size_t count = count_up_to(rows, sequence->row_count, offset, address - sequence->start);
+    *end = MIN(*end, sequence->end);
+    if (count < sequence->row_count)
+        *end = MIN(*end, sequence->start + rows[count].offset);
     return count ? &rows[count - 1] : NULL;
 }
 
@@ -303,25 +309,5 @@ struct error *line_table_path(struct line_table *table, u64 file, struct arena *
         TRY_ALLOC(entry->path = join_path(arena, base, join_path(arena, directory, entry->name)));
     }
     *path = entry->path;
-    return NULL;
-}
-
-struct error *line_table_boundaries(const struct line_table *table, u64 start, u64 end,
-                                    u64_vec *addresses)
-{
-    size_t first = count_up_to(table->sequences.items, table->sequences.count, start, start);
-    for (size_t i = first ? first - 1 : 0; i < table->sequences.count; i++) {
-        const struct line_sequence *sequence = &table->sequences.items[i];
-        if (sequence->start >= end)
-            break;
-        const struct line_row *rows = &table->rows.items[sequence->first_row];
-        size_t row = start < sequence->start
-                         ? 0
-                         : count_up_to(rows, sequence->row_count, offset, start - sequence->start);
-        for (; row < sequence->row_count && sequence->start + rows[row].offset < end; row++)
-            TRY(vec_push(addresses, sequence->start + rows[row].offset));
-        if (sequence->end > start && sequence->end < end)
-            TRY(vec_push(addresses, sequence->end));
-    }
     return NULL;
 }

@@ -42,11 +42,8 @@ MUST_CHECK struct error *line_table_read(struct line_table *table,
                                          const struct line_table_source *source);
 void line_table_free(struct line_table *table);
 
-/* NULL when no sequence covers the address. */
-const struct line_row *line_table_find(const struct line_table *table, u64 address);
+/* NULL when no sequence covers the address. Lowers `*end` to where the answer may change. */
+const struct line_row *line_table_find(const struct line_table *table, u64 address, u64 *end);
 /* Gives NULL for an unknown index. */
 MUST_CHECK struct error *line_table_path(struct line_table *table, u64 file, struct arena *arena,
                                          const char **path);
-/* Appends the addresses in (start, end) where a row begins or a sequence ends. */
-MUST_CHECK struct error *line_table_boundaries(const struct line_table *table, u64 start, u64 end,
-                                               u64_vec *addresses);

@@ -1,0 +1,301 @@
+/* Branch records are nearly all of the text, so they are read 16 bytes at a time with SSE2, which
+ * every x86-64 processor has. The newline at the end and the padding replace bounds checks. */
+#include "formats/script_parser.h"
+
+#include <emmintrin.h>
+
+static inline __m128i load_block(const char *text)
+{
+    return _mm_loadu_si128((const __m128i *)text);
+}
+
+/* For each byte, whether it is one of the `count` characters from `first` on. */
+static inline __m128i within(__m128i bytes, char first, char count)
+{
+    return _mm_cmplt_epi8(_mm_add_epi8(bytes, _mm_set1_epi8((char)(0x80 - first))),
+                          _mm_set1_epi8((char)(0x80 + count)));
+}
+
+/* Reads up to 16 hexadecimal digits and returns how many there were. */
+static inline unsigned read_hex(const char *text, u64 *value)
+{
+    __m128i bytes = load_block(text);
+    __m128i is_letter = within(_mm_or_si128(bytes, _mm_set1_epi8(0x20)), 'a', 6);
+    unsigned is_digit =
+        (unsigned)_mm_movemask_epi8(_mm_or_si128(is_letter, within(bytes, '0', 10)));
+    unsigned length = (unsigned)__builtin_ctz(~is_digit);
+
+    __m128i digits = _mm_and_si128(_mm_add_epi8(bytes, _mm_and_si128(is_letter, _mm_set1_epi8(9))),
+                                   _mm_set1_epi8(15));
+    __m128i pairs = _mm_srli_epi16(_mm_mullo_epi16(digits, _mm_set1_epi16(0x1001)), 8);
+    u64 packed = (u64)_mm_cvtsi128_si64(_mm_packus_epi16(pairs, pairs));
+    *value = __builtin_bswap64(packed) >> ((64 - 4 * length) & 63);
+    return length;
+}
+
+static inline u64 separators_in(const char *text)
+{
+    __m128i bytes = load_block(text);
+    return (u64)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(' ')), bytes));
+}
+
+/* The next blank, control character or newline. */
+static inline const char *word_end(const char *text)
+{
+    for (;; text += 48) {
+        u64 found =
+            separators_in(text) | separators_in(text + 16) << 16 | separators_in(text + 32) << 32;
+        if (LIKELY(found))
+            return text + __builtin_ctzll(found);
+    }
+}
+
+static inline bool is_separator(char character)
+{
+    return (u8)character <= ' ';
+}
+
+/* Stops at the newline. */
+static inline const char *skip_blanks(const char *text)
+{
+    while (is_separator(*text) && *text != '\n')
+        text++;
+    return text;
+}
+
+/* The same for the wide margins that perf puts before addresses. */
+static inline const char *skip_margin(const char *text)
+{
+    text += *text == '\t';
+    __m128i is_blank = _mm_cmpeq_epi8(load_block(text), _mm_set1_epi8(' '));
+    return skip_blanks(text + __builtin_ctz(~(unsigned)_mm_movemask_epi8(is_blank)));
+}
+
+static inline bool has_hex_prefix(const char *text)
+{
+    return memcmp(text, "0x", 2) == 0;
+}
+
+/* With the dso field, perf prints each address as 0xADDRESS(PATH). */
+static const char *skip_path(const char *text)
+{
+    while (*text != '\n' && (text[0] != ')' || (text[1] != '/' && !is_separator(text[1]))))
+        text++;
+    return text + (*text == ')');
+}
+
+/* Returns where the address ends, or NULL. */
+static inline const char *read_address(const char *text, u64 *address)
+{
+    unsigned length = read_hex(text + 2, address);
+    if (UNLIKELY(!has_hex_prefix(text) || !length))
+        return NULL;
+    return text + 2 + length;
+}
+
+static const char *read_unusual_branch(const char *text, struct branch_record *branch)
+{
+    text = read_address(text, &branch->from);
+    text = text && *text == '(' ? skip_path(text) : text;
+    text = text && *text == '/' ? read_address(text + 1, &branch->to) : NULL;
+    text = text && *text == '(' ? skip_path(text) : text;
+    return text && (*text == '/' || is_separator(*text)) ? word_end(text) : NULL;
+}
+
+/* Returns where the record ends, or NULL. */
+static inline const char *read_branch(const char *text, struct branch_record *branch)
+{
+    const char *slash = read_address(text, &branch->from);
+    if (LIKELY(slash && *slash == '/')) {
+        const char *flags = read_address(slash + 1, &branch->to);
+        /* Searching from the start lets the next record begin before this one is done. */
+        if (LIKELY(flags && *flags == '/'))
+            return word_end(text);
+    }
+    return read_unusual_branch(text, branch);
+}
+
+static void finish_line(struct script_parser *parser, const char *position)
+{
+    parser->last_line = parser->next;
+    parser->line_count++;
+    if (*position != '\n')
+        position = memchr(position, '\n', (size_t)(parser->end - position));
+    parser->next = position + 1;
+}
+
+static enum script_item read_branches(struct script_parser *parser, const char *text,
+                                      struct script_sample *sample)
+{
+    u32 count = 0;
+    for (const char *end; count < SCRIPT_MAX_BRANCHES; text = skip_blanks(end)) {
+        if (*text == '\n' || !(end = read_branch(text, &sample->branches[count])))
+            break;
+        count++;
+    }
+    sample->branch_count = count;
+    finish_line(parser, text);
+    return *text == '\n' ? SCRIPT_SAMPLE : SCRIPT_DAMAGED_SAMPLE;
+}
+
+/* Returns where the digits end. More than 19 of them are no number. */
+static const char *read_decimal(const char *text, u64 *value)
+{
+    const char *start = text;
+    for (*value = 0; *text >= '0' && *text <= '9' && text - start < 19; text++)
+        *value = *value * 10 + (u64)(*text - '0');
+    return text;
+}
+
+static bool is_hex_word(const char *text, const char *end, u64 *value)
+{
+    return read_hex(text, value) == end - text;
+}
+
+static void note_id(struct script_sample *sample, const char *text, const char *end)
+{
+    u64 id;
+    const char *digits_end = read_decimal(text, &id);
+    if (digits_end != text && (digits_end == end || *digits_end == '/') && id < UINT32_MAX &&
+        sample->id_count < SCRIPT_MAX_IDS)
+        sample->ids[sample->id_count++] = (u32)id;
+}
+
+/* perf's order is COMM PID/TID [CPU] TIME: PERIOD EVENT: IP SYMBOL (DSO), each of them optional.
+ * Returns the first branch record or the newline. */
+static const char *read_columns(const char *text, struct script_sample *sample)
+{
+    bool after_label = false, ip_is_certain = false;
+    for (size_t index = 0; *text != '\n'; index++) {
+        const char *end = word_end(text);
+        if (has_hex_prefix(text) && (index == 0 || memchr(text, '/', (size_t)(end - text))))
+            break;
+        if (!after_label)
+            note_id(sample, text, end);
+        u64 value;
+        bool is_hex = is_hex_word(text, end, &value);
+        sample->has_columns |= index > 0 || !is_hex;
+        if (end[-1] == ':' && !ip_is_certain) {
+            after_label = true;
+            sample->has_ip = false;
+        } else if (is_hex && !ip_is_certain) {
+            sample->has_ip = true;
+            sample->ip = value;
+        } else {
+            ip_is_certain = sample->has_ip && after_label; /* a symbol follows it */
+        }
+        text = skip_blanks(end);
+    }
+    return text;
+}
+
+static void start_sample(struct script_sample *sample)
+{
+    sample->weight = 1;
+    sample->has_ip = sample->has_columns = false;
+    sample->id_count = sample->frame_count = sample->branch_count = 0;
+}
+
+static bool read_count_line(struct script_parser *parser, struct script_sample *sample)
+{
+    u64 count;
+    const char *end = read_decimal(parser->next, &count);
+    if (end == parser->next || end[*end == '\r'] != '\n')
+        return false;
+    sample->weight = count;
+    finish_line(parser, end);
+    return true;
+}
+
+/* A frame is an address alone on a line. After perf's tab, a symbol may follow. */
+static void read_frames(struct script_parser *parser, struct script_sample *sample)
+{
+    while (parser->next < parser->end) {
+        const char *text = skip_margin(parser->next);
+        u64 address;
+        const char *end = text + read_hex(text, &address);
+        if (end == text || !is_separator(*end))
+            return;
+        const char *rest = skip_blanks(end);
+        if (*rest != '\n' && (*parser->next != '\t' || has_hex_prefix(rest)))
+            return;
+        if (sample->frame_count < SCRIPT_MAX_FRAMES)
+            sample->frames[sample->frame_count++] = address;
+        finish_line(parser, rest);
+    }
+}
+
+static bool at_bare_branches(const struct script_parser *parser)
+{
+    return parser->next < parser->end && has_hex_prefix(skip_blanks(parser->next));
+}
+
+/* Reads a call stack and the branch records after it, if this is one. Without perf's tab and
+ * without branch records, such lines are samples of one address each, up to `plain_end`. */
+static bool read_stack(struct script_parser *parser, struct script_sample *sample)
+{
+    if (parser->next < parser->plain_end)
+        return false;
+    struct script_parser ahead = *parser;
+    read_frames(&ahead, sample);
+    if (sample->frame_count && (*parser->next == '\t' || at_bare_branches(&ahead))) {
+        *parser = ahead;
+        sample->has_ip = true;
+        sample->ip = sample->frames[0];
+        return true;
+    }
+    sample->frame_count = 0;
+    parser->plain_end = ahead.next;
+    return false;
+}
+
+static enum script_item finish_stack(struct script_parser *parser, struct script_sample *sample)
+{
+    if (!at_bare_branches(parser))
+        return SCRIPT_SAMPLE;
+    return read_branches(parser, skip_blanks(parser->next), sample);
+}
+
+static bool skip_empty_line(struct script_parser *parser)
+{
+    const char *text = skip_margin(parser->next);
+    if (*text != '\n' && *parser->next != '#')
+        return false;
+    finish_line(parser, text);
+    return true;
+}
+
+enum script_item script_parser_next(struct script_parser *parser, struct script_sample *sample)
+{
+    do {
+        start_sample(sample);
+        if (parser->next < parser->end)
+            read_count_line(parser, sample);
+        if (parser->next == parser->end)
+            return SCRIPT_END;
+    } while (skip_empty_line(parser));
+    if (read_stack(parser, sample))
+        return finish_stack(parser, sample);
+
+    const char *text = read_columns(skip_margin(parser->next), sample);
+    if (*text != '\n')
+        return read_branches(parser, text, sample);
+    finish_line(parser, text);
+    if (sample->has_columns && parser->next < parser->end && *parser->next == '\t' &&
+        read_stack(parser, sample))
+        return finish_stack(parser, sample);
+    return sample->has_ip ? SCRIPT_SAMPLE : SCRIPT_UNKNOWN_LINE;
+}
+
+size_t script_whole_samples(const char *text, size_t size)
+{
+    const char *last = memrchr(text, '\n', size);
+    for (const char *end = last, *before; end; end = before) {
+        before = memrchr(text, '\n', (size_t)(end - text));
+        const char *line = before ? before + 1 : text;
+        if (skip_blanks(line) == end ||
+            (*line != '\t' && memmem(line, (size_t)(end - line), "/0x", 3)))
+            return (size_t)(end + 1 - text);
+    }
+    return last ? (size_t)(last + 1 - text) : 0;
+}
