@@ -161,7 +161,10 @@ struct error *injection_call(struct injection *injection, u64 number, const u64 
     registers.orig_rax = NO_SYSTEM_CALL;
     registers.rip = injection->stub;
     TRY(tracee_set_registers(injection->tracee, &registers));
-    TRY(advance_to_syscall(injection->tracee));
+    for (bool is_entering = false; !is_entering;) {
+        TRY(advance_to_syscall(injection->tracee));
+        TRY(tracee_is_entering(injection->tracee, &is_entering));
+    }
     TRY(advance_to_syscall(injection->tracee));
     TRY(tracee_get_registers(injection->tracee, &registers));
     *result = (i64)registers.rax;

@@ -16,9 +16,10 @@ struct injection {
     u64 blocked;
 };
 
-/* The thread must be at STOP_INTERRUPTED, STOP_GROUP, the exit of a system call, or a STOP_SIGNAL
- * whose signal is to be dropped. `text` is a string that calls can use as an argument. Fails,
- * with EPERM, if the thread has a seccomp filter that perfloom lacks, since a call could kill it.
+/* The thread must be at STOP_INTERRUPTED, STOP_GROUP, a system call that is over or skipped, or a
+ * STOP_SIGNAL whose signal is to be dropped. `text` is a string that calls can use as an argument.
+ * Fails, with EPERM, if the thread has a seccomp filter that perfloom lacks, since a call could
+ * kill it.
  */
 MUST_CHECK struct error *injection_begin(struct injection *injection, struct tracee *tracee,
                                          const char *text);

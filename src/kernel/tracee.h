@@ -18,7 +18,7 @@ struct registers {
     u64 rip, cs, eflags, rsp, ss, fs_base, gs_base, ds, es, fs, gs;
 };
 #define NO_SYSTEM_CALL UINT64_MAX
-enum { CODE_SEGMENT_64_BIT = 0x33, SYSCALL_SIZE = 2 };
+enum { CODE_SEGMENT_64_BIT = 0x33, SYSCALL_SIZE = 2, TRAP_FLAG = 0x100 };
 
 /* Numbered as in instructions: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15. */
 u64 *registers_at(struct registers *registers, unsigned number);
@@ -108,6 +108,10 @@ MUST_CHECK struct error *tracee_set_debug_register(const struct tracee *tracee, 
                                                    u64 value);
 MUST_CHECK struct error *tracee_get_siginfo(const struct tracee *tracee, siginfo_t *info);
 MUST_CHECK struct error *tracee_set_siginfo(const struct tracee *tracee, const siginfo_t *info);
+/* Whether the signal comes from an instruction of the thread, and not from a process or a timer. */
+bool siginfo_is_fault(const siginfo_t *info);
+/* At STOP_INTERRUPTED or STOP_GROUP: whether such a signal will be its next stop. */
+bool tracee_has_fault_pending(const struct tracee *tracee);
 /* Bit N-1 stands for signal N. */
 MUST_CHECK struct error *tracee_get_blocked(const struct tracee *tracee, u64 *signals);
 MUST_CHECK struct error *tracee_set_blocked(const struct tracee *tracee, u64 signals);

@@ -100,6 +100,27 @@ struct error *tracee_set_siginfo(const struct tracee *tracee, const siginfo_t *i
     return request(tracee, PTRACE_SETSIGINFO, 0, info, "set the signal");
 }
 
+bool siginfo_is_fault(const siginfo_t *info)
+{
+    int signal = info->si_signo;
+    return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
+                                 signal == SIGFPE || signal == SIGTRAP);
+}
+
+bool tracee_has_fault_pending(const struct tracee *tracee)
+{
+    siginfo_t pending[16];
+    struct __ptrace_peeksiginfo_args range = {.nr = COUNT_OF(pending)};
+    long count = ptrace(PTRACE_PEEKSIGINFO, tracee->tid, &range, pending);
+    u64 blocked = 0;
+    if (count > 0)
+        error_free(tracee_get_blocked(tracee, &blocked));
+    for (long i = 0; i < count; i++)
+        if (siginfo_is_fault(&pending[i]) && !(blocked >> (pending[i].si_signo - 1) & 1))
+            return true;
+    return false;
+}
+
 struct error *tracee_get_blocked(const struct tracee *tracee, u64 *signals)
 {
     return request(tracee, PTRACE_GETSIGMASK, sizeof *signals, signals, "read the signal mask");

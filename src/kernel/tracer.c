@@ -205,11 +205,16 @@ struct error *tracer_wait(struct tracer *tracer, bool block, struct tracer_event
     return NULL;
 }
 
+void tracer_forget(struct tracer *tracer, struct tracee *tracee)
+{
+    unlist(tracer, tracee);
+    free(tracee);
+}
+
 struct error *tracer_detach(struct tracer *tracer, struct tracee *tracee, int signal)
 {
     struct error *error = tracee_detach(tracee, signal);
-    unlist(tracer, tracee);
-    free(tracee);
+    tracer_forget(tracer, tracee);
     return tracee_unless_vanished(error);
 }
 
@@ -237,8 +242,7 @@ void tracer_close(struct tracer *tracer)
         if (tracee->is_stopped) {
             let_go(tracer, tracee);
         } else if (!will_stop(tracee)) {
-            unlist(tracer, tracee);
-            free(tracee);
+            tracer_forget(tracer, tracee);
         }
     }
     struct tracer_event event;

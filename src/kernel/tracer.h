@@ -36,6 +36,8 @@ struct tracee *tracer_find(const struct tracer *tracer, pid_t tid);
  * stop that is of no interest goes to tracee_pass(). */
 MUST_CHECK struct error *tracer_wait(struct tracer *tracer, bool block, struct tracer_event *event);
 
+/* Frees a thread that tracee_detach() has let go. */
+void tracer_forget(struct tracer *tracer, struct tracee *tracee);
 /* Lets one stopped thread go, with `signal`, and frees it. */
 MUST_CHECK struct error *tracer_detach(struct tracer *tracer, struct tracee *tracee, int signal);
 /* Stops and lets go every thread, unnoticed, and leaves the tracer empty. A thread that is already

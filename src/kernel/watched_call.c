@@ -25,6 +25,12 @@ struct error *watched_call_begin(struct watched_call *call, struct tracee *trace
     return watched_call_resume(tracee, 0);
 }
 
+void watched_call_join(struct watched_call *call, bool is_inside)
+{
+    reset(call, true);
+    call->is_inside = is_inside;
+}
+
 struct error *watched_call_adopt(struct watched_call *call, struct tracee *tracee,
                                  struct registers *registers, bool *is_adopted)
 {

@@ -21,6 +21,8 @@ MUST_CHECK struct error *watched_call_begin(struct watched_call *call, struct tr
  * The thread stays stopped, and could also be detached now. */
 MUST_CHECK struct error *watched_call_adopt(struct watched_call *call, struct tracee *tracee,
                                             struct registers *registers, bool *is_adopted);
+/* For a call that the thread has made by itself: at its entry, or at an event inside it. */
+void watched_call_join(struct watched_call *call, bool is_inside);
 MUST_CHECK struct error *watched_call_resume(struct tracee *tracee, int signal);
 
 /* At a STOP_SYSCALL. Unless the call has returned, with `registers`, the thread is to be resumed.

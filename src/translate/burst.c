@@ -171,7 +171,7 @@ static struct error *begin(struct burster *burster, struct burst_job *job)
         if (error || !job->space || (job->unmaps_cache && !job->space->cache))
             return burst_job_decline(job, is_refused ? BURST_REFUSED : BURST_MISSED, error);
     }
-    pacing_review(&burster->workshop.pacing, 0);
+    pacing_review(&burster->workshop.pacing);
     return burst_job_begin(job);
 }
 

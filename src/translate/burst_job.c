@@ -4,8 +4,6 @@
 #include "kernel/thread_status.h"
 #include "translate/system_call.h"
 
-enum { TRAP_FLAG = 0x100 };
-
 /* Ending */
 
 static u64 cycles_to_ns(const struct burst_workshop *workshop, u64 cycles)
@@ -191,6 +189,9 @@ static enum burst_end end_at(const struct tracee_stop *stop)
 static struct error *stop_in_cache(struct burst_job *job)
 {
     struct tracee_stop *stop = &job->tracee.stop;
+    if ((stop->kind == STOP_INTERRUPTED || stop->kind == STOP_GROUP) &&
+        tracee_has_fault_pending(&job->tracee)) /* which must be seen where it happened */
+        return tracee_resume(&job->tracee, RESUME_SKIP_SYSCALL, 0);
     if (stop->kind == STOP_SYSCALL) {
         bool is_resumed;
         if (visit_is_asking(&job->visit))

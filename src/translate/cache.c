@@ -132,12 +132,6 @@ static enum obstacle obstacle_of(const struct instruction_form *form)
     return form->kind > FORM_BRANCH ? OBSTACLE_INSTRUCTION : OBSTACLE_NONE;
 }
 
-static bool loads_address(const struct instruction_form *form)
-{
-    return form->kind == FORM_PLAIN && !form->map &&
-           (form->is_rip_relative ? form->opcode == 0x8d : form->operand != 0);
-}
-
 static bool ends_fragment(const struct instruction_form *form, const struct code_window *window,
                           u64 address)
 {
@@ -174,7 +168,7 @@ static struct error *fill_plan(struct cache *cache, pid_t tid, const struct code
             *obstacle = OBSTACLE_INSTRUCTION;
         if (*obstacle)
             break;
-        if (loads_address(form) && rseq_may_be_descriptor(form->operand))
+        if (instruction_form_loads_address(form) && rseq_may_be_descriptor(form->operand))
             TRY(code_view_probe_rseq(cache->view, tid, form->operand, address));
         plan->count++;
         plan->size += form->length;

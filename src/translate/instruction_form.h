@@ -36,3 +36,10 @@ struct instruction_form {
 bool instruction_form_decode(struct bytes code, u64 address, struct instruction_form *form);
 /* The same with no shortcut for common instructions, as the test's reference. */
 bool instruction_form_decode_slowly(struct bytes code, u64 address, struct instruction_form *form);
+
+/* Whether `operand` is a value that it loads, which could be an address. */
+static inline bool instruction_form_loads_address(const struct instruction_form *form)
+{
+    return form->kind == FORM_PLAIN && !form->map &&
+           (form->is_rip_relative ? form->opcode == 0x8d : form->operand != 0);
+}

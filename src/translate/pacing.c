@@ -39,11 +39,10 @@ static long running_threads(const struct pacing *pacing)
     return field ? strtol(field, NULL, 10) : 1;
 }
 
-void pacing_review(struct pacing *pacing, long stopped)
+void pacing_review(struct pacing *pacing)
 {
     pacing->setbacks = 0;
-    pacing->is_polling =
-        pacing->processors > 1 && running_threads(pacing) + stopped <= pacing->processors;
+    pacing->is_polling = pacing->processors > 1 && running_threads(pacing) <= pacing->processors;
 }
 
 void pacing_note_setback(struct pacing *pacing)

@@ -14,8 +14,8 @@ struct pacing {
 void pacing_open(struct pacing *pacing);
 void pacing_close(struct pacing *pacing);
 
-/* Looks at the machine's load. `stopped` threads will run again in a moment. */
-void pacing_review(struct pacing *pacing, long stopped);
+/* Looks at the machine's load, while the thread in question runs. */
+void pacing_review(struct pacing *pacing);
 /* Polling was in vain. After a few of these it stops until the next review. */
 void pacing_note_setback(struct pacing *pacing);
 struct visit_terms pacing_terms(const struct pacing *pacing, u32 room);

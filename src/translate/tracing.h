@@ -21,6 +21,8 @@ struct tracing_options {
     enum trace_backend backend; /* for every thread at first */
     struct trace_sink sink;
     bool follow_forks; /* or else new processes run free, with no breakpoints */
+    /* The sink hears of a thread for as long as it is under control, even with TRACE_OFF. */
+    bool announces_all_threads;
     struct warnings *warnings;
 };
 
@@ -34,7 +36,7 @@ struct traced_thread {
 };
 
 enum tracing_event_kind {
-    TRACING_NOTHING, /* not yet, or a signal handler of perfloom has run */
+    TRACING_NOTHING, /* not yet */
     TRACING_OVER,    /* no thread is left */
     /* The thread is held, and the others go on. */
     TRACING_BREAKPOINT, /* before the instruction at `address` */
@@ -87,8 +89,8 @@ MUST_CHECK struct error *tracing_resume(struct tracing *tracing, struct traced_t
                                         bool step, int signal);
 MUST_CHECK struct error *tracing_resume_all(struct tracing *tracing);
 /* Keeps the threads going until something happens that the caller must hear of. It also returns,
- * with TRACING_NOTHING, after `timeout_ms` (negative: never) and when `wake_fd` (negative: none)
- * polls readable. Threads make no progress in the cache between calls. */
+ * with TRACING_NOTHING, after `timeout_ms` (at most, and if negative, 100) and when `wake_fd`
+ * (negative: none) polls readable. Threads make no progress in the cache between calls. */
 MUST_CHECK struct error *tracing_wait(struct tracing *tracing, int timeout_ms, int wake_fd,
                                       struct tracing_event *event);
 /* Holds every thread, unnoticed by the program. An event that a thread meets on the way is kept,

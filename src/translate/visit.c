@@ -167,7 +167,7 @@ static struct path_part part_before(const struct translation *translation,
                                     const struct fragment *fragment, size_t offset)
 {
     const struct edge *edges = &translation->edges.items[fragment->first_edge];
-    struct path_part part = {.version = edges->version};
+    struct path_part part = {.size = (u32)offset, .version = edges->version};
     for (size_t end = 1; end <= offset; end++)
         part.instructions += fragment->instruction_ends[end / 64] >> end % 64 & 1;
     for (size_t i = 0; i < fragment->edge_count; i++)
@@ -211,7 +211,8 @@ static void undo_last_branch(struct departure *departure)
     departure->registers.rip = edge->start + edge->end - edge->length;
     departure->must_step = true;
     path->after = edge->start;
-    path->part = (struct path_part){edge->instructions - 1U, edge->not_taken, edge->version};
+    path->part = (struct path_part){(u32)(edge->end - edge->length), edge->instructions - 1U,
+                                    edge->not_taken, edge->version};
 }
 
 static struct error *correct_signal(const struct visit *visit, const struct site *site,

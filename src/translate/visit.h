@@ -12,7 +12,7 @@ struct path {
     size_t count;
     u64 after; /* where the last edge led, and the part starts */
     struct path_part {
-        u32 instructions, not_taken, version;
+        u32 size, instructions, not_taken, version;
     } part;
 };
 

@@ -9,7 +9,7 @@
 #include "base/map.h"
 #include "support/check.h"
 
-enum { SIZE = SPECIMEN_DATA + SPECIMEN_DATA_SIZE, TRAP_FLAG = 0x100, RESUME_FLAG = 0x10000 };
+enum { SIZE = SPECIMEN_DATA + SPECIMEN_DATA_SIZE, RESUME_FLAG = 0x10000 };
 
 extern const u8 specimen_spin[];
 extern u64 specimen_gate;
