@@ -65,16 +65,21 @@ struct error *kept_code_clear(struct kept_code *code, u32 pid, u64 moment, u64 s
 struct kept_range kept_code_find(const struct kept_code *code, u32 pid, u64 moment, u64 address)
 {
     u32 offset = address % PAGE, end = PAGE;
+    u64 until = UINT64_MAX;
     const struct kept_bytes *kept = newest_of(map_find(&code->newest_by_page, pid, address / PAGE));
     for (; kept; kept = kept->older) {
-        if (kept->moment > moment || kept->end <= offset)
+        if (kept->end <= offset)
             continue;
+        if (kept->moment > moment) {
+            until = kept->moment;
+            continue;
+        }
         if (kept->start <= offset)
             return (struct kept_range){kept->is_void ? NULL : kept->data + (offset - kept->start),
-                                       MIN(end, kept->end) - offset, kept->moment};
+                                       MIN(end, kept->end) - offset, kept->moment, until};
         end = MIN(end, kept->start);
     }
-    return (struct kept_range){.size = end - offset};
+    return (struct kept_range){.size = end - offset, .until = until};
 }
 
 static bool has_moment_in(const u64_vec *moments, u64 from, u64 until)

@@ -18,9 +18,9 @@ MUST_CHECK struct error *kept_code_clear(struct kept_code *code, u32 pid, u64 mo
                                          u64 end);
 
 struct kept_range {
-    const u8 *data; /* NULL: nothing is kept there. Lasts until the next prune. */
-    u64 size;       /* for how many bytes the answer holds; at least 1 */
-    u64 since;      /* the moment at which they were added */
+    const u8 *data;   /* NULL: nothing is kept there. Lasts until the next prune. */
+    u64 size;         /* for how many bytes the answer holds; at least 1 */
+    u64 since, until; /* and from which moment, up to which */
 };
 struct kept_range kept_code_find(const struct kept_code *code, u32 pid, u64 moment, u64 address);
 

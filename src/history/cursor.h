@@ -21,6 +21,9 @@ MUST_CHECK struct error *history_cursor_seek(struct history_cursor *cursor, u64 
 bool history_cursor_at_end(const struct history_cursor *cursor);
 /* At the end: where the thread stood when its trace ended, or 0 if the trace does not say. */
 u64 history_cursor_address(const struct history_cursor *cursor);
+/* The code as it was at the position, from files and kept code. Returns how much it got. */
+size_t history_cursor_read_code(const struct history_cursor *cursor, u64 address, void *buffer,
+                                size_t size);
 /* Whether instructions are missing just before this one. */
 bool history_cursor_follows_gap(const struct history_cursor *cursor);
 /* The index that the instruction history shows. For a hardware trace the first call decodes all
@@ -48,6 +51,7 @@ MUST_CHECK struct error *history_cursor_frames(struct history_cursor *cursor,
 struct history_source {
     const char *function, *file; /* NULL when unknown; they last as long as the history */
     u32 line;                    /* 0 when unknown */
+    u32 inline_depth;            /* how many inlined calls lie between `function` and the line */
 };
 
 MUST_CHECK struct error *history_cursor_source(struct history_cursor *cursor,

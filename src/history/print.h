@@ -24,3 +24,6 @@ struct history_view {
 /* Gaps are shown in place, and are summed up in the history's warnings. */
 MUST_CHECK struct error *history_print(struct history_thread *const *threads, size_t thread_count,
                                        const struct history_view *view, struct output *output);
+/* One line for each packet of a saved trace. A `tid` other than 0 leaves out the other threads. */
+MUST_CHECK struct error *history_print_packets(const struct history *history, u32 tid,
+                                               struct output *output);

@@ -55,7 +55,8 @@ void thread_counts_free(thread_counts_vec *threads);
 
 /* With `per_thread`, call it every 10 ms or so: it collects the counts of threads that end. */
 MUST_CHECK struct error *counters_poll(struct counters *counters);
-/* With `per_thread`: appends each thread's counts. A thread that began after the counters and
- * still runs is counted with the first thread that it descends from. */
+/* With `per_thread`: appends each thread's counts. A thread that began after the counters is told
+ * apart only with `starts_at_exec`, once it has ended. Otherwise it is counted with the first
+ * thread that it descends from, with a warning. */
 MUST_CHECK struct error *counters_read_threads(struct counters *counters,
                                                thread_counts_vec *threads);

@@ -1,17 +1,8 @@
 /* Intel PT from the hardware, for one thread's user-mode code, through the kernel's AUX area. */
 #pragma once
 
-#include "formats/perf_auxtrace.h"
 #include "kernel/perf_event.h"
-
-/* What sysfs and CPUID say, and the event that follows from it. */
-struct pt_pmu {
-    struct perf_event_attr attr;
-    struct perf_pt_info info; /* its `setup` is for the decoder */
-};
-
-/* Fails, with the reason, on a machine without Intel PT. Takes 10 ms, to time the TSC. */
-MUST_CHECK struct error *pt_pmu_probe(struct pt_pmu *pmu);
+#include "record/pt_pmu.h"
 
 enum pt_capture_mode {
     PT_CAPTURE_FULL,     /* everything, as long as it is read in time */
@@ -34,7 +25,7 @@ int pt_capture_fd(const struct pt_capture *capture);
 /* Ends the tracing. What the buffer holds can still be read. */
 void pt_capture_stop(struct pt_capture *capture);
 
-/* Full mode: the packets that are new, up to the next loss; call it until it gives none.
+/* Full mode: the packets that are new, if any; a loss is flagged until some have followed it.
  * Snapshot mode: all that the buffer holds, from its oldest PSB on; stop the thread first.
  * The packets last until the next call. */
 MUST_CHECK struct error *pt_capture_read(struct pt_capture *capture, struct pt_piece *piece);

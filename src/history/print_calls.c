@@ -1,0 +1,120 @@
+/* The call history as an indented tree and as JSON. */
+#include "base/clock.h"
+#include "history/outline.h"
+#include "history/printer.h"
+
+enum { DEEPEST_INDENT = 48 };
+
+struct call_printer {
+    struct printer *printer;
+    struct outline outline;
+};
+
+static const char *const entry_names[] = {
+    [ENTRY_START] = "start",   [ENTRY_CALL] = "call",
+    [ENTRY_RETURN] = "return", [ENTRY_JUMP] = "jump",
+    [ENTRY_SIGNAL] = "signal", [ENTRY_RESUME] = "resume",
+    [ENTRY_UNWIND] = "unwind", [ENTRY_STRAY_RETURN] = "stray-return",
+    [ENTRY_EXEC] = "exec"};
+
+static const char *entry_name(const struct stay *stay)
+{
+    return stay->entry == ENTRY_SIGNAL && (i64)stay->block->address < 0 ? "kernel"
+                                                                        : entry_names[stay->entry];
+}
+
+static struct error *make_location(struct printer *printer, const struct block *block,
+                                   u32 instruction, struct output *text)
+{
+    (void)printer;
+    printer_write_location(text, block, instruction);
+    return NULL;
+}
+
+static struct error *make_json_location(struct printer *printer, const struct block *block,
+                                        u32 instruction, struct output *text)
+{
+    (void)printer;
+    printer_write_json_location(text, block, instruction);
+    return NULL;
+}
+
+static void write_remark(struct output *output, const struct stay *stay)
+{
+    if (stay->entry == ENTRY_STRAY_RETURN) {
+        output_printf(output, "  (stray return: to 0x%" PRIx64, stay->block->address);
+        if (stay->expected)
+            output_printf(output, ", not to the caller at 0x%" PRIx64, stay->expected);
+        output_char(output, ')');
+    } else if (stay->entry > ENTRY_RETURN) {
+        output_text(output, "  (");
+        output_text(output, entry_name(stay));
+        output_char(output, ')');
+    }
+}
+
+static struct error *write_line(void *context, const struct stay *stay)
+{
+    struct call_printer *calls = context;
+    struct output *output = calls->printer->output;
+    outline_advance(&calls->outline, stay);
+    u64 depth = (u64)MAX(stay->depth - outline_base(&calls->outline), 0);
+    TRY(printer_begin_item(calls->printer));
+    printer_write_index(output, stay->index, 11);
+    output_char(output, ' ');
+    output_decimal(output, stay->instructions, 8);
+    if (calls->outline.has_times) {
+        printer_write_fraction(output, stay->start_time, NS_PER_SECOND, 8);
+        printer_write_fraction(output, stay->end_time - stay->start_time, 1000, 8);
+    }
+    output_repeat(output, ' ', 2 + 2 * MIN(depth, DEEPEST_INDENT));
+    if (depth > DEEPEST_INDENT)
+        output_printf(output, "[%" PRIu64 "] ", depth);
+    TRY(printer_write_once(calls->printer, make_location, stay->block, 0));
+    write_remark(output, stay);
+    output_char(output, '\n');
+    return NULL;
+}
+
+static struct error *write_object(void *context, const struct stay *stay)
+{
+    struct call_printer *calls = context;
+    struct output *output = calls->printer->output;
+    outline_advance(&calls->outline, stay);
+    TRY(printer_begin_item(calls->printer));
+    output_printf(output,
+                  "{\"index\": %" PRIi64 ", \"instructions\": %" PRIu64 ", \"depth\": %" PRIi64
+                  ", \"entry\": \"%s\", ",
+                  stay->index, stay->instructions, stay->depth - outline_base(&calls->outline),
+                  entry_name(stay));
+    TRY(printer_write_once(calls->printer, make_json_location, stay->block, 0));
+    if (stay->start_time)
+        output_printf(output, ", \"time_ns\": %" PRIu64 ", \"duration_ns\": %" PRIu64,
+                      stay->start_time, stay->end_time - stay->start_time);
+    output_char(output, '}');
+    return NULL;
+}
+
+static struct error *note_gap(void *context, const struct gap *gap)
+{
+    return printer_note_gap(((struct call_printer *)context)->printer, gap);
+}
+
+static void call_printer_free(struct call_printer *calls)
+{
+    outline_free(&calls->outline);
+}
+
+struct error *printer_show_calls(struct printer *printer)
+{
+    SCOPED(call_printer_free) struct call_printer calls = {.printer = printer};
+    struct stay_window window;
+    TRY(window_find_stays(printer->thread, printer->view->window, &window));
+    TRY(outline_build(&calls.outline, &window));
+    if (!printer_is_json(printer))
+        output_printf(printer->output, "#     index    count%s  function\n",
+                      calls.outline.has_times ? "          time (s) length (us)" : "");
+    struct stay_visitor visitor = {&calls, printer_is_json(printer) ? write_object : write_line,
+                                   note_gap};
+    return window_visit_stays(&window, &visitor);
+}
