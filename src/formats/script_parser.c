@@ -1,8 +1,10 @@
-/* Branch records are nearly all of the text, so they are read 16 bytes at a time with SSE2, which
- * every x86-64 processor has. The newline at the end and the padding replace bounds checks. */
+/* Words and addresses are read 16 bytes at a time with SSE2, which every x86-64 processor has. The
+ * newline at the end and the padding replace bounds checks. */
 #include "formats/script_parser.h"
 
 #include <emmintrin.h>
+
+#include "formats/script_branches.h"
 
 static inline __m128i load_block(const char *text)
 {
@@ -33,20 +35,13 @@ static inline unsigned read_hex(const char *text, u64 *value)
     return length;
 }
 
-static inline u64 separators_in(const char *text)
-{
-    __m128i bytes = load_block(text);
-    return (u64)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_min_epu8(bytes, _mm_set1_epi8(' ')), bytes));
-}
-
 /* The next blank, control character or newline. */
 static inline const char *word_end(const char *text)
 {
-    for (;; text += 48) {
-        u64 found =
-            separators_in(text) | separators_in(text + 16) << 16 | separators_in(text + 32) << 32;
-        if (LIKELY(found))
-            return text + __builtin_ctzll(found);
+    for (;; text += sizeof(__m128i)) {
+        unsigned found = (unsigned)_mm_movemask_epi8(within(load_block(text), 0, ' ' + 1));
+        if (found)
+            return text + __builtin_ctz(found);
     }
 }
 
@@ -93,26 +88,14 @@ static inline const char *read_address(const char *text, u64 *address)
     return text + 2 + length;
 }
 
-static const char *read_unusual_branch(const char *text, struct branch_record *branch)
+/* Returns where the record ends, or NULL. */
+static const char *read_branch(const char *text, struct branch_record *branch)
 {
     text = read_address(text, &branch->from);
     text = text && *text == '(' ? skip_path(text) : text;
     text = text && *text == '/' ? read_address(text + 1, &branch->to) : NULL;
     text = text && *text == '(' ? skip_path(text) : text;
     return text && (*text == '/' || is_separator(*text)) ? word_end(text) : NULL;
-}
-
-/* Returns where the record ends, or NULL. */
-static inline const char *read_branch(const char *text, struct branch_record *branch)
-{
-    const char *slash = read_address(text, &branch->from);
-    if (LIKELY(slash && *slash == '/')) {
-        const char *flags = read_address(slash + 1, &branch->to);
-        /* Searching from the start lets the next record begin before this one is done. */
-        if (LIKELY(flags && *flags == '/'))
-            return word_end(text);
-    }
-    return read_unusual_branch(text, branch);
 }
 
 static void finish_line(struct script_parser *parser, const char *position)
@@ -127,7 +110,7 @@ static void finish_line(struct script_parser *parser, const char *position)
 static enum script_item read_branches(struct script_parser *parser, const char *text,
                                       struct script_sample *sample)
 {
-    u32 count = 0;
+    u32 count = script_branches_read(&text, sample->branches, SCRIPT_MAX_BRANCHES);
     for (const char *end; count < SCRIPT_MAX_BRANCHES; text = skip_blanks(end)) {
         if (*text == '\n' || !(end = read_branch(text, &sample->branches[count])))
             break;
@@ -265,8 +248,20 @@ static bool skip_empty_line(struct script_parser *parser)
     return true;
 }
 
+/* A short cut for the commonest line: an address and branch records. Returns those, or NULL. */
+static const char *after_plain_ip(const char *line, struct script_sample *sample)
+{
+    const char *text = skip_margin(line), *end = text + read_hex(text, &sample->ip);
+    sample->has_ip = true;
+    return *end == ' ' && has_hex_prefix(text = skip_blanks(end)) ? text : NULL;
+}
+
 enum script_item script_parser_next(struct script_parser *parser, struct script_sample *sample)
 {
+    start_sample(sample);
+    const char *branches = parser->next < parser->end ? after_plain_ip(parser->next, sample) : NULL;
+    if (LIKELY(branches))
+        return read_branches(parser, branches, sample);
     do {
         start_sample(sample);
         if (parser->next < parser->end)

@@ -54,19 +54,50 @@ struct view {
     size_t depth; /* of `collector->stack`, whose first entry stands for no caller */
 };
 
+/* The offsets that one stretch of run-time addresses stands for. */
+struct offset_window {
+    u64 start, size;
+    code_offset first;
+};
+
+static struct offset_window code_in_window(const struct load_window *window,
+                                           const struct instruction_map *code)
+{
+    u64 origin = code->origin + window->bias, start = MAX(origin, window->start);
+    u64 end = MIN(origin + code->size, window->start + window->size);
+    if (!window->is_mapped || start >= end)
+        return (struct offset_window){0};
+    return (struct offset_window){start, end - start, (code_offset)(start - origin)};
+}
+
+/* Masks, because calls into libraries come too irregularly for a branch. */
+static inline code_offset instruction_in(struct offset_window window,
+                                         const struct instruction_map *code, u64 address)
+{
+    u64 distance = address - window.start;
+    code_offset offset = (window.first + (code_offset)distance) & -(u32)(distance < window.size);
+    return offset & -(u32)(instruction_length(code, offset) != 0);
+}
+
 /* Records with both ends outside the binary are left out. */
-static void translate_branches(struct view *view)
+static __attribute__((noinline)) void translate_branches(struct view *view)
 {
     const struct script_sample *sample = &view->collector->sample;
-    const struct instruction_map code = *view->code;
-    struct load_window window = view->window;
+    const struct branch_record *record = sample->branches, *end = record + sample->branch_count;
     struct offset_pair *next = view->collector->branches;
-    const struct branch_record *end = sample->branches + sample->branch_count;
-    for (const struct branch_record *record = sample->branches; record < end; record++) {
-        code_offset from = load_window_instruction(&window, &code, record->from);
-        code_offset to = load_window_instruction(&window, &code, record->to);
-        *next = (struct offset_pair){from, to};
-        next += (from | to) != EXTERNAL;
+    if (view->window.is_all) {
+        struct offset_window window = code_in_window(&view->window, view->code);
+        for (end = window.size ? end : record; record < end; record++) {
+            struct offset_pair branch = {instruction_in(window, view->code, record->from),
+                                         instruction_in(window, view->code, record->to)};
+            *next = branch;
+            next += (branch.from | branch.to) != EXTERNAL;
+        }
+    }
+    for (; record < end; record++) {
+        next->from = load_window_instruction(&view->window, view->code, record->from);
+        next->to = load_window_instruction(&view->window, view->code, record->to);
+        next += (next->from | next->to) != EXTERNAL;
     }
     view->branch_count = (size_t)(next - view->collector->branches);
 }

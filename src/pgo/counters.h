@@ -59,7 +59,3 @@ MUST_CHECK struct error *coverage_add_group(struct coverage *coverage,
  */
 MUST_CHECK struct error *coverage_finish(struct coverage *coverage);
 void coverage_free(struct coverage *coverage);
-
-#define for_each_instruction(offset, code, stretch)                                                \
-    for (code_offset offset = instruction_from(code, (stretch)->start); offset < (stretch)->end;   \
-         offset = instruction_after(code, offset))

@@ -1,10 +1,10 @@
 #include "pgo/instruction_map.h"
 
-#include <sys/mman.h>
-
 #include "code/instruction.h"
+#include "pgo/pages.h"
 
 enum { NO_INSTRUCTION = FLOW_NO_INSTRUCTION << 4, X86_LOCK_PREFIX = 0xf0 };
+enum { LARGEST_DENSE_MAP = 8 << 20 };
 
 static int compare_blocks(const void *a, const void *b)
 {
@@ -49,10 +49,7 @@ struct error *instruction_map_init(struct instruction_map *map, const struct elf
     if (high - low > UINT32_MAX - 64)
         return error_new("%s: its code spans more than 4 GiB", file->path);
     *map = (struct instruction_map){file->machine, low - 1, .size = (u32)(high - low + 1)};
-    void *marks = mmap(NULL, mark_count(map), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    TRY_ALLOC(marks != MAP_FAILED);
-    map->marks = marks;
+    TRY_ALLOC(map->marks = pages_allocate(mark_count(map), map->size <= LARGEST_DENSE_MAP));
     vec_for_each (section, &file->sections)
         if (section_holds_code(section))
             TRY(add_blocks(map, section, starts));
@@ -62,8 +59,7 @@ struct error *instruction_map_init(struct instruction_map *map, const struct elf
 
 void instruction_map_free(struct instruction_map *map)
 {
-    if (map->marks)
-        munmap(map->marks, mark_count(map));
+    pages_free(map->marks, mark_count(map));
     vec_free(&map->blocks);
 }
 

@@ -47,6 +47,11 @@ void instruction_map_free(struct instruction_map *map);
 
 u8 instruction_map_decode(const struct instruction_map *map, code_offset offset);
 
+static inline bool instruction_is_decoded(const struct instruction_map *map, code_offset offset)
+{
+    return __atomic_load_n(&map->marks[offset], __ATOMIC_RELAXED);
+}
+
 static inline u8 instruction_mark(const struct instruction_map *map, code_offset offset)
 {
     u8 mark = __atomic_load_n(&map->marks[offset], __ATOMIC_RELAXED);
@@ -88,6 +93,11 @@ static inline code_offset instruction_after(const struct instruction_map *map, c
     code_offset next = offset + instruction_length(map, offset);
     return LIKELY(instruction_length(map, next)) ? next : instruction_from(map, next);
 }
+
+/* `span` points to anything with a `start` and an `end`. */
+#define for_each_instruction(offset, map, span)                                                    \
+    for (code_offset offset = instruction_from(map, (span)->start); offset < (span)->end;          \
+         offset = instruction_after(map, offset))
 
 /* The call that returns to `offset`, or EXTERNAL. */
 code_offset call_before(const struct instruction_map *map, code_offset offset);

@@ -2,7 +2,7 @@
 #include "pgo/listing.h"
 
 #include "base/escape.h"
-#include "code/instruction.h"
+#include "pgo/llvm_syntax.h"
 #include "pgo/text_syntax.h"
 
 enum { INSTRUCTION_COLUMN_WIDTH = 40 };
@@ -113,8 +113,8 @@ static struct error *write_instruction(struct listing *listing, struct bytes cod
     output_char(output, ':');
     u64 start = output_size(output);
     output_char(output, '\t');
-    instruction_print(listing->binary->code.machine, code, address,
-                      &(struct instruction_style){.syntax = listing->settings->syntax}, output);
+    llvm_syntax_print(listing->binary->code.machine, code, address, listing->settings->syntax,
+                      output);
     if (listing->settings->show_source_locations) {
         u64 width = output_size(output) - start;
         output_repeat(output, ' ', INSTRUCTION_COLUMN_WIDTH - MIN(width, INSTRUCTION_COLUMN_WIDTH));

@@ -1,6 +1,6 @@
 #include "pgo/load_map.h"
 
-enum { SMALLEST_PAGE = 4096, LARGEST_PAGE = 65536 };
+enum { SMALLEST_PAGE = 4096, LARGEST_PAGE = 65536, FEW_LOADS = 16 };
 #define ANY_PID UINT32_MAX
 
 static u64 end_of(u64 start, u64 size)
@@ -183,26 +183,30 @@ struct load_window load_map_window(const struct load_map *map, const struct proc
                                    u32 binary)
 {
     enum binary_state state = binary < map->states.count ? map->states.items[binary] : 0;
-    if (process && state != BINARY_IS_KERNEL)
-        return (struct load_window){.binary = binary, .loads = &process->loads};
-    bool is_assumed = state == BINARY_NOT_SEEN && map->assumes_link_address;
-    return (struct load_window){.size = is_assumed ? UINT64_MAX : 0,
-                                .is_mapped = is_assumed,
-                                .binary = binary,
-                                .loads = is_assumed ? NULL : &map->anywhere};
+    if (!process && state == BINARY_NOT_SEEN && map->assumes_link_address)
+        return (struct load_window){.size = UINT64_MAX, .is_mapped = true, .is_all = true};
+    const load_vec *loads = process && state != BINARY_IS_KERNEL ? &process->loads : &map->anywhere;
+    struct load_window window = {.binary = binary, .loads = loads};
+    size_t own_count = 0;
+    for (size_t i = 0; loads->count <= FEW_LOADS && i < loads->count; i++)
+        if (loads->items[i].binary == binary && !own_count++)
+            window = load_window_moved(window, loads->items[i].start);
+    window.is_all = loads->count <= FEW_LOADS && own_count <= 1;
+    return window;
 }
 
 struct load_window load_window_moved(struct load_window window, u64 address)
 {
     const load_vec *loads = window.loads;
-    if (!loads)
-        return window;
     size_t later = count_up_to(loads->items, loads->count, start, address);
     const struct load *load = later ? &loads->items[later - 1] : NULL;
     if (load && address < load->end)
-        return (struct load_window){load->start,   load->end - load->start,
-                                    load->bias,    load->binary == window.binary,
-                                    window.binary, loads};
+        return (struct load_window){load->start,
+                                    load->end - load->start,
+                                    load->bias,
+                                    .is_mapped = load->binary == window.binary,
+                                    .binary = window.binary,
+                                    .loads = loads};
     window.start = load ? load->end : 0;
     window.size = (later < loads->count ? loads->items[later].start : UINT64_MAX) - window.start;
     window.is_mapped = false;

@@ -57,6 +57,7 @@ const struct process_loads *load_map_process(const struct load_map *map, u32 pid
 struct load_window {
     u64 start, size, bias;
     bool is_mapped;
+    bool is_all; /* no code of the binary lies outside this stretch */
     u32 binary;
     const load_vec *loads;
 };
@@ -69,7 +70,10 @@ struct load_window load_window_moved(struct load_window window, u64 address);
 static inline code_offset load_window_instruction(struct load_window *window,
                                                   const struct instruction_map *code, u64 address)
 {
-    if (UNLIKELY(address - window->start >= window->size))
+    if (UNLIKELY(address - window->start >= window->size)) {
+        if (window->is_all)
+            return EXTERNAL;
         *window = load_window_moved(*window, address);
+    }
     return window->is_mapped ? instruction_at(code, address - window->bias) : EXTERNAL;
 }

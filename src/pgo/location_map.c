@@ -1,6 +1,6 @@
 #include "pgo/location_map.h"
 
-#include <sys/mman.h>
+#include "pgo/pages.h"
 
 /* Bounds the work for a line that spans much code, of which little may be asked for. */
 enum { LONGEST_RUN = 256 };
@@ -12,18 +12,14 @@ static size_t cache_size(const struct location_map *map)
 
 struct error *location_map_init(struct location_map *map)
 {
-    void *locations = mmap(NULL, cache_size(map), PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    TRY_ALLOC(locations != MAP_FAILED);
-    map->locations = locations;
+    TRY_ALLOC(map->locations = pages_allocate(cache_size(map), false));
     map->locations[EXTERNAL] = EMPTY_PATH + 1;
     return NULL;
 }
 
 void location_map_free(struct location_map *map)
 {
-    if (map->locations)
-        munmap(map->locations, cache_size(map));
+    pages_free(map->locations, cache_size(map));
     path_trie_free(&map->stacks);
     map_free(&map->name_by_text);
     vec_free(&map->frames);

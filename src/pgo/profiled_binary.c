@@ -200,6 +200,18 @@ struct error *profiled_binary_describe(struct profiled_binary *binary)
     return function_table_build(&binary->functions, &sources);
 }
 
+struct error *profiled_binary_locate_hits(struct profiled_binary *binary)
+{
+    const struct instruction_map *code = &binary->code;
+    vec_for_each (range, &binary->functions.ranges) {
+        u32 location;
+        if (!binary->probe_file && instruction_is_decoded(code, range->start))
+            for_each_instruction(offset, code, range)
+                TRY(location_at(&binary->locations, offset, &location));
+    }
+    return NULL;
+}
+
 struct error *profiled_binary_read_probes(struct profiled_binary *binary, bool only_sampled)
 {
     probe_table_free(&binary->probes);

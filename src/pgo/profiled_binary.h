@@ -40,6 +40,9 @@ void profiled_binary_close(struct profiled_binary *binary);
 
 /* Reads its functions from DWARF, once. Other threads may use `code` meanwhile. */
 MUST_CHECK struct error *profiled_binary_describe(struct profiled_binary *binary);
+/* Looks up the locations of the functions that have been decoded, and so were hit, ahead of their
+ * use. Other threads may use `code` meanwhile. */
+MUST_CHECK struct error *profiled_binary_locate_hits(struct profiled_binary *binary);
 MUST_CHECK struct error *profiled_binary_read_probes(struct profiled_binary *binary,
                                                      bool only_sampled);
 

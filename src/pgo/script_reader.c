@@ -213,11 +213,14 @@ static void *work(void *worker)
     return NULL;
 }
 
-static struct error *describe_binaries(struct binary_list binaries)
+static struct error *read_dwarf(const struct load_matcher *matcher)
 {
-    for (size_t i = 0; i < binaries.count; i++)
-        if (!binaries.items[i].settings->skip_symbolization)
-            TRY(profiled_binary_describe(&binaries.items[i]));
+    if (matcher->settings->skip_symbolization || matcher->settings->format == FORMAT_BOLT)
+        return NULL;
+    for (size_t i = 0; i < matcher->binaries.count; i++) {
+        TRY(profiled_binary_describe(&matcher->binaries.items[i]));
+        TRY(profiled_binary_locate_hits(&matcher->binaries.items[i]));
+    }
     return NULL;
 }
 
@@ -235,8 +238,8 @@ static void run_workers(struct script_reader *shared)
         if (pthread_create(&worker->thread, NULL, work, worker) != 0)
             break;
     }
-    if (!first->error)
-        first->error = describe_binaries(shared->reader->matcher.binaries);
+    if (!first->error && started > 1)
+        first->error = read_dwarf(&shared->reader->matcher);
     work(first);
     while (--started)
         pthread_join(shared->workers[started].thread, NULL);

@@ -1,5 +1,7 @@
 #include "pgo/tally.h"
 
+#include "pgo/pages.h"
+
 /* A small table stays sparse, because a collision costs a mispredicted branch. */
 enum { SMALLEST_BITS = 13 };
 
@@ -10,15 +12,15 @@ struct error *tally_grow(struct tally *tally, size_t extra)
         bits++;
     struct tally larger = {
         .capacity = (size_t)1 << bits, .count = tally->count, .shift = 64 - bits};
-    TRY_ALLOC(larger.slots = calloc(larger.capacity, sizeof *larger.slots));
+    TRY_ALLOC(larger.slots = pages_allocate(larger.capacity * sizeof *larger.slots, true));
     tally_for_each(slot, tally) * tally_slot_for(&larger, slot->ends, slot->rest) = *slot;
-    free(tally->slots);
+    tally_free(tally);
     *tally = larger;
     return NULL;
 }
 
 void tally_free(struct tally *tally)
 {
-    free(tally->slots);
+    pages_free(tally->slots, tally->capacity * sizeof *tally->slots);
     *tally = (struct tally){0};
 }
