@@ -119,14 +119,19 @@ static void step(struct tracee *tracee, struct registers *registers)
     }
 }
 
-void oracle_run(const struct specimen *specimen, struct oracle *oracle)
+void specimen_use_one_processor(void)
 {
-    /* On one processor a step is ten times as fast. */
-    cpu_set_t all, one;
-    sched_getaffinity(0, sizeof all, &all);
+    cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
+}
+
+void oracle_run(const struct specimen *specimen, struct oracle *oracle)
+{
+    cpu_set_t all;
+    sched_getaffinity(0, sizeof all, &all);
+    specimen_use_one_processor();
     struct tracee tracee;
     struct registers registers;
     specimen_start_stopped(specimen, &tracee);

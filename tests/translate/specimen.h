@@ -33,6 +33,9 @@ void specimen_start_stopped(const struct specimen *specimen, struct tracee *trac
 void specimen_kill(pid_t pid);
 u64 specimen_hash_data(const struct specimen *specimen, pid_t pid);
 
+/* For this process and its children: a step is then ten times as fast. */
+void specimen_use_one_processor(void);
+
 struct oracle {
     VEC(struct registers) states; /* before each instruction; the last is at the int3 */
     u64 data_hash;                /* at the end */

@@ -2,8 +2,6 @@
  */
 #include "translate/visit.h"
 
-#include <sched.h>
-
 #include "specimen.h"
 #include "support/check.h"
 
@@ -103,10 +101,7 @@ static void check(struct bytes code, enum placement placement, u64 seed)
 
 TEST(every_stop_shows_the_original_state)
 {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    sched_setaffinity(0, sizeof one, &one);
+    specimen_use_one_processor();
     AUTO_VEC u8_vec code = {0};
     for (u64 seed = 0; seed < 2 * PLACE_COUNT; seed++) {
         specimen_generate(seed + 1000, &code);
