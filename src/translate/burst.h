@@ -15,7 +15,6 @@ enum { BURST_MAX_BRANCHES = 1 << 20 };
 struct taken_branch {
     u64 from, to;
     u32 instructions; /* run since the previous one, this one included */
-    u32 stack;        /* the low half of rsp after it */
     u8 kind;          /* an enum branch_kind */
     u8 length;        /* so a call's return address is `from + length` */
 };

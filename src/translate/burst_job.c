@@ -77,7 +77,6 @@ static struct error *add_path(struct burst_job *job, const struct path *path)
         *next++ = (struct taken_branch){.from = edge->start + edge->end - edge->length,
                                         .to = path_target(path, i),
                                         .instructions = job->instructions,
-                                        .stack = path->stacks[i],
                                         .kind = edge->kind,
                                         .length = edge->length};
         job->branches.count++;
@@ -96,15 +95,20 @@ static bool has_enough(const struct burst_job *job)
 static struct visit_terms next_terms(const struct burst_job *job)
 {
     u32 missing = job->wanted - (u32)job->branches.count;
-    return pacing_terms(&job->workshop->pacing, missing + missing / 32);
+    return pacing_terms(&job->workshop->pacing, MIN(missing + missing / 32, LOG_HALF));
+}
+
+static struct error *take_path(struct burst_job *job)
+{
+    struct path path;
+    TRY(visit_hear(&job->visit));
+    TRY(visit_take_path(&job->visit, &job->workshop->path_storage, &path));
+    return add_path(job, &path);
 }
 
 static struct error *answer(struct burst_job *job)
 {
-    struct path path;
-    struct error *error = visit_take_path(&job->visit, &job->workshop->path_storage, &path);
-    if (!error)
-        error = add_path(job, &path);
+    struct error *error = take_path(job);
     if (error || has_enough(job)) {
         visit_dismiss(&job->visit);
         return error;

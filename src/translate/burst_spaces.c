@@ -3,7 +3,7 @@
 enum { WARM_SPACES = 32 };
 
 static const struct cache_options cache_options = {
-    .size = {.code = 32 << 20, .contexts = 64, .log = 16000, .logs_stack = true},
+    .size = {.code = 32 << 20, .contexts = 32},
     .checks_all_code = true,
 };
 

@@ -13,12 +13,6 @@
 
 enum { PAGE = 4096, POPULATE_STEP = 64 * 1024, ADVICE_POPULATE_WRITE = 23 };
 
-static size_t context_size(struct cache_size size)
-{
-    size_t logs = size.logs_stack ? 2 : 1;
-    return align_up(sizeof(struct context) + logs * (size.log + 1) * sizeof(u32), PAGE);
-}
-
 static size_t contexts_offset(struct cache_size size)
 {
     return LOOKUP_SIZE + (size_t)size.code;
@@ -26,13 +20,12 @@ static size_t contexts_offset(struct cache_size size)
 
 static size_t total_size(struct cache_size size)
 {
-    return contexts_offset(size) + size.contexts * context_size(size);
+    return contexts_offset(size) + align_up(size.contexts * sizeof(struct context), PAGE);
 }
 
 struct context *cache_memory_context(const struct cache_memory *memory, size_t index)
 {
-    return (struct context *)(memory->local + contexts_offset(memory->size) +
-                              index * context_size(memory->size));
+    return (struct context *)(memory->local + contexts_offset(memory->size)) + index;
 }
 
 /* Just below a position-independent program, its data is within reach and the kernel puts nothing

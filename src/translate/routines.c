@@ -95,7 +95,6 @@ static void emit_resume(struct translation *translation)
     translation->routines.resume = assembler_place(a);
     emit_time_stamp(a, SLOT(entered_at));
     emit_restore(a, RAX, SLOT(rax));
-    emit_restore(a, RCX, SLOT(rcx));
     emit_restore(a, RDX, SLOT(rdx));
     emit_restore(a, R11, SLOT(r11));
     emit_on_slot32(a, 0xff, 4, SLOT(next)); /* jmp */

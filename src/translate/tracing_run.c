@@ -7,7 +7,7 @@
 enum { LOG_ENTRIES = 32000 };
 
 static const struct cache_options cache_options = {
-    .size = {.code = 256 << 20, .contexts = CACHE_MAX_CONTEXTS, .log = LOG_ENTRIES}};
+    .size = {.code = 256 << 20, .contexts = CACHE_MAX_CONTEXTS}};
 
 /* Holding */
 
@@ -156,13 +156,13 @@ struct error *thread_answer(struct thread *thread)
     struct tracing *tracing = thread->tracing;
     struct visit_terms terms = pacing_terms(&tracing->pacing, LOG_ENTRIES);
     struct path path;
-    TRY(visit_take_path(&thread->visit, &tracing->path_storage, &path));
+    TRY(visit_hear(&thread->visit));
     /* First, so that the thread runs on while its log is encoded. */
     struct error *error = visit_answer(&thread->visit, &terms);
     if (!error && thread_tracee(thread)->is_stopped && !thread->visit.is_dismissed)
         error = tracee_resume(thread_tracee(thread), RESUME_SKIP_SYSCALL, 0);
-    path.edges = thread->space->cache->translation.edges.items;
-    return error_first(trace_log_path(&thread->log, &path), error);
+    struct error *failure = visit_take_path(&thread->visit, &tracing->path_storage, &path);
+    return error_first(failure ? failure : trace_log_path(&thread->log, &path), error);
 }
 
 /* Choosing */

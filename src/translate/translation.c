@@ -7,6 +7,7 @@
 #include "translate/routines.h"
 
 enum { REX_W = 0x48, OPCODE_LEA = 0x8d, SITES_PER_INSTRUCTION = 5, CHECK_BIAS = 128 };
+enum { PREFETCH_DISTANCE = 1024 };
 
 /* A forward conditional branch, whose edge is written after the body to keep that short. */
 struct postponed {
@@ -107,20 +108,26 @@ static u32 add_edge(struct builder *b, const struct instruction_form *form, u64 
     return (u32)translation->edges.count++;
 }
 
-/* Leaves the room that remains in rcx. The last store is what logs the edge. */
-static void emit_log(const struct builder *b, u32 edge)
+/* Leaves the new position in ecx. The last store is what logs the edge. Perfloom's processor was
+ * the last to read the log, and fetching each line back only when it is needed triples the time. */
+static void emit_log(struct assembler *a, u32 edge, bool prefetches)
 {
-    struct assembler *a = b->a;
-    emit_on_slot32(a, OPCODE_LOAD, RCX, SLOT(room));
-    if (b->translation->stack_log) {
-        EMIT(a, 0x65, OPCODE_STORE, 0x24, 0x8d); /* mov gs:[stack_log + 4 * rcx], esp */
-        emit_u32(a, b->translation->stack_log);
-    }
+    emit_on_slot32(a, OPCODE_LOAD, RCX, SLOT(position));
     EMIT(a, 0x65, OPCODE_STORE_CONSTANT, 0x04, 0x8d); /* mov dword gs:[log + 4 * rcx], edge */
     emit_u32(a, SLOT(log));
     emit_u32(a, edge);
-    EMIT(a, OPCODE_LEA, 0x49, 0xff); /* lea ecx, [rcx - 1] */
-    emit_on_slot32(a, OPCODE_STORE, RCX, SLOT(room));
+    if (prefetches) {
+        EMIT(a, 0x65, 0x0f, 0x0d, 0x0c, 0x8d); /* prefetchw gs:[log + 4 * rcx + ...] */
+        emit_u32(a, SLOT(log) + PREFETCH_DISTANCE);
+    }
+    EMIT(a, OPCODE_LEA, 0x49, 0x01); /* lea ecx, [rcx + 1] */
+    emit_on_slot32(a, OPCODE_STORE, RCX, SLOT(position));
+}
+
+static u8 *emit_skip_if_full(struct assembler *a)
+{
+    EMIT(a, 0x0f, 0xb7, 0xc9); /* movzx ecx, cx */
+    return emit_skip(a, OPCODE_JRCXZ);
 }
 
 static void emit_direct_edge(struct builder *b, u32 number)
@@ -130,10 +137,9 @@ static void emit_direct_edge(struct builder *b, u32 number)
     mark_edge(b, SITE_UNLOGGED, number, 0);
     emit_save(a, RCX, SLOT(rcx));
     mark_edge(b, SITE_UNLOGGED, number, SAVED_RCX);
-    emit_log(b, number);
+    emit_log(a, number, edge->to < edge->start + edge->end); /* every loop has such an edge */
     mark_edge(b, SITE_LOGGED, number, SAVED_RCX);
-    u8 *full = emit_skip(a, OPCODE_JRCXZ);
-    emit_restore(a, RCX, SLOT(rcx));
+    u8 *full = emit_skip_if_full(a);
     edge->link = emit_link(a, 0);
     memset(a->start + edge->link, 0, sizeof(u32)); /* to the way out, which comes next */
     assembler_land(a, full);
@@ -147,9 +153,9 @@ static void emit_indirect_edge(struct builder *b, u32 number)
     struct assembler *a = b->a;
     mark_edge(b, SITE_UNLOGGED, number, SAVED_RAX | SAVED_RCX);
     emit_save(a, RAX, SLOT(target));
-    emit_log(b, number);
+    emit_log(a, number, true);
     mark_edge(b, SITE_TARGET_SAVED, 0, SAVED_RAX | SAVED_RCX);
-    u8 *full = emit_skip(a, OPCODE_JRCXZ);
+    u8 *full = emit_skip_if_full(a);
     EMIT(a, 0x0f, 0xb7, 0xc8);        /* movzx ecx, ax */
     EMIT(a, REX_W, OPCODE_LEA, 0x05); /* lea rax, [the start of the code] */
     emit_distance(a, 0);
@@ -293,32 +299,58 @@ static u32 add_to_sum(u32 sum, const u8 *bytes, size_t size)
 }
 #endif
 
+enum reach { REACH_RELATIVE, REACH_ABSOLUTE, REACH_BY_RAX };
+
+static enum reach reach_of(const struct builder *b)
+{
+    u64 start = b->plan->start, distance = start - (b->a->address + assembler_place(b->a));
+    if (fits_i32(distance - FRAGMENT_MAX_CODE) && fits_i32(distance + FRAGMENT_MAX_CODE))
+        return REACH_RELATIVE;
+    return fits_i32(start + FRAGMENT_MAX_BYTES) ? REACH_ABSOLUTE : REACH_BY_RAX;
+}
+
+/* crc32 rcx, the original code */
+static void emit_sum(const struct builder *b, enum reach reach, size_t offset, size_t size)
+{
+    struct assembler *a = b->a;
+    u64 address = b->plan->start + offset;
+    EMIT(a, 0xf2, REX_W, 0x0f, 0x38, size == 8 ? 0xf1 : 0xf0);
+    if (reach == REACH_BY_RAX) {
+        EMIT(a, 0x48, (u8)(offset - CHECK_BIAS));
+    } else if (reach == REACH_ABSOLUTE) {
+        EMIT(a, 0x0c, 0x25);
+        emit_u32(a, (u32)address);
+    } else {
+        EMIT(a, 0x0d);
+        emit_distance(a, (u32)(address - a->address));
+    }
+}
+
 static void emit_check(struct builder *b)
 {
     struct assembler *a = b->a;
     size_t size = b->plan->size, step = size >= 8 ? 8 : 1;
-    mark_before(b, SITE_BEFORE, 0, 0, 0);
-    emit_save(a, RAX, SLOT(rax));
-    emit_save(a, RCX, SLOT(rcx));
-    mark_before(b, SITE_CHECK, 0, SAVED_RAX | SAVED_RCX, 0);
-    emit_constant(a, RAX, b->plan->start + CHECK_BIAS);
+    enum reach reach = reach_of(b);
+    if (reach == REACH_BY_RAX) {
+        emit_save(a, RAX, SLOT(rax));
+        mark_before(b, SITE_ENTRY, 0, SAVED_RAX | SAVED_RCX, 0);
+        emit_constant(a, RAX, b->plan->start + CHECK_BIAS);
+    }
     EMIT(a, 0xb9, 0, 0, 0, 0); /* mov ecx, 0 */
     u32 sum = 0;
     for (size_t done = 0; done < size; done += step) {
         size_t offset = MIN(done, size - step); /* no byte beyond the fragment is read */
-        /* crc32 rcx, [rax + ...] */
-        EMIT(a, 0xf2, REX_W, 0x0f, 0x38, step == 8 ? 0xf1 : 0xf0, 0x48, (u8)(offset - CHECK_BIAS));
+        emit_sum(b, reach, offset, step);
         sum = add_to_sum(sum, b->plan->bytes + offset, step);
     }
+    if (reach == REACH_BY_RAX)
+        emit_restore(a, RAX, SLOT(rax));
     EMIT(a, OPCODE_LEA, 0x89); /* lea ecx, [rcx - sum] */
     emit_u32(a, -sum);
     u8 *same = emit_skip(a, OPCODE_JRCXZ);
-    EMIT(a, REX_W, OPCODE_LEA, 0x40, (u8)-CHECK_BIAS); /* lea rax, [the fragment's start] */
-    emit_save(a, RAX, SLOT(target));
-    emit_jump(a, b->translation->routines.leave);
+    emit_constant(a, RCX, b->plan->start);
+    emit_jump(a, b->translation->routines.leave_to_rcx);
     assembler_land(a, same);
-    emit_restore(a, RAX, SLOT(rax));
-    emit_restore(a, RCX, SLOT(rcx));
 }
 
 /* Fragments */
@@ -362,8 +394,10 @@ struct error *translation_add_fragment(struct translation *translation,
                                    .size = (u8)plan->size,
                                    .is_checked = plan->is_checked}));
     struct fragment *fragment = vec_last(&translation->fragments);
+    mark_before(&b, SITE_ENTRY, 0, SAVED_RCX, 0);
     if (plan->is_checked)
         emit_check(&b);
+    emit_restore(b.a, RCX, SLOT(rcx));
     for (; b.index < plan->count; b.index++) {
         emit_instruction(&b, &plan->forms[b.index]);
         b.offset += plan->forms[b.index].length;
@@ -389,7 +423,6 @@ struct error *translation_add_landing(struct translation *translation, u64 addre
     emit_jump(a, otherwise);
     assembler_land(a, hit);
     emit_restore(a, RAX, SLOT(rax));
-    emit_restore(a, RCX, SLOT(rcx));
     *link = emit_link(a, translation->routines.leave);
     return NULL;
 }
@@ -398,8 +431,6 @@ struct error *translation_start(struct translation *translation, const struct ca
 {
     u8 *code = cache_memory_code(memory);
     translation->code = (struct assembler){code, code, cache_memory_address(memory, code)};
-    if (memory->size.logs_stack)
-        translation->stack_log = SLOT(log) + (memory->size.log + 1) * sizeof(u32);
     TRY(vec_extend_to(&translation->fragments, 1));
     TRY(vec_push(&translation->edges, (struct edge){.kind = BRANCH_NONE}));
     return routines_write(translation, memory);

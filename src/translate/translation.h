@@ -3,7 +3,8 @@
  * A fragment is a copy of the program's code from one address up to the first branch that is always
  * taken. A thread leaves it by an edge, whose number it logs: that tells the whole way that it went
  * through the fragment. Sites tell, for every address in the cache, what the program's own state is
- * there. Fragments and edges are numbered from 1, and last until the translation is freed. */
+ * there. A fragment is entered with rcx still saved in the context. Fragments and edges are
+ * numbered from 1, and last until the translation is freed. */
 #pragma once
 
 #include "translate/assembler.h"
@@ -44,7 +45,7 @@ struct fragment {
 enum site_kind {
     SITE_BEFORE,        /* before the instruction at `offset` in the fragment `subject` */
     SITE_COPY,          /* the same, and the instructions that follow have their original lengths */
-    SITE_CHECK,         /* before the fragment, reading the original code */
+    SITE_ENTRY,         /* before the fragment, and maybe reading the original code */
     SITE_UNLOGGED,      /* has taken the edge `subject` but not logged it; if indirect, to rax */
     SITE_LOGGED,        /* has taken and logged the direct edge `subject` */
     SITE_TARGET_IN_RCX, /* between fragments */
@@ -71,7 +72,6 @@ struct routines {
 struct translation {
     struct assembler code;
     struct routines routines;
-    u32 stack_log; /* its offset in a context, or 0 */
     VEC(struct fragment) fragments;
     VEC(struct edge) edges;
     VEC(struct site) sites; /* by place */

@@ -8,7 +8,9 @@ static u64 address_of(const struct visit *visit, u32 place)
 static void grant(struct visit *visit, const struct visit_terms *terms, u32 place)
 {
     struct context *context = visit->context;
-    context->room = visit->room = MIN(terms->room, visit->cache->memory.size.log);
+    bool is_first_half_busy = visit->unread < MIN(visit->unread_end, LOG_HALF);
+    visit->granted = (is_first_half_busy ? 2 : 1) * LOG_HALF - terms->room;
+    context->position = visit->start = visit->granted;
     context->patience = terms->patience;
     context->next = address_of(visit, place);
     context->is_asking = 0;
@@ -27,7 +29,7 @@ struct error *visit_begin(struct visit *visit, struct cache *cache, struct trace
         return NULL;
     visit->cache = cache;
     visit->tracee = tracee;
-    visit->last_kind = BRANCH_NONE;
+    visit->unread = visit->unread_end = 0;
     visit->is_dismissed = false;
     struct context *context = visit->context;
     context->rax = registers->rax;
@@ -56,35 +58,41 @@ static struct error *overwritten(const struct visit *visit)
         "it writes through a wild pointer; `--backend step` needs no cache");
 }
 
-/* Leaves room in `storage` for one more number, and one more stack pointer. */
-static struct error *read_log(struct visit *visit, u32_vec *storage, struct path *path)
+/* What it has logged so far becomes the unread part. */
+static struct error *seal_log(struct visit *visit)
 {
-    const struct translation *translation = &visit->cache->translation;
-    u32 room = visit->context->room, highest = 0;
-    if (room > visit->room)
+    u32 position = visit->context->position;
+    if (position < visit->start || position - visit->start > LOG_HALF || position > 2 * LOG_HALF)
         return overwritten(visit);
-    size_t count = visit->room - room;
-    TRY(vec_reserve(storage, 2 * (count + 1)));
-    const u32 *restrict oldest = visit->context->log + visit->room;
-    u32 *restrict numbers = storage->items;
-    for (size_t i = 0; i < count; i++) {
-        numbers[i] = *(oldest - i);
-        highest = MAX(highest, numbers[i]);
-    }
-    if (highest >= translation->edges.count)
-        return overwritten(visit);
-    u32 *stacks = numbers + count + 1;
-    for (size_t i = 0; translation->stack_log && i < count; i++)
-        stacks[i] = *(oldest + visit->cache->memory.size.log + 1 - i);
-    visit->room = room;
-    *path = (struct path){
-        .edges = translation->edges.items, .numbers = numbers, .stacks = stacks, .count = count};
+    visit->unread = visit->start;
+    visit->unread_end = visit->start = position;
     return NULL;
 }
 
-static bool is_indirect(u8 kind)
+static bool are_all_below(const u32 *numbers, size_t count, u32 limit)
 {
-    return kind >= BRANCH_INDIRECT_JUMP && kind <= BRANCH_RETURN;
+    typedef u32 four __attribute__((vector_size(16), aligned(4)));
+    four beyond = {0};
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        beyond |= (four)(*(const four *)(numbers + i) >= limit);
+    for (; i < count; i++)
+        beyond[0] |= numbers[i] >= limit;
+    return !(beyond[0] | beyond[1] | beyond[2] | beyond[3]);
+}
+
+/* Leaves room in `storage` for one more number. */
+struct error *visit_take_path(struct visit *visit, u32_vec *storage, struct path *path)
+{
+    const struct translation *translation = &visit->cache->translation;
+    size_t count = visit->unread_end - visit->unread;
+    TRY(vec_reserve(storage, count + 1));
+    memcpy(storage->items, visit->context->log + visit->unread, count * sizeof(u32));
+    visit->unread = visit->unread_end;
+    if (!are_all_below(storage->items, count, (u32)translation->edges.count))
+        return overwritten(visit);
+    *path = (struct path){translation->edges.items, storage->items, count, .after = visit->target};
+    return NULL;
 }
 
 /* A branch to such an address faults before it is taken. */
@@ -93,17 +101,19 @@ static bool is_non_canonical(u64 address)
     return (u64)((i64)(address << 16) >> 16) != address;
 }
 
-struct error *visit_take_path(struct visit *visit, u32_vec *storage, struct path *path)
+struct error *visit_hear(struct visit *visit)
 {
     const struct context *context = visit->context;
-    *path = (struct path){.after = context->target};
-    if (is_non_canonical(path->after)) /* left for visit_end() to undo */
-        return NULL;
-    TRY(read_log(visit, storage, path));
-    path->after = context->target;
-    visit->last_kind = path->count ? path->edges[path->numbers[path->count - 1]].kind : BRANCH_NONE;
+    visit->target = context->target;
     visit->cycles += context->left_at - context->entered_at;
-    return NULL;
+    return is_non_canonical(visit->target) ? NULL : seal_log(visit); /* visit_end() undoes that */
+}
+
+static bool came_indirectly(const struct visit *visit)
+{
+    const struct translation *translation = &visit->cache->translation;
+    u32 last = visit->start > visit->granted ? visit->context->log[visit->start - 1] : 0;
+    return last && last < translation->edges.count && !translation->edges.items[last].link;
 }
 
 /* Questions */
@@ -122,9 +132,9 @@ void visit_dismiss(struct visit *visit)
 
 struct error *visit_answer(struct visit *visit, const struct visit_terms *terms)
 {
-    struct cache_request request = {visit->tracee, visit->context->target,
-                                    .is_indirect = is_indirect(visit->last_kind),
-                                    .is_suspect = true, .ahead = terms->ahead};
+    struct cache_request request = {visit->tracee, visit->target,
+                                    .is_indirect = came_indirectly(visit), .is_suspect = true,
+                                    .ahead = terms->ahead};
     enum obstacle obstacle = OBSTACLE_INSTRUCTION;
     u32 place = 0;
     struct error *error = NULL;
@@ -134,7 +144,7 @@ struct error *visit_answer(struct visit *visit, const struct visit_terms *terms)
         visit_dismiss(visit);
         return error;
     }
-    visit->misses += visit->room != 0;
+    visit->misses += visit->start % LOG_HALF != 0;
     grant(visit, terms, place);
     send(visit, visit->cache->translation.routines.resume);
     return NULL;
@@ -185,10 +195,8 @@ static u64 locate(const struct visit *visit, const struct site *site,
                    site->kind == SITE_TARGET_SAVED ? visit->context->target : registers->rcx;
     if (site->kind == SITE_UNLOGGED || site->kind == SITE_LOGGED) {
         const struct edge *edge = &translation->edges.items[site->subject];
-        if (site->kind == SITE_UNLOGGED && path->numbers) {
-            storage->items[2 * path->count + 1] = (u32)registers->rsp;
+        if (site->kind == SITE_UNLOGGED && path->numbers)
             storage->items[path->count++] = site->subject;
-        }
         return path->after = edge->link ? edge->to : registers->rax;
     }
     const struct fragment *fragment = &translation->fragments.items[site->subject];
@@ -226,7 +234,7 @@ static struct error *correct_signal(const struct visit *visit, const struct site
     TRY(tracee_get_siginfo(visit->tracee, &info));
     if (info.si_code <= 0) /* sent by a process */
         return NULL;
-    if (is_access && site->kind == SITE_CHECK) { /* the original has gone */
+    if (is_access && site->kind == SITE_ENTRY) { /* the original has gone */
         code_view_forget(visit->cache->view, departure->registers.rip, FORM_MAX_LENGTH);
         departure->drops_signal = departure->must_step = true;
         return NULL;
@@ -248,7 +256,9 @@ static struct error *depart(struct visit *visit, u32_vec *storage, struct depart
                          visit->tracee->tid, cache_address);
     const struct site *site = vec_floor(&translation->sites, place, place);
     /* A damaged log must not keep the thread from getting its registers back. */
-    struct error *error = read_log(visit, storage, &departure->path);
+    struct error *error = seal_log(visit);
+    if (!error)
+        error = visit_take_path(visit, storage, &departure->path);
     registers->rip = locate(visit, site, registers, storage, &departure->path);
     restore_borrowed(visit->context, site, registers);
     registers->gs_base = visit->gs_base;

@@ -8,7 +8,6 @@
 struct path {
     const struct edge *edges; /* all of the cache's; valid until it next translates */
     const u32 *numbers;       /* oldest first */
-    const u32 *stacks;        /* in a cache that logs them, the low half of rsp after each */
     size_t count;
     u64 after; /* where the last edge led, and the part starts */
     struct path_part {
@@ -24,7 +23,7 @@ static inline u64 path_target(const struct path *path, size_t index)
 
 /* How a visit goes on from here. */
 struct visit_terms {
-    u32 room;     /* the edges that it may take before it asks again; at least 1 */
+    u32 room;     /* the edges that it may take before it asks again; 1 to LOG_HALF */
     u32 patience; /* how long it polls for an answer before it stops */
     u32 ahead;    /* as in a cache_request */
 };
@@ -35,8 +34,10 @@ struct visit {
     struct context *context;
     size_t context_index;
     u64 gs_base;
-    u32 room;
-    u8 last_kind;
+    u32 granted;            /* the position in the log that it was given last */
+    u32 start;              /* of what it logs now */
+    u32 unread, unread_end; /* what it logged before its last question */
+    u64 target;             /* of that question */
     bool is_dismissed;
     u32 misses; /* these two add up over visits */
     u64 cycles; /* of the time-stamp counter, spent in fragments */
@@ -52,13 +53,15 @@ MUST_CHECK struct error *visit_begin(struct visit *visit, struct cache *cache,
                                      struct tracee *tracee, const struct registers *registers,
                                      const struct visit_terms *terms, enum obstacle *obstacle);
 
-/* Whether the thread waits for visit_take_path() and then visit_answer() or visit_dismiss(). It
- * may be polling, or at a STOP_SYSCALL. */
+/* Whether the thread has a question. It may be polling, or at a STOP_SYSCALL. Then call
+ * visit_hear(), and in either order visit_take_path() and one of visit_answer() and
+ * visit_dismiss(). */
 static inline bool visit_is_asking(const struct visit *visit)
 {
     return visit->context && __atomic_load_n(&visit->context->is_asking, __ATOMIC_ACQUIRE);
 }
 
+MUST_CHECK struct error *visit_hear(struct visit *visit);
 /* The path lies in the spare capacity of `storage`. */
 MUST_CHECK struct error *visit_take_path(struct visit *visit, u32_vec *storage, struct path *path);
 /* Lets it go on, or dismisses it if there is an obstacle. */

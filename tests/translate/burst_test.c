@@ -80,8 +80,7 @@ static bool follow(const struct oracle *oracle, size_t *index, const struct take
         struct instruction instruction;
         assert_true(instruction_decode(EM_X86_64, (struct bytes){(u8 *)before->rip, 15},
                                        before->rip, &instruction));
-        *branch = (struct taken_branch){before->rip,           after->rip,
-                                        (u32)(*index - first), (u32)after->rsp,
+        *branch = (struct taken_branch){before->rip, after->rip, (u32)(*index - first),
                                         kind_of(&instruction), instruction.length};
         /* Stepping cannot tell whether a conditional branch to the next instruction was taken. */
         bool falls = after->rip == before->rip + instruction.length &&
@@ -103,7 +102,6 @@ static size_t compare_branches(const struct oracle *oracle, const struct outcome
         assert_int_equal(actual->to, expected.to);
         assert_int_equal(actual->kind, expected.kind);
         assert_int_equal(actual->length, expected.length);
-        assert_int_equal(actual->stack, expected.stack);
         assert_int_equal(actual->instructions, expected.instructions);
     }
     return index;

@@ -45,6 +45,7 @@ static void step_in_cache(struct trial *trial, const struct visit_terms *terms)
         if (!visit_is_asking(&trial->visit))
             continue;
         struct path path;
+        assert_ok(visit_hear(&trial->visit));
         assert_ok(visit_take_path(&trial->visit, &trial->storage, &path));
         count(trial, &path);
         assert_ok(visit_answer(&trial->visit, terms));
@@ -82,7 +83,7 @@ static void check(struct bytes code, enum placement placement, u64 seed)
     oracle_run(&specimen, &oracle);
     struct trial trial = {.seed = seed};
     specimen_start_stopped(&specimen, &trial.tracee);
-    struct cache_options options = {.size = {1 << 20, 1, 16, seed % 2}};
+    struct cache_options options = {.size = {1 << 20, 1}};
     assert_ok(cache_create(&options, &trial.view, &trial.tracee, &trial.cache));
     struct registers registers = oracle.states.items[0];
     while (trial.done + 1 < oracle.states.count) {
