@@ -10,7 +10,7 @@ static void put(struct pt_encoder *encoder, const void *bytes, size_t size)
     encoder->size += size;
 }
 
-void pt_encoder_flush_outcomes(struct pt_encoder *encoder)
+static inline void flush_outcomes(struct pt_encoder *encoder)
 {
     u64 outcomes = encoder->outcomes;
     unsigned count = 63 - (unsigned)__builtin_clzll(outcomes);
@@ -19,17 +19,22 @@ void pt_encoder_flush_outcomes(struct pt_encoder *encoder)
         put(encoder, &(u64){outcomes << 16 | 0xa302}, sizeof(u64));
         return;
     }
-    while (count) {
-        unsigned part = MIN(count, SHORT_OUTCOMES), stop = 1U << part;
-        count -= part;
-        encoder->bytes[encoder->size++] = (u8)((stop | ((outcomes >> count) & (stop - 1))) << 1);
-    }
+    u8 *next = encoder->bytes + encoder->size;
+    for (; count > SHORT_OUTCOMES; count -= SHORT_OUTCOMES)
+        *next++ = (u8)(0x80 | (outcomes >> (count - SHORT_OUTCOMES)) << 1);
+    *next = (u8)(((outcomes & ((1U << count) - 1)) | 1U << count) << 1);
+    encoder->size = (size_t)(next - encoder->bytes) + (count != 0);
+}
+
+void pt_encoder_flush_outcomes(struct pt_encoder *encoder)
+{
+    flush_outcomes(encoder);
 }
 
 void pt_encoder_address(struct pt_encoder *encoder, enum pt_address_packet packet, u64 address)
 {
     static const u8 sizes[] = {[LOW_16] = 2, [LOW_32] = 4, [EXTENDED_48] = 6, [FULL_64] = 8};
-    pt_encoder_flush_outcomes(encoder);
+    flush_outcomes(encoder);
     u64 changed = address ^ encoder->last_address;
     enum address_form form = changed >> 16 ? LOW_32 : LOW_16;
     if (changed >> 32 || !encoder->last_address)
@@ -43,7 +48,7 @@ void pt_encoder_address(struct pt_encoder *encoder, enum pt_address_packet packe
 
 void pt_encoder_disable(struct pt_encoder *encoder)
 {
-    pt_encoder_flush_outcomes(encoder);
+    flush_outcomes(encoder);
     encoder->bytes[encoder->size++] = PT_PACKET_DISABLE;
 }
 

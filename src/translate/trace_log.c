@@ -83,47 +83,48 @@ static inline void encode_branch(struct pt_encoder *encoder, u8 kind, u64 follow
         pt_encoder_address(encoder, PT_PACKET_TIP, target);
 }
 
-static inline void count_branch(struct trace_counts *counts, u8 kind)
+static void add_tally(struct trace_counts *counts, u64 tally)
 {
-    counts->branches += kind != BRANCH_NONE;
-    counts->calls += (kind == BRANCH_CALL) | (kind == BRANCH_INDIRECT_CALL);
+    counts->instructions += tally & ((1U << TALLY_BRANCHES_SHIFT) - 1);
+    counts->branches += (tally & ((UINT64_C(1) << TALLY_CALLS_SHIFT) - 1)) >> TALLY_BRANCHES_SHIFT;
+    counts->calls += tally >> TALLY_CALLS_SHIFT;
 }
 
-static inline void count_edge(struct trace_counts *counts, const struct edge *edge)
+/* Goes on from edge `index` for as long as the chunk may, and returns where it stopped. This loop
+ * sets the speed of tracing. Its copies stay in registers, whatever the encoder writes. */
+static size_t encode_edges(struct trace_log *log, const struct path *given, size_t index)
 {
-    counts->instructions += edge->instructions;
-    counts->branches += edge->not_taken;
-    count_branch(counts, edge->kind);
-}
-
-/* Goes on from edge `index` for as long as the chunk may, and returns where it stopped. */
-static size_t encode_edges(struct trace_log *log, const struct path *path, size_t index)
-{
-    struct trace_counts counts = *log->counts;
-    for (; index < path->count; index++) {
-        const struct edge *edge = &path->edges[path->numbers[index]];
-        if (UNLIKELY(needs_chunk(log, edge->version)))
+    const struct path path = *given;
+    const u32 version = log->version;
+    struct pt_encoder *encoder = &log->encoder;
+    u64 tally = 0;
+    for (; index < path.count && encoder->size < CHUNK_SIZE; index++) {
+        const struct edge *edge = &path.edges[path.numbers[index]];
+        if (UNLIKELY(edge->version > version))
             break;
-        count_edge(&counts, edge);
-        unsigned is_taken = edge->kind == BRANCH_CONDITIONAL;
-        pt_encoder_outcomes(&log->encoder, edge->not_taken + is_taken, is_taken);
-        if (edge->kind >= BRANCH_CALL && edge->kind != BRANCH_NONE)
-            encode_branch(&log->encoder, edge->kind, edge->start + edge->end,
-                          path_target(path, index));
+        u8 kind = edge->kind;
+        tally += edge->tally;
+        pt_encoder_outcomes(encoder, edge->conditionals, edge->is_conditional);
+        if (kind >= BRANCH_CALL && kind != BRANCH_NONE)
+            encode_branch(encoder, kind, edge->start + edge->end, path_target(&path, index));
     }
-    *log->counts = counts;
+    add_tally(log->counts, tally);
     return index;
+}
+
+static void count_edges(struct trace_counts *counts, const struct path *path)
+{
+    u64 tally = 0;
+    for (size_t i = 0; i < path->count; i++)
+        tally += path->edges[path->numbers[i]].tally;
+    add_tally(counts, tally);
 }
 
 struct error *trace_log_path(struct trace_log *log, const struct path *path)
 {
     const struct path_part *part = &path->part;
-    if (!log->sink->chunk) {
-        struct trace_counts counts = *log->counts;
-        for (size_t i = 0; i < path->count; i++)
-            count_edge(&counts, &path->edges[path->numbers[i]]);
-        *log->counts = counts;
-    }
+    if (!log->sink->chunk)
+        count_edges(log->counts, path);
     for (size_t index = 0; log->sink->chunk && index < path->count;) {
         const struct edge *edge = &path->edges[path->numbers[index]];
         TRY(arrive(log, edge->start, edge->version));
@@ -154,7 +155,9 @@ static struct error *begin_instruction(struct trace_log *log,
     log->counts->instructions++;
     log->counts->system_calls +=
         instruction->form.kind == FORM_SYSCALL || instruction->form.kind == FORM_INT_80;
-    count_branch(log->counts, instruction->form.branch);
+    u8 branch = instruction->form.branch;
+    log->counts->branches += branch != BRANCH_NONE;
+    log->counts->calls += branch == BRANCH_CALL || branch == BRANCH_INDIRECT_CALL;
     return NULL;
 }
 

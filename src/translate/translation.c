@@ -94,15 +94,21 @@ static void copy_rip_relative(struct builder *b, const struct instruction_form *
 static u32 add_edge(struct builder *b, const struct instruction_form *form, u64 to)
 {
     struct translation *translation = b->translation;
+    bool is_conditional = form->branch == BRANCH_CONDITIONAL;
+    u64 is_branch = form->branch != BRANCH_NONE, instructions = b->index + is_branch;
+    u64 is_call = form->branch == BRANCH_CALL || form->branch == BRANCH_INDIRECT_CALL;
     translation->edges.items[translation->edges.count] = (struct edge){
         .start = b->plan->start,
+        .tally = instructions | (b->not_taken + is_branch) << TALLY_BRANCHES_SHIFT |
+                 is_call << TALLY_CALLS_SHIFT,
         .version = b->plan->version,
         .end = (u8)(b->offset + form->length),
-        .instructions = (u8)(b->index + (form->length != 0)),
-        .not_taken = b->not_taken,
+        .conditionals = b->not_taken + is_conditional,
+        .is_conditional = is_conditional,
         .kind = form->branch,
         .to = to,
         .popped = form->popped,
+        .instructions = (u8)instructions,
         .length = form->length,
     };
     return (u32)translation->edges.count++;

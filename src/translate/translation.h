@@ -17,18 +17,24 @@ enum {
     FRAGMENT_MAX_CODE = 4096, /* what one can grow to */
 };
 
+/* An edge's instructions, branches and calls in one number, of which LOG_HALF can be added up. */
+enum { TALLY_BRANCHES_SHIFT = 24, TALLY_CALLS_SHIFT = 44 };
+
+/* What encoding a trace needs comes first. */
 struct edge {
-    u64 start;       /* of its fragment */
+    u64 start; /* of its fragment */
+    u64 tally;
     u32 version;     /* of the code */
     u8 end;          /* the offset from `start` that follows its last instruction */
-    u8 instructions; /* from `start` on */
-    u8 not_taken;    /* the conditional branches passed on the way */
-    u8 kind;         /* an enum branch_kind; BRANCH_NONE if the fragment was only too long */
-    u64 to;          /* 0 for an indirect branch */
-    u32 link;        /* the place of its jump, or 0 for an indirect branch */
-    u32 next_link;   /* the next edge with the same `to`: see translate/cache.c */
+    u8 conditionals; /* from `start` on; only the last can have been taken */
+    u8 is_conditional;
+    u8 kind;       /* an enum branch_kind; BRANCH_NONE if the fragment was only too long */
+    u64 to;        /* 0 for an indirect branch */
+    u32 link;      /* the place of its jump, or 0 for an indirect branch */
+    u32 next_link; /* the next edge with the same `to`: see translate/cache.c */
     u16 popped;
-    u8 length; /* of its branch */
+    u8 instructions; /* from `start` on */
+    u8 length;       /* of its branch */
 };
 
 struct fragment {

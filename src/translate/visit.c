@@ -220,7 +220,7 @@ static void undo_last_branch(struct departure *departure)
     departure->must_step = true;
     path->after = edge->start;
     path->part = (struct path_part){(u32)(edge->end - edge->length), edge->instructions - 1U,
-                                    edge->not_taken, edge->version};
+                                    edge->conditionals, edge->version};
 }
 
 static struct error *correct_signal(const struct visit *visit, const struct site *site,

@@ -30,7 +30,8 @@ static struct error *on_chunk(void *context, const struct trace_chunk *chunk)
 static void begin(struct run *run, const struct specimen *specimen, enum trace_backend backend)
 {
     *run = (struct run){.specimen = specimen, .pid = specimen_start(specimen)};
-    struct tracing_options options = {.backend = backend, .sink = {run, on_chunk}};
+    struct tracing_options options = {.backend = backend,
+                                      .sink = {.context = run, .chunk = on_chunk}};
     assert_ok(tracing_create(&options, &run->tracing));
     assert_ok(tracing_attach(run->tracing, run->pid));
     run->thread = tracing_thread_at(run->tracing, 0);
