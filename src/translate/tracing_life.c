@@ -197,7 +197,7 @@ static struct error *adopt_child(struct thread *parent, struct tracee *tracee, u
     struct thread *child = NULL;
     TRY(tracing_add_thread(parent->tracing, tracee, shares ? space : NULL, &child));
     child->wants_hold = parent->wants_hold;
-    child->may_be_halted = tracee->stop.kind == STOP_GROUP;
+    child->must_settle = tracee->stop.kind == STOP_GROUP;
     if (flags & CLONE_VFORK) {
         child->vfork_parent = parent;
         parent->vfork_child = child;

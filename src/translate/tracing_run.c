@@ -113,7 +113,7 @@ static struct error *make_cache(struct thread *thread)
     space->has_no_cache = warnings_add_error(
         thread->tracing->options.warnings,
         error_context(error, "single-stepping process %d, which is very slow", tracee->pid));
-    thread->may_be_halted |= tracee->stop.kind == STOP_GROUP;
+    thread->must_settle |= tracee->stop.kind == STOP_GROUP;
     return NULL;
 }
 
@@ -229,8 +229,8 @@ struct error *thread_go(struct thread *thread)
         return hold(thread);
     if (thread->vfork_child) /* in its call it could not be stopped until the child lets go */
         return park(thread);
-    if (thread->may_be_halted) {
-        thread->may_be_halted = false;
+    if (thread->must_settle) {
+        thread->must_settle = false;
         return settle(thread, 0);
     }
     if (thread->is_in_call) {
@@ -250,8 +250,12 @@ struct error *thread_go(struct thread *thread)
 struct error *thread_go_unnoticed(struct thread *thread)
 {
     struct tracee *tracee = thread_tracee(thread);
-    if (thread->is_in_call || tracee->stop.kind == STOP_SYSCALL)
+    bool is_at_call = tracee->stop.kind == STOP_SYSCALL;
+    if (thread->is_in_call || (is_at_call && !registers_will_restart(&thread->registers)))
         return thread_go(thread);
+    /* A debugger has put an interrupted call back. The kernel restarts none from this kind of stop.
+     */
+    thread->must_settle |= is_at_call;
     thread->is_sigreturn = false;
     TRY(watched_call_adopt(&thread->call, tracee, &thread->registers, &thread->is_in_call));
     return thread_go(thread);

@@ -45,7 +45,7 @@ struct thread {
     bool must_step;     /* its next instruction */
     bool avoids_cache;  /* it has a shadow stack */
     bool is_in_call;    /* whatever its phase */
-    bool may_be_halted; /* by job control, which it has to obey before it goes on */
+    bool must_settle;   /* pass a stop before it goes on, as when job control may have halted it */
     bool has_made_exec; /* to be reported when the call returns */
     bool has_free_guest;
     bool is_announced;

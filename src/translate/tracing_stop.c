@@ -63,7 +63,7 @@ static struct error *handle_plain_stop(struct thread *thread, bool is_mid_instru
         thread->phase = PHASE_SETTLING;
         return tracee_resume(tracee, RESUME_LISTEN, 0);
     }
-    thread->may_be_halted |= stop->kind == STOP_GROUP;
+    thread->must_settle |= stop->kind == STOP_GROUP;
     return thread_go_unnoticed(thread);
 }
 
@@ -267,7 +267,7 @@ struct error *thread_handle_stop(struct thread *thread)
     /* A stop from outside overtakes a trap or a fault, which must be seen where it happened. */
     if ((kind == STOP_INTERRUPTED || kind == STOP_GROUP) && thread->phase != PHASE_SETTLING &&
         thread->phase != PHASE_IN_CALL && tracee_has_fault_pending(tracee)) {
-        thread->may_be_halted |= kind == STOP_GROUP;
+        thread->must_settle |= kind == STOP_GROUP;
         return tracee_resume(tracee, RESUME_RUN, 0);
     }
     switch (thread->phase) {
