@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 #include "record/count_table.h"
-#include "record/stat.h"
+#include "record/exact_count.h"
 
 struct stat_format {
     const char *separator;
@@ -54,10 +54,13 @@ static struct error *run_stat(struct invocation *invocation)
     SCOPED(option_words_free) struct option_words events = {0};
     const char *path = NULL;
     u64 pid = 0;
+    bool is_exact = false;
     const struct option_spec flags[] = {
         {'e', "event", OPTION_WORDS, &events, "EVENTS", "what to count, by perf's names"},
         {'p', "pid", OPTION_NUMBER, &pid, "PID", "a running process, until Ctrl-C or COMMAND ends"},
         {0, "per-thread", OPTION_FLAG, &options.per_thread, NULL, "count each thread by itself"},
+        {0, "exact", OPTION_FLAG, &is_exact, NULL,
+         "count instructions, branches and calls with no PMU"},
         {'x', "field-separator", OPTION_TEXT, &format.separator, "SEP", "print separated values"},
         {'j', "json", OPTION_FLAG, &format.is_json, NULL, "print a JSON object for each count"},
         {0, "json-output", OPTION_FLAG, &format.is_json, NULL, NULL},
@@ -82,7 +85,7 @@ static struct error *run_stat(struct invocation *invocation)
     if (path)
         TRY(output_to_file(path, &output));
     SCOPED(stat_result_free) struct stat_result result = {0};
-    TRY(stat_run(&options, invocation->warnings, &result));
+    TRY((is_exact ? exact_count_run : stat_run)(&options, invocation->warnings, &result));
     write_result(&output, &format, &result);
     invocation->exit_status = result.exit_status;
     return output_finish(&output);

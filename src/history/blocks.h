@@ -49,6 +49,11 @@ struct block_cache {
     struct arena arena;
 };
 
+static inline bool is_kernel_address(u64 address)
+{
+    return (i64)address < 0;
+}
+
 static inline bool block_holds_at(const struct block *block, u64 moment)
 {
     return moment >= block->validity.from && moment < block->validity.until;

@@ -144,9 +144,14 @@ static enum entry enter_by_jump(const struct call_stack *stack, const struct blo
     return block->function == top_of(stack)->function ? ENTRY_NONE : ENTRY_JUMP;
 }
 
+static void forget(struct call_stack *stack)
+{
+    *stack = (struct call_stack){.frames = {stack->frames.items, 0, stack->frames.capacity}};
+}
+
 static enum entry start_afresh(struct call_stack *stack, enum entry entry)
 {
-    call_stack_forget(stack);
+    forget(stack);
     stack->frames.items[stack->frames.count++] = (struct call_frame){0};
     return entry;
 }
@@ -156,8 +161,10 @@ static enum entry enter_from_outside(struct call_stack *stack, const struct bloc
 {
     const struct run *last = &stack->last;
     u64 expected = block_address_of(last->block, last->count);
-    bool was_call = run_is_whole(last), is_in_kernel = (i64)block->address < 0;
+    bool was_call = run_is_whole(last), is_in_kernel = is_kernel_address(block->address);
     bool is_restart = was_call && block->address == block_address_of(last->block, last->count - 1);
+    if (!last->block->count && is_kernel_address(expected))
+        return is_in_kernel ? ENTRY_JUMP : enter_by_resuming(stack, block);
     if (block->address == expected || is_restart)
         return enter_by_jump(stack, block);
     if (was_call && !is_in_kernel && block_makes_system_call(last->block, SYSTEM_CALL_SIGRETURN))
@@ -206,17 +213,15 @@ struct error *call_stack_enter_slowly(struct call_stack *stack, const struct run
 void call_stack_begin_segment(struct call_stack *stack, const struct history_segment *segment)
 {
     if (segment->piece.flags & PT_PIECE_AFTER_EXEC) {
-        call_stack_forget(stack);
+        forget(stack);
         stack->follows_exec = true;
     }
 }
 
-void call_stack_forget(struct call_stack *stack)
+void call_stack_pass_gap(struct call_stack *stack, const struct gap *gap)
 {
-    stack->frames.count = 0;
-    stack->outermost_depth = 0;
-    stack->last = (struct run){0};
-    stack->follows_exec = false;
+    if (!flow_gap_keeps_stack(gap))
+        forget(stack);
 }
 
 struct error *call_stack_copy(struct call_stack *to, const struct call_stack *from)

@@ -57,7 +57,6 @@ MUST_CHECK static inline struct error *call_stack_enter(struct call_stack *stack
 
 /* Call it before each segment's runs. */
 void call_stack_begin_segment(struct call_stack *stack, const struct history_segment *segment);
-/* At a gap. */
-void call_stack_forget(struct call_stack *stack);
+void call_stack_pass_gap(struct call_stack *stack, const struct gap *gap);
 MUST_CHECK struct error *call_stack_copy(struct call_stack *to, const struct call_stack *from);
 void call_stack_free(struct call_stack *stack);

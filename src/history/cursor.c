@@ -265,7 +265,7 @@ static struct error *follow_segment(struct history_cursor *cursor, struct call_s
         if (run->block)
             TRY(call_stack_enter(stack, run, &entry));
         else
-            call_stack_forget(stack);
+            call_stack_pass_gap(stack, &cursor->flow.gaps.items[run->gap]);
         if (observe)
             TRY(observe(cursor, stack, (struct position){segment, i, 0}, entry,
                         run->block && stack->outermost_depth < outermost));

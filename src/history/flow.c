@@ -25,6 +25,7 @@ struct walker {
     u64 address;             /* 0 while tracing is off, or after a gap */
     struct block **expected; /* where the last block remembers this successor; may be NULL */
     bool is_lost;            /* after a gap */
+    bool is_in_kernel;       /* whose code is missing */
     u32 blocks_unasked;
     struct block *calls[RETURN_STACK_SIZE];
     u32 call_top, call_count;
@@ -51,8 +52,10 @@ static void read_context(struct walker *walker)
     if (!schedule)
         return;
     size_t turn = cpu_schedule_turn_at(schedule, walker->time);
-    if (turn != walker->turn)
+    if (turn != walker->turn) {
         walker->expected = NULL;
+        walker->call_count = 0;
+    }
     walker->turn = turn;
     walker->context.pid = schedule->turns[turn].pid;
     walker->is_shown = turn == walker->segment->turn;
@@ -76,13 +79,19 @@ static struct error *add_gap(struct flow *flow, struct gap gap)
 static struct error *lose_track(struct walker *walker, enum gap_cause cause,
                                 const struct block *block)
 {
+    struct gap gap = {cause, block, walker->reader.damage, 0};
+    bool was_in_kernel = walker->is_in_kernel;
     go_to(walker, 0, NULL);
     walker->is_lost = true;
-    walker->call_count = 0;
+    walker->is_in_kernel = flow_gap_keeps_stack(&gap);
     walker->blocks_unasked = 0;
+    if (!walker->is_in_kernel)
+        walker->call_count = 0;
     if (!walker->is_shown)
         return NULL;
-    return add_gap(walker->flow, (struct gap){cause, block, walker->reader.damage, 0});
+    if (walker->is_in_kernel && !was_in_kernel)
+        TRY(vec_push(&walker->flow->runs, (struct run){.block = block, .time = walker->time}));
+    return add_gap(walker->flow, gap);
 }
 
 static struct error *add_run(struct walker *walker, const struct block *block, u32 count)
@@ -212,7 +221,8 @@ static struct error *walk_branches(struct walker *walker)
             return give_up_at(walker, block);
         if (has_times)
             read_time(walker);
-        if (has_times && (i64)walker->address < 0) /* threads are switched in the kernel */
+        if (has_times &&
+            is_kernel_address(walker->address)) /* threads are switched in the kernel */
             read_context(walker);
     }
     return NULL;
@@ -260,8 +270,10 @@ static struct error *walk_out(struct walker *walker, u64 target)
             go_to(walker, target, NULL);
         else
             TRY(follow_code(walker, block));
-        if (walker->address == target)
+        if (walker->address == target && !is_kernel_address(target))
             return walk_up_to(walker, target, true);
+        if (walker->address == target)
+            break;
     }
     return NULL;
 }
@@ -281,6 +293,7 @@ static struct error *take_event(struct walker *walker)
         TRY(lose_track(walker, GAP_MISMATCH, NULL));
     }
     go_to(walker, next, NULL);
+    walker->is_in_kernel &= !next || is_kernel_address(next);
     walker->blocks_unasked = 0;
     read_time(walker);
     if (reader->news == NEWS_ENABLED || reader->news == NEWS_OVERFLOW)
@@ -289,20 +302,27 @@ static struct error *take_event(struct walker *walker)
     return NULL;
 }
 
-/* With no address to go on from. Hardware may put a target after later directions, so there only
- * an event is a safe place to resume. */
+/* With no address to go on from. Hardware may write a near branch's target after later directions,
+ * so there the only target that is safe to resume at is the way out of the kernel. */
 static struct error *skip_branch(struct walker *walker)
 {
     struct packet_reader *reader = &walker->reader;
     bool is_taken;
+    u64 target;
     if (!walker->is_lost)
         TRY(lose_track(walker, GAP_MISMATCH, NULL));
-    if ((walker->segment->piece.flags & PT_PIECE_COUNTED) &&
-        (packet_reader_direction(reader, &is_taken) ||
-         (reader->news == NEWS_BRANCH && packet_reader_target(reader, &walker->address))))
+    if (packet_reader_direction(reader, &is_taken) || reader->news != NEWS_BRANCH)
         return NULL;
-    if (reader->news == NEWS_BRANCH)
-        packet_reader_skip(reader);
+    if (!packet_reader_target(reader, &target)) {
+        if (reader->news == NEWS_BRANCH)
+            packet_reader_skip(reader);
+    } else if (walker->is_in_kernel ? !is_kernel_address(target)
+                                    : walker->segment->piece.flags & PT_PIECE_COUNTED) {
+        go_to(walker, target, NULL);
+        walker->is_in_kernel = false;
+        read_time(walker);
+        read_context(walker);
+    }
     return NULL;
 }
 
@@ -310,7 +330,7 @@ static struct error *walk_span(struct walker *walker)
 {
     struct packet_reader *reader = &walker->reader;
     go_to(walker, reader->start, NULL);
-    walker->is_lost = false;
+    walker->is_lost = walker->is_in_kernel = false;
     walker->call_count = walker->blocks_unasked = 0;
     walker->time = MAX(walker->time, time_of(walker->history, reader->start_tsc));
     if (walker->time && walker->history->code->times_are_moments)

@@ -52,6 +52,12 @@ static inline bool run_is_whole(const struct run *run)
     return run->count && run->count == run->block->count;
 }
 
+/* The kernel's code is seldom at hand, but it comes back to where it was entered. */
+static inline bool flow_gap_keeps_stack(const struct gap *gap)
+{
+    return gap->cause == GAP_MISSING_CODE && is_kernel_address(gap->block->address);
+}
+
 /* Writes why instructions are missing, as a phrase. Paths are not escaped. */
 void flow_gap_describe(const struct gap *gap, struct output *output);
 /* A word for the cause that will not change. */

@@ -19,8 +19,9 @@ static const char *const entry_names[] = {
 
 static const char *entry_name(const struct stay *stay)
 {
-    return stay->entry == ENTRY_SIGNAL && (i64)stay->block->address < 0 ? "kernel"
-                                                                        : entry_names[stay->entry];
+    return stay->entry == ENTRY_SIGNAL && is_kernel_address(stay->block->address)
+               ? "kernel"
+               : entry_names[stay->entry];
 }
 
 static struct error *make_location(struct printer *printer, const struct block *block,

@@ -100,7 +100,7 @@ static struct error *write_gap(void *context, const struct gap *gap)
 {
     struct chrome_printer *chrome = context;
     struct printer *printer = chrome->printer;
-    if (!printer->has_gap || printer->gap.cause != gap->cause) {
+    if (!flow_gap_keeps_stack(gap) && (!printer->has_gap || printer->gap.cause != gap->cause)) {
         AUTO_OUTPUT struct output words = {0};
         output_text(&words, "gap: ");
         flow_gap_describe(gap, &words);

@@ -94,7 +94,7 @@ static struct error *write_lines(void *context, const struct run *run, u32 from,
             printer_write_fraction(printer->output, run->time, NS_PER_SECOND, 8);
         TRY(printer_write_once(printer, make_line, run->block, i));
     }
-    if (!run->block->count) {
+    if (!run->block->count && !is_kernel_address(run->block->address)) {
         TRY(printer_begin_item(printer));
         output_printf(printer->output, "[control went to 0x%" PRIx64 ", where no code is known]\n",
                       run->block->address);

@@ -136,7 +136,7 @@ static struct error *close_stay(struct stay_walk *walk, u64 time)
 static struct error *walk_gap(struct stay_walk *walk, const struct gap *gap)
 {
     TRY(close_stay(walk, walk->stack.last.time));
-    call_stack_forget(&walk->stack);
+    call_stack_pass_gap(&walk->stack, gap);
     walk->instructions += gap->instructions;
     return is_in_window(walk) && walk->visitor->gap
                ? walk->visitor->gap(walk->visitor->context, gap)

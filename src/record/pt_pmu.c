@@ -144,17 +144,17 @@ struct error *pt_pmu_probe(struct pt_pmu *pmu)
         return error_remedy(error_new("this machine has no Intel PT"),
                             "it needs an Intel CPU, and most virtual machines hide it; the "
                             "translate back end works anywhere");
-    *pmu =
-        (struct pt_pmu){.attr = {.type = type,
-                                 .sample_period = 1,
-                                 .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-                                 .disabled = true,
-                                 .exclude_kernel = true,
-                                 .exclude_hv = true,
-                                 .sample_id_all = true,
-                                 .use_clockid = true,
-                                 .clockid = CLOCK_MONOTONIC},
-                        .info.pmu_type = type};
+    *pmu = (struct pt_pmu){.attr = {.type = type,
+                                    .sample_period = 1,
+                                    .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                                                   PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER,
+                                    .disabled = true,
+                                    .exclude_kernel = true,
+                                    .exclude_hv = true,
+                                    .sample_id_all = true,
+                                    .use_clockid = true,
+                                    .clockid = CLOCK_MONOTONIC},
+                           .info.pmu_type = type};
     identify_cpu(&pmu->info.setup);
     read_clock_ratios(&pmu->info.setup);
     choose_config(pmu);
