@@ -1,5 +1,7 @@
 #include "translate/burst_spaces.h"
 
+#include "kernel/code_mappings.h"
+
 enum { WARM_SPACES = 32 };
 
 static const struct cache_options cache_options = {
@@ -67,10 +69,9 @@ static size_t index_of(const struct burst_spaces *spaces, pid_t pid, const struc
     return own;
 }
 
-struct error *burst_spaces_find(struct burst_spaces *spaces, pid_t pid, pid_t tid,
-                                struct burst_space **found)
+static struct error *find_afresh(struct burst_spaces *spaces, pid_t pid, pid_t tid,
+                                 struct burst_space **found)
 {
-    *found = NULL;
     SCOPED(proc_maps_free) struct proc_maps maps = {0};
     TRY(proc_maps_read(tid, &maps));
     if (!maps.mappings.count)
@@ -92,6 +93,22 @@ struct error *burst_spaces_find(struct burst_spaces *spaces, pid_t pid, pid_t ti
     code_view_set_maps(&space->view, &maps);
     *found = space;
     return NULL;
+}
+
+struct error *burst_spaces_find(struct burst_spaces *spaces, pid_t pid, pid_t tid,
+                                struct burst_space **found)
+{
+    *found = NULL;
+    for (size_t i = 0; i < spaces->all.count; i++) {
+        struct burst_space *space = spaces->all.items[i];
+        if (space->pid == pid && space->cache &&
+            cache_memory_is_in(&space->cache->memory, &space->view.maps) &&
+            code_mappings_are_unchanged(tid, &space->view.maps)) {
+            *found = space;
+            return move_to_front(spaces, i);
+        }
+    }
+    return find_afresh(spaces, pid, tid, found);
 }
 
 static bool is_still_mapped(const struct cache *cache, pid_t tid)
