@@ -20,5 +20,9 @@ enum text_color {
 
 /* Holds until COLOR_PLAIN. */
 void output_color(struct output *output, const struct text_style *style, enum text_color color);
+/* The columns that text takes once it is escaped. East Asian characters and emoji take two. */
+size_t text_width(const char *text);
+/* The width for output_fitted() of a line's rest: never uselessly small, and 0 without a limit. */
+size_t text_style_room(const struct text_style *style, size_t used);
 /* Escaped, and cut in the middle with "…" if it is wider than `width`. Returns its width. */
 size_t output_fitted(struct output *output, const char *text, size_t width);

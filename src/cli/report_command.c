@@ -1,11 +1,13 @@
+#include "cli/profile_flags.h"
 #include "cli/reading_flags.h"
 #include "cli/terminal.h"
 #include "report/folded.h"
-#include "report/gaps.h"
+#include "report/page.h"
+#include "report/pprof.h"
 #include "report/table_json.h"
 #include "report/table_text.h"
 
-enum report_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_FOLDED };
+enum report_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_FOLDED, FORMAT_PPROF, FORMAT_HTML };
 
 struct report_request {
     enum report_format format;
@@ -13,6 +15,7 @@ struct report_request {
     struct profile_options loading;
     struct table_options sorting;
     struct table_text_options text;
+    struct code_flags code;
 };
 
 static struct error *add_sort_key(struct report_request *request, const char *name)
@@ -37,43 +40,27 @@ static struct error *parse_request(struct report_request *request, const text_ve
     }
     if (branches && request->sorting.has_children)
         return error_usage("--children does not go with branch records");
-    char *end;
-    request->text.least_share = strtod(request->percent_limit, &end) / 100;
-    if (*end || !(request->text.least_share >= 0 && request->text.least_share <= 1))
-        return error_usage("--percent-limit takes 0 to 100, not '%s'", request->percent_limit);
-    return NULL;
+    return parse_percent("--percent-limit", request->percent_limit, &request->text.least_share);
 }
 
-/* For a format that holds one event: the named one, or else the first with samples. */
-static struct error *choose_event(const struct profile *profile, const char *name,
-                                  struct warnings *warnings, u32 *chosen)
+static struct error *check_format(const struct report_request *request)
 {
-    *chosen = PROFILE_NONE;
-    for (u32 i = 0; i < profile->events.count; i++) {
-        const struct profile_event *event = &profile->events.items[i];
-        if (name ? !same_text(event->name, name) : !event->total.samples)
-            continue;
-        if (*chosen == PROFILE_NONE)
-            *chosen = i;
-        else
-            warnings_add(warnings, "this format holds one event, so %s is left out; choose with -e",
-                         event->name);
-    }
-    if (*chosen == PROFILE_NONE && name)
-        return error_remedy(error_new("the recording has no event '%s'", name),
-                            "'perfloom report' lists those that it has");
-    *chosen = *chosen == PROFILE_NONE ? 0 : *chosen;
-    return NULL;
+    bool is_page = request->format == FORMAT_HTML;
+    if (!is_page && request->format != FORMAT_PPROF)
+        return NULL;
+    if (request->loading.counts_branches)
+        return error_usage("branch records go with --format text, json or folded");
+    return terminal_refuse(request->output_path, is_page ? "a page" : "a pprof profile",
+                           is_page ? "report.html" : "profile.pb.gz");
 }
 
-static struct error *say_gaps(const struct profile *profile)
+static struct error *write_page(const struct profile *profile, const struct report_request *request,
+                                struct warnings *warnings, struct output *output)
 {
-    AUTO_OUTPUT struct output lines = {0};
-    TRY(gaps_write_text(profile, &lines));
-    char *rest = (char *)output_as_text(&lines);
-    for (const char *line; (line = strsep(&rest, "\n")) && *line;)
-        say("%s", line);
-    return output_check(&lines);
+    SCOPED(source_files_free)
+    struct source_files sources = {.options = profile->inputs.items[0]->options,
+                                   .reads_nothing = !request->code.shows_source};
+    return page_write_profile(profile, request->code.syntax, &sources, warnings, output);
 }
 
 static struct error *write_report(struct invocation *invocation, const struct profile *profile,
@@ -83,7 +70,7 @@ static struct error *write_report(struct invocation *invocation, const struct pr
     if (request->format == FORMAT_FOLDED)
         TRY(choose_event(profile, request->event, invocation->warnings, &event));
     if (request->format != FORMAT_TEXT)
-        TRY(say_gaps(profile));
+        TRY(say_gaps(profile, ""));
     AUTO_OUTPUT struct output output = {0};
     TRY(terminal_open_output(invocation->terminal, request->output_path, &output,
                              &request->text.style));
@@ -91,8 +78,12 @@ static struct error *write_report(struct invocation *invocation, const struct pr
         TRY(table_write_text(profile, &request->sorting, &request->text, &output));
     else if (request->format == FORMAT_JSON)
         TRY(table_write_json(profile, &request->sorting, request->text.least_share, &output));
-    else
+    else if (request->format == FORMAT_FOLDED)
         TRY(folded_write(profile, event, &output));
+    else if (request->format == FORMAT_PPROF)
+        TRY(pprof_write(profile, &output));
+    else
+        TRY(write_page(profile, request, invocation->warnings, &output));
     return output_finish(&output);
 }
 
@@ -108,7 +99,8 @@ static struct error *run_report(struct invocation *invocation)
          "a recording (perf.data), or -; several are merged"},
         {'o', "output", OPTION_TEXT, &request.output_path, "FILE",
          "where to write (standard output)"},
-        {0, "format", OPTION_CHOICE, &request.format, "text|json|folded", "what to write (text)"},
+        {0, "format", OPTION_CHOICE, &request.format, "text|json|folded|pprof|html",
+         "what to write (text)"},
         {'s', "sort", OPTION_WORDS, &keys, "KEYS", "what makes a row (sym,dso)"},
         {0, "children", OPTION_FLAG, &request.sorting.has_children, NULL,
          "rank by time with callees"},
@@ -123,12 +115,15 @@ static struct error *run_report(struct invocation *invocation)
         {0},
     };
     struct operands operands;
-    TRY(options_parse(invocation, OPTION_TABLES(flags, reading_flags_table(&reading)),
-                      OPERANDS_NONE, &operands));
+    TRY(options_parse(
+        invocation,
+        OPTION_TABLES(flags, code_flags_table(&request.code), reading_flags_table(&reading)),
+        OPERANDS_NONE, &operands));
     if (operands.helped)
         return NULL;
     TRY(reading_flags_finish(&reading));
     TRY(parse_request(&request, &keys.words));
+    TRY(check_format(&request));
     request.loading.hides_inlined = !shows_inlined;
     if (!paths.count)
         TRY(vec_push(&paths, "perf.data"));
@@ -148,6 +143,7 @@ const struct command report_command = {
                    "symbol_from, symbol_to, dso_from, dso_to, srcline_from and srcline_to.\n",
     .examples = "  perfloom report --children\n"
                 "  perfloom report --sort srcline --dsos '[jit]'\n"
-                "  perfloom report --format folded -o stacks.txt\n",
+                "  perfloom report --format html -o report.html\n"
+                "  perfloom report -i a.data -i b.data --format pprof -o both.pb.gz\n",
     .run = run_report,
 };

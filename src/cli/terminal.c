@@ -23,6 +23,14 @@ static bool is_capable(int fd)
     return isatty(fd) && !(has_value("TERM") && same_text(getenv("TERM"), "dumb"));
 }
 
+/* 0 if unknown. */
+static unsigned width_of(int fd)
+{
+    struct winsize size = {0};
+    ioctl(fd, TIOCGWINSZ, &size);
+    return size.ws_col;
+}
+
 bool terminal_is_interactive(void)
 {
     return is_capable(STDOUT_FILENO) && is_capable(STDERR_FILENO);
@@ -56,8 +64,11 @@ void terminal_show_progress(void *context, const char *activity, u64 done, u64 t
     terminal->shows_progress = true;
     double share = total ? (double)MIN(done, total) / (double)total : 0;
     char bar[BAR_WIDTH + 1] = {0};
-    for (int i = 0; i < BAR_WIDTH; i++)
-        bar[i] = i < share * BAR_WIDTH ? '#' : ' ';
+    /* A line that wraps could not be drawn over. */
+    int columns = (int)width_of(STDERR_FILENO), rest = (int)(strlen(activity) + sizeof " [] 100%");
+    int length = columns ? MIN(columns - rest, BAR_WIDTH) : BAR_WIDTH;
+    for (int i = 0; i < length; i++)
+        bar[i] = i < share * length ? '#' : ' ';
     fprintf(stderr, "\r%s [%s] %3.0f%%\x1b[K", activity, bar, 100 * share);
 }
 
@@ -94,19 +105,31 @@ static void start_pager(struct terminal *terminal)
         close(ends[1]);
 }
 
+static bool is_standard_output(const char *path)
+{
+    return !path || same_text(path, "-");
+}
+
+struct error *terminal_refuse(const char *path, const char *what, const char *example_path)
+{
+    if (!is_standard_output(path) || !isatty(STDOUT_FILENO))
+        return NULL;
+    return error_remedy(error_usage("%s is of no use in a terminal", what),
+                        "name a file, as in -o %s", example_path);
+}
+
 struct error *terminal_open_output(struct terminal *terminal, const char *path,
                                    struct output *output, struct text_style *style)
 {
     if (style)
         *style = (struct text_style){0};
-    if ((path && !same_text(path, "-")) || !is_capable(STDOUT_FILENO))
+    if (!is_standard_output(path) || !is_capable(STDOUT_FILENO))
         return output_to_file(path, output);
     clear_progress(terminal);
     terminal->has_output = true;
-    struct winsize size = {0};
-    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     if (style)
-        *style = (struct text_style){.has_color = !has_value("NO_COLOR"), .width = size.ws_col};
+        *style = (struct text_style){.has_color = !has_value("NO_COLOR"),
+                                     .width = width_of(STDOUT_FILENO)};
     start_pager(terminal);
     *output = output_to_fd(terminal->pager_input >= 0 ? terminal->pager_input : STDOUT_FILENO,
                            "standard output");

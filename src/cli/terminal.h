@@ -21,6 +21,9 @@ struct terminal terminal_detect(void);
  * terminal. `style` may be NULL for a format that is not for people. */
 MUST_CHECK struct error *terminal_open_output(struct terminal *terminal, const char *path,
                                               struct output *output, struct text_style *style);
+/* For `what` cannot be read in a terminal: a usage error if that is where it would go. */
+MUST_CHECK struct error *terminal_refuse(const char *path, const char *what,
+                                         const char *example_path);
 /* For struct warnings, with the terminal as its context: draws a bar once a second has passed. */
 void terminal_show_progress(void *context, const char *activity, u64 done, u64 total);
 /* Where a warning can go without spoiling the screen. */

@@ -1,63 +1,44 @@
 #include "report/folded.h"
 
 #include "base/escape.h"
+#include "report/call_tree.h"
 
-/* The profile's tree by names, in which addresses of the same function are one. */
-struct name_tree {
-    struct map paths; /* (parent or PROFILE_NONE, text) to samples */
-    u32_vec path_by_node;
-};
-
-static void name_tree_free(struct name_tree *tree)
+/* flamegraph.pl reads "worker 2 15" as two counts, so such a name must lose its blanks. */
+static bool ends_like_a_count(const char *name)
 {
-    map_free(&tree->paths);
-    vec_free(&tree->path_by_node);
+    const char *blank = strrchr(name, ' ');
+    return blank && !blank[1 + strspn(blank + 1, "0123456789.")];
 }
 
-static struct error *descend(struct name_tree *tree, u32 text, u32 *path)
+static void write_name(const char *name, bool is_last, struct output *output)
 {
-    const struct map_entry *entry;
-    TRY_ALLOC(entry = map_get(&tree->paths, *path, text));
-    *path = (u32)(entry - tree->paths.entries.items);
-    return NULL;
-}
-
-static struct error *add_node(struct name_tree *tree, const struct profile *profile,
-                              const struct profile_node *node, u32 *path)
-{
-    if (node->site == PROFILE_NONE)
-        return descend(tree, profile->roots.items[node->root].comm, path);
-    *path = tree->path_by_node.items[node->parent];
-    for (u32 i = 0; i < profile->sites.items[node->site].frame_count; i++) {
-        const struct profile_function *function =
-            &profile->functions.items[profile_site_frames(profile, node->site)[i].function];
-        TRY(descend(tree, function->is_named ? function->name : function->module, path));
-    }
-    tree->paths.entries.items[*path].value += node->self.samples;
-    return NULL;
+    output_escaped(output, *name ? name : "[unnamed]",
+                   is_last && ends_like_a_count(name) ? "; " : ";");
+    output_char(output, is_last ? ' ' : ';');
 }
 
 struct error *folded_write(const struct profile *profile, u32 event, struct output *output)
 {
-    SCOPED(name_tree_free) struct name_tree tree = {0};
-    vec_for_each (node, &profile->nodes) {
-        u32 path = PROFILE_NONE;
-        if (profile->roots.items[node->root].event == event)
-            TRY(add_node(&tree, profile, node, &path));
-        TRY(vec_push(&tree.path_by_node, path));
-    }
+    SCOPED(call_labels_free) struct call_labels labels = {0};
+    vec_for_each (function, &profile->functions)
+        TRY(vec_push(&labels.by_function, function->is_named ? function->name : function->module));
+    vec_for_each (root, &profile->roots)
+        TRY(vec_push(&labels.by_root, root->comm));
+    SCOPED(call_tree_free) struct call_tree tree = {0};
+    TRY(call_tree_add(&tree, 0, profile, event, &labels));
+
     AUTO_VEC u32_vec texts = {0};
-    vec_for_each (leaf, &tree.paths.entries) {
-        if (!leaf->value)
+    vec_for_each (leaf, &tree.nodes) {
+        if (!leaf->self->samples)
             continue;
-        for (u64 path = (u64)(leaf - tree.paths.entries.items); path != PROFILE_NONE;
-             path = tree.paths.entries.items[path].key1)
-            TRY(vec_push(&texts, (u32)tree.paths.entries.items[path].key2));
+        for (u32 at = (u32)(leaf - tree.nodes.items); at != PROFILE_NONE;
+             at = tree.nodes.items[at].parent)
+            TRY(vec_push(&texts, tree.nodes.items[at].label));
         while (texts.count) {
-            output_escaped(output, profile_text(profile, texts.items[--texts.count]), ";");
-            output_char(output, texts.count ? ';' : ' ');
+            const char *name = profile_text(profile, texts.items[--texts.count]);
+            write_name(name, !texts.count, output);
         }
-        output_decimal(output, leaf->value, 0);
+        output_decimal(output, leaf->self->samples, 0);
         output_char(output, '\n');
     }
     return NULL;

@@ -90,8 +90,7 @@ static void choose_widths(struct printer *printer)
         widths[column] = strlen(headings[sorting->keys[column]]);
         for (size_t i = 0; i < printer->row_count && widths[column] < MAX(limit, WIDEST_COLUMN);
              i++) {
-            size_t width =
-                escaped_width(cell_text(printer, &printer->table->rows.items[i], column));
+            size_t width = text_width(cell_text(printer, &printer->table->rows.items[i], column));
             widths[column] = MAX(widths[column], MIN(width, limit ? limit : WIDEST_COLUMN));
         }
         sum += widths[column] + (column ? GUTTER : 0);
@@ -150,9 +149,7 @@ static void write_details(struct printer *printer, struct detail_list details, s
         output_repeat(printer->output, ' ', printer->indent);
         output_color(printer->output, style, COLOR_FAINT);
         output_fitted(printer->output, finish_cell(printer),
-                      style->width
-                          ? MAX(style->width, printer->indent + NARROWEST_COLUMN) - printer->indent
-                          : 0);
+                      text_style_room(style, printer->indent));
         output_color(printer->output, style, COLOR_PLAIN);
         output_char(printer->output, '\n');
     }

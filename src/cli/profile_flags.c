@@ -1,0 +1,56 @@
+#include "cli/profile_flags.h"
+
+#include "report/gaps.h"
+
+const struct option_spec *code_flags_table(struct code_flags *flags)
+{
+    const struct option_spec table[CODE_FLAG_ROWS] = {
+        {'M', "disassembler-style", OPTION_CHOICE, &flags->syntax, "att|intel",
+         "the syntax of instructions (att)"},
+        {0, "syntax", OPTION_CHOICE, &flags->syntax, "att|intel", NULL},
+        {0, "source", OPTION_FLAG, &flags->shows_source, NULL, "--no-source reads no source files"},
+    };
+    flags->shows_source = true;
+    return memcpy(flags->table, table, sizeof table);
+}
+
+struct error *choose_event(const struct profile *profile, const char *name,
+                           struct warnings *warnings, u32 *chosen)
+{
+    *chosen = PROFILE_NONE;
+    for (u32 i = 0; i < profile->events.count; i++) {
+        const struct profile_event *event = &profile->events.items[i];
+        if (name ? !same_text(event->name, name) : !event->total.samples)
+            continue;
+        if (*chosen == PROFILE_NONE)
+            *chosen = i;
+        else
+            warnings_add(warnings, "this view holds one event, so %s is left out; choose with -e",
+                         event->name);
+    }
+    if (*chosen == PROFILE_NONE && name)
+        return error_remedy(
+            error_new("%s has no event '%s'", profile->inputs.items[0]->file->name, name),
+            "'perfloom report' lists those that it has");
+    *chosen = *chosen == PROFILE_NONE ? 0 : *chosen;
+    return NULL;
+}
+
+struct error *parse_percent(const char *flag, const char *text, double *share)
+{
+    char *end;
+    *share = strtod(text, &end) / 100;
+    if (end == text || end[*end == '%'] || !(*share >= 0 && *share <= 1))
+        return error_usage("%s takes 0 to 100, not '%s'", flag, text);
+    return NULL;
+}
+
+struct error *say_gaps(const struct profile *profile, const char *prefix)
+{
+    AUTO_OUTPUT struct output lines = {0};
+    TRY(gaps_write_text(profile, &lines));
+    char *rest = (char *)output_as_text(&lines);
+    for (const char *line; (line = strsep(&rest, "\n")) && *line; prefix = "")
+        say("%s%s%s", prefix, *prefix ? ": " : "", line);
+    return output_check(&lines);
+}
