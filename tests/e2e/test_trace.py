@@ -199,9 +199,13 @@ def test_an_interpreter_decodes_without_gaps():
 
 
 def test_node_decodes_without_gaps_and_with_the_names_of_scripts():
-    script = "function hot(n){let s=0;for(let i=0;i<n;i++)s+=i;return s};console.log(hot(3e4))"
+    script = (
+        "function hot(n) { let s = 0; for (let i = 0; i < n; i++) s += i; return s }"
+        "fs.writeSync(1, '' + hot(3e4)); process.kill(process.pid, 'SIGKILL')"
+    )
     node = (tool("node"), "--perf-basic-prof-only-functions", "--no-logfile-per-isolate")
-    assert trace("--last", "1M", *node, "-e", script).stdout == "449985000\n"
+    result = trace("--last", "1M", *node, "-e", script, status=128 + signal.SIGKILL)
+    assert result.stdout == "449985000"
     Path(f"/tmp/perf-{threads()[0]['pid']}.map").unlink()
     assert re.search(r"JS:[*^]hot", history("--all-threads", "--calls", "--all"))
 
