@@ -216,11 +216,19 @@ static void sort_lines(jitdump_line_vec *lines)
     lines->count = kept;
 }
 
+/* V8 marks its baseline code with ^, and gives it the table of its bytecode, offsets and all. */
+static bool has_bytecode_offsets(const struct jitdump *dump,
+                                 const struct jitdump_function *function)
+{
+    const char *colon = strchr(function->name, ':');
+    return dump->header.producer == JITDUMP_BY_V8 && colon && colon[1] == '^';
+}
+
 struct error *jitdump_lines(struct jitdump *dump, const struct jitdump_function *function,
                             jitdump_line_vec *lines)
 {
     lines->count = 0;
-    if (!function->debug_record)
+    if (!function->debug_record || has_bytecode_offsets(dump, function))
         return NULL;
     struct jitdump_record record = jitdump_record_at(dump->bytes, function->debug_record);
     struct line_decoder decoder = {

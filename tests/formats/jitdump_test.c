@@ -265,7 +265,10 @@ TEST(mends_the_file_names_of_v8)
     LINE(&f, 0x3040, 6, "\x91\x7f\x02\x33\x44\x55\0\0\0");
     LINE(&f, 0x3041, 7, "\x91\x7f\x02\x33\x44\x55\0\0\0");
     load(&f, "JS:~f /tmp/a.js:1:1", 0x3000, 0x20);
-    open_dump(&f, 3);
+    one_line(&f, 0x4000, 0x4040, 1);
+    load(&f, "JS:^baseline /tmp/a.js:1:1", 0x4000, 0x20);
+    open_dump(&f, 4);
+    check_lines(&f, 3, "");
     check_lines(&f, 0,
                 "4:/a folder/of/js/src/app.js:1 8:/a folder/of/js/other.js:2 "
                 "c:...never/seen.js:3 10:node:path:4 ");
