@@ -1,0 +1,32 @@
+# LLVM's headers are slow to compile, so these are built only on request:
+#     cmake --build build --target llvm-examples
+find_program(PERFLOOM_LLVM_CONFIG NAMES llvm-config-22 llvm-config-19 llvm-config)
+if(NOT PERFLOOM_LLVM_CONFIG)
+    return()
+endif()
+foreach(question includedir libdir libs)
+    execute_process(COMMAND ${PERFLOOM_LLVM_CONFIG} --${question} OUTPUT_VARIABLE llvm_${question}
+                    OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endforeach()
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER OR NOT EXISTS "${llvm_includedir}/llvm-c/LLJITUtils.h")
+    return()
+endif()
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+
+add_custom_target(llvm-examples)
+function(perfloom_llvm_example name source library)
+    add_executable(example-${name} EXCLUDE_FROM_ALL ${source})
+    target_include_directories(example-${name} SYSTEM PRIVATE "${llvm_includedir}")
+    target_link_directories(example-${name} PRIVATE "${llvm_libdir}")
+    target_link_libraries(example-${name} PRIVATE perfloom::${library} ${llvm_libs})
+    add_dependencies(llvm-examples example-${name})
+endfunction()
+
+perfloom_llvm_example(orc-from-c orc_from_c.c object)
+perfloom_llvm_example(orc-lazy orc_lazy.cpp object)
+perfloom_llvm_example(mcjit mcjit.cpp object)
+perfloom_llvm_example(controller controller.cpp object)
+perfloom_llvm_example(executor executor.cpp jit)

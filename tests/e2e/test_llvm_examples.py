@@ -1,0 +1,102 @@
+"""The programs of examples/llvm, against each LLVM, under perfloom and under stock perf."""
+
+import fcntl
+import os
+import re
+import struct
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, SANITIZED, missing, perf, perfloom, run, tool
+from llvm_workload import EXAMPLES, RECORD, check_profile, compile_workload
+
+COMMANDS = [
+    "orc_from_c jitlink",
+    "orc_from_c rtdyld",
+    "orc_lazy jitlink",
+    "orc_lazy rtdyld",
+    "mcjit",
+    "controller ./executor",
+]
+
+
+def build_examples(version, folder):
+    llvm = Path(run(tool(f"llvm-config-{version}"), "--prefix").stdout.strip())
+    if not (llvm / "include" / "llvm").exists():
+        missing(f"llvm-{version}-dev")
+    flags = ["-Wall", "-Wextra", "-Werror", "-isystem", llvm / "include", "-I", ROOT / "include"]
+    # Not for the examples' own code, which must agree with libLLVM on how to poison memory.
+    sanitizers = ["-fsanitize=address,undefined"] if SANITIZED else []
+    libraries = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", f"-L{llvm}/lib", f"-lLLVM-{version}"]
+    header, cxx = folder / "orc.pch", [tool("clang++-22"), "-std=c++17", "-fno-exceptions"]
+    orc = ROOT / "include" / "perfloom" / "orc.hpp"
+    run(*cxx, *flags, "-fpch-instantiate-templates", "-xc++-header", orc, "-o", header, timeout=600)
+    for source in [EXAMPLES / "orc_from_c.c", *EXAMPLES.glob("*.cpp")]:
+        compiler = [*cxx, "-include-pch", header] if source.suffix == ".cpp" else ["clang-22"]
+        run(*compiler, *flags, "-c", source, "-o", folder / "main.o")
+        ours = ["-lperfloom-jit", *([] if source.stem == "executor" else ["-lperfloom-object"])]
+        run(*cxx, *sanitizers, folder / "main.o", "-o", folder / source.stem, *libraries, *ours)
+    header.unlink()
+
+
+@pytest.fixture(params=[22] if SANITIZED else [19, 22])
+def module(request, tmp_path_factory, monkeypatch):
+    """The workload, with the examples beside it. They are built once for all of pytest's workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"llvm{request.param}"
+    folder.mkdir(exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "done").exists():
+            build_examples(request.param, folder)
+            (folder / "done").touch()
+    for program in folder.iterdir():
+        Path(program.name).symlink_to(program)
+    # LLVM never frees its entries for the debugger.
+    monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99:detect_leaks=0")
+    return compile_workload(request.param, "-emit-llvm")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_perfloom_shows_everything(module, command):
+    assert "perfloom: " not in run(*f"./{command}".split(), module).stderr
+    perfloom(*RECORD, "--", *f"./{command}".split(), module)
+    check_profile()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_stock_perf_shows_names_and_lines(module, command):
+    env = {"PERFLOOM_JIT": "dump", "JITDUMPDIR": Path.cwd()}
+    flags = ["-o", "perf.data", "-k1", "-N", "-e", "cpu-clock:u", "-F", 1000]
+    assert (
+        "perfloom: " not in perf("record", *flags, *f"./{command}".split(), module, env=env).stderr
+    )
+    perf("inject", "--jit", "-i", "perf.data", "-o", "jit.data")
+    report = perf("report", "-i", "jit.data", "--stdio", "-n", "-S", "churn", "--sort", "srcline")
+    rows = re.findall(r"% +(\d+) +workload\.c:(\d+)", report.stdout)
+    assert sum(int(count) for count, line in rows if line == "6") > 5
+    assert {int(line) for _, line in rows} <= {0, 6, *range(9, 16)}
+
+
+@pytest.mark.parametrize("command", COMMANDS[1:])
+def test_freed_code_is_unloaded(module, command):
+    run(*f"./{command}".split(), module, env={"PERFLOOM_JIT": "dump", "JITDUMPDIR": "."})
+    dump = max((path.read_bytes() for path in Path().glob("jit-*.dump")), key=len)
+    [address] = struct.unpack_from("Q", dump, re.search(b"(?s).{24}entry\0", dump).start())
+    unloads = re.findall(b"(?s)(.{8})\0{8}perfloom\1\0\3\0\0{4}(.{8})", dump)
+    ranges = [struct.unpack("2Q", b"".join(fields)) for fields in unloads]
+    assert any(start <= address < start + size for start, size in ranges)
+
+
+def test_the_records_follow_the_last_change_of_protection(module):
+    if SANITIZED:
+        pytest.skip("the sanitizer does not run under strace")
+    for command in COMMANDS[2:]:
+        env = {"PERFLOOM_JIT": "map"}
+        strace = [tool("strace"), "-f", "-y", "-e", "mprotect,write"]
+        log = run(*strace, *f"./{command}".split(), module, env=env).stderr
+        for name in set(re.findall(r"/tmp/perf-\d+\.map", log)):
+            Path(name).unlink()
+        record = re.search(r'\.map>, "(\w+) \w+ entry', log)
+        page = int(record[1], 16) // 4096 * 4096
+        assert re.search(rf"mprotect\({page:#x}, \d+, PROT_READ\|PROT_EXEC", log[: record.start()])
