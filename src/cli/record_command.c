@@ -142,6 +142,8 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
         {'g', "stacks", OPTION_FLAG, &flags->wants_stacks, NULL, "the same as --call-graph fp"},
         {0, "call-graph", OPTION_TEXT, &flags->call_graph, "fp|dwarf[,SIZE]",
          "follow frame pointers, or copy SIZE bytes of stack (8192)"},
+        {0, "gdb-jit", OPTION_FLAG, &options->watches_gdb_jit, NULL,
+         "name JIT code that is registered only for debuggers"},
         {'b', "branch-any", OPTION_FLAG, &options->wants_branches, NULL,
          "sample the last taken branches, for PGO and BOLT"},
         {0, "backend", OPTION_CHOICE, &options->backend, "auto|hardware|software",

@@ -8,6 +8,7 @@
 #include "kernel/scheduling.h"
 #include "kernel/target.h"
 #include "kernel/trace_check.h"
+#include "record/gdb_jit_watch.h"
 #include "record/process_snapshot.h"
 #include "record/record_plan.h"
 
@@ -23,11 +24,13 @@ struct recorder {
     struct sampler *kernel;
     struct proc_timer *timer;
     struct ptrace_sampler *ptrace;
+    struct gdb_jit_watch *gdb_jit;
     tick_vec ticks;
 };
 
 static void recorder_close(struct recorder *recorder)
 {
+    gdb_jit_watch_close(recorder->gdb_jit);
     ptrace_sampler_close(recorder->ptrace);
     proc_timer_close(recorder->timer);
     sampler_close(recorder->kernel);
@@ -42,7 +45,14 @@ static struct error *prepare(struct recorder *recorder, const struct record_opti
     struct record_plan *plan = &recorder->plan;
     struct target *target = &recorder->target;
     TRY(record_plan_make(options, recorder->warnings, plan));
-    if (plan->uses_ptrace && !options->pid)
+    if (options->watches_gdb_jit && plan->uses_ptrace)
+        return error_remedy(error_new("--gdb-jit needs ptrace for itself, but here %s needs it too",
+                                      options->wants_branches ? "-b" : "sampling"),
+                            "%s",
+                            options->wants_branches
+                                ? "leave out one of the two"
+                                : "allow perf_event_open; `perfloom doctor` says how");
+    if ((plan->uses_ptrace || options->watches_gdb_jit) && !options->pid)
         TRY(trace_check_command(options->command[0]));
     TRY(recording_create(options->path, recorder->warnings, &recorder->recording));
     struct child_options command = {.argv = options->command};
@@ -51,6 +61,9 @@ static struct error *prepare(struct recorder *recorder, const struct record_opti
     TRY(target_open(options->pid, &command, target));
     TRY(record_plan_check(plan, target->pid, recorder->warnings));
 
+    if (options->watches_gdb_jit)
+        TRY(gdb_jit_watch_open(target, recorder->recording, recorder->warnings,
+                               &recorder->gdb_jit));
     if (plan->uses_ptrace) {
         plan->kernel.ticks = &recorder->ticks;
         TRY(ptrace_sampler_open(&plan->ptrace, recorder->recording, recorder->warnings,
@@ -85,6 +98,8 @@ static struct error *describe_attached(struct recorder *recorder)
 static struct error *begin(struct recorder *recorder)
 {
     struct target *target = &recorder->target;
+    if (recorder->gdb_jit)
+        TRY(gdb_jit_watch_start(recorder->gdb_jit));
     TRY(target_start(target));
     TRY(recording_begin(recorder->recording));
     if (recorder->kernel)
@@ -103,8 +118,12 @@ static struct error *take_turn(struct recorder *recorder)
     int fd = recorder->kernel ? sampler_fd(recorder->kernel) : proc_timer_fd(recorder->timer);
     /* A busy thread's ticks wake perfloom often enough. */
     int timeout_ms = recorder->ptrace ? 2 * ROUND_MS : ROUND_MS;
-    target_wait_either(&recorder->target, fd,
-                       recorder->ptrace ? ptrace_sampler_fd(recorder->ptrace) : -1, timeout_ms);
+    int stops = recorder->ptrace ? ptrace_sampler_fd(recorder->ptrace) : -1;
+    if (recorder->gdb_jit)
+        stops = gdb_jit_watch_fd(recorder->gdb_jit);
+    target_wait_either(&recorder->target, fd, stops, timeout_ms);
+    if (recorder->gdb_jit)
+        TRY(gdb_jit_watch_serve(recorder->gdb_jit));
     TRY(recorder->kernel ? sampler_drain(recorder->kernel)
                          : proc_timer_poll(recorder->timer, &recorder->ticks));
     return recorder->ptrace ? ptrace_sampler_serve(recorder->ptrace, &recorder->ticks) : NULL;
@@ -124,6 +143,9 @@ static struct error *sample_until_done(struct recorder *recorder)
     }
     if (recorder->ptrace)
         ptrace_sampler_stop(recorder->ptrace);
+    if (recorder->gdb_jit)
+        gdb_jit_watch_conclude(recorder->gdb_jit);
+    gdb_jit_watch_close(TAKE(recorder->gdb_jit));
     return recorder->kernel ? sampler_stop(recorder->kernel) : NULL;
 }
 

@@ -15,6 +15,7 @@ struct record_options {
     char *const *command; /* may be empty when there is a pid */
     /* With neither a frequency nor a period, the means of sampling chooses. */
     struct sampler_options sampling;
+    bool watches_gdb_jit;
     bool wants_branches;
     enum branch_backend backend;
     u32 burst_length;

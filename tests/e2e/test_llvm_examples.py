@@ -41,7 +41,7 @@ def build_examples(version, folder):
 
 @pytest.fixture(params=[22] if SANITIZED else [19, 22])
 def module(request, tmp_path_factory, monkeypatch):
-    """The workload, with the examples beside it. They are built once for all of pytest's workers."""
+    """The workload, with the examples beside it. All of pytest's workers share one build."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"llvm{request.param}"
     folder.mkdir(exist_ok=True)

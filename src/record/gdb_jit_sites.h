@@ -1,0 +1,26 @@
+/* Finds where the modules of a live process have the GDB JIT interface, and where its dynamic
+ * loader announces libraries. Each file is read once. All zeros is a finder that has read none. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/map.h"
+
+/* The first two are functions that do nothing, and exist for a debugger to stop at. */
+enum site_kind { SITE_LOADER, SITE_HOOK, SITE_DESCRIPTOR, SITE_KINDS };
+
+struct site {
+    enum site_kind kind;
+    u64 address;
+    u8 first_byte; /* of a function, as the file has it */
+};
+typedef VEC(struct site) site_vec;
+
+struct site_finder {
+    VEC(struct module_sites) modules;
+    struct map by_file;
+};
+
+/* Replaces `sites`. */
+MUST_CHECK struct error *site_finder_scan(struct site_finder *finder, pid_t tid, site_vec *sites);
+void site_finder_free(struct site_finder *finder);
