@@ -47,6 +47,12 @@ static inline void pt_encoder_call(struct pt_encoder *encoder, u64 return_addres
     encoder->return_count += encoder->return_count < PT_RETURN_DEPTH - 1;
 }
 
+/* For a far branch, which some decoders take for a call or a return and others do not. */
+static inline void pt_encoder_forget_calls(struct pt_encoder *encoder)
+{
+    encoder->return_count = 0;
+}
+
 static inline void pt_encoder_return(struct pt_encoder *encoder, u64 target)
 {
     if (LIKELY(encoder->return_count &&
@@ -56,6 +62,6 @@ static inline void pt_encoder_return(struct pt_encoder *encoder, u64 target)
         return;
     }
     /* At such a return perf pops its stack and libipt does not, so rely on neither from here. */
-    encoder->return_count = 0;
+    pt_encoder_forget_calls(encoder);
     pt_encoder_address(encoder, PT_PACKET_TIP, target);
 }

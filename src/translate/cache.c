@@ -139,7 +139,7 @@ static bool ends_fragment(const struct instruction_form *form, const struct code
     if (window->is_volatile && form->is_rip_relative &&
         form->operand - address < FRAGMENT_MAX_BYTES)
         return true;
-    return form->kind == FORM_DEAD_END ||
+    return form->kind == FORM_LAST ||
            (form->kind == FORM_BRANCH && form->branch != BRANCH_CONDITIONAL);
 }
 

@@ -203,9 +203,10 @@ static enum form_kind kind_of(const struct instruction_form *form, u8 modrm, i64
         return FORM_FAR;
     case 0x0ff:
         return extension == 3 || extension == 5 ? FORM_FAR : FORM_PLAIN;
-    case 0x0f4: /* hlt */
-    case 0x10b: /* ud2 */
-        return FORM_DEAD_END;
+    case 0x09d: /* popf may set the trap flag, whose first trap then comes in an edge */
+    case 0x0f4: /* data may follow hlt and ud2 */
+    case 0x10b:
+        return FORM_LAST;
     case 0x105:
         return FORM_SYSCALL;
     case 0x0c7: /* xbegin */
@@ -253,7 +254,7 @@ static void classify(const u8 *code, u64 address, const struct parts *parts,
     bool is_movable = !parts->has_gs && !(form->is_rip_relative && form->has_address_size);
     if (form->kind == FORM_BRANCH && parts->has_operand_size && !(form->rex & REX_W))
         form->kind = FORM_FAR; /* Intel and AMD disagree about these */
-    else if (!is_movable && (form->kind == FORM_PLAIN || form->kind == FORM_BRANCH))
+    else if (!is_movable && form->kind <= FORM_BRANCH)
         form->kind = FORM_IN_PLACE;
 }
 

@@ -8,7 +8,7 @@ enum { FORM_MAX_LENGTH = 15 };
 
 enum form_kind {
     FORM_PLAIN,     /* runs anywhere, once a RIP-relative operand has been adjusted */
-    FORM_DEAD_END,  /* plain, but it always faults, so data may follow */
+    FORM_LAST,      /* plain, but it ends its fragment */
     FORM_BRANCH,    /* a near branch */
     FORM_SYSCALL,   /* syscall */
     FORM_INT_80,    /* a system call with the 32-bit numbers */

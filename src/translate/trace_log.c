@@ -174,6 +174,8 @@ struct error *trace_log_instruction(struct trace_log *log,
     TRY(begin_instruction(log, instruction));
     if (!log->sink->chunk)
         return NULL;
+    if (form->kind == FORM_FAR)
+        pt_encoder_forget_calls(&log->encoder);
     if (is_far(form))
         pt_encoder_address(&log->encoder, PT_PACKET_TIP, next);
     else if (form->branch == BRANCH_CONDITIONAL)

@@ -23,6 +23,8 @@ struct tracing_options {
     bool follow_forks; /* or else new processes run free, with no breakpoints */
     /* The sink hears of a thread for as long as it is under control, even with TRACE_OFF. */
     bool announces_all_threads;
+    u32 cache_size; /* of translated code, per process; 0 for the usual. A full cache starts afresh.
+                     */
     struct warnings *warnings;
 };
 

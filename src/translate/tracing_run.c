@@ -4,10 +4,7 @@
 #include "translate/system_call.h"
 #include "translate/tracing_state.h"
 
-enum { LOG_ENTRIES = 32000 };
-
-static const struct cache_options cache_options = {
-    .size = {.code = 256 << 20, .contexts = CACHE_MAX_CONTEXTS}};
+enum { LOG_ENTRIES = 32000, CACHE_SIZE = 128 << 20, CACHE_SIZE_STEP = 64 << 10 };
 
 /* Holding */
 
@@ -107,7 +104,9 @@ static struct error *make_cache(struct thread *thread)
 {
     struct space *space = thread->space;
     struct tracee *tracee = thread_tracee(thread);
-    struct error *error = cache_create(&cache_options, &space->view, tracee, &space->cache);
+    u32 size = (u32)align_up(thread->tracing->options.cache_size, CACHE_SIZE_STEP);
+    struct cache_options options = {.size = {size ? size : CACHE_SIZE, CACHE_MAX_CONTEXTS}};
+    struct error *error = cache_create(&options, &space->view, tracee, &space->cache);
     if (tracee_vanished(error))
         return error;
     space->has_no_cache = warnings_add_error(

@@ -83,7 +83,7 @@ struct translation {
     VEC(struct site) sites; /* by place */
 };
 
-/* The instructions of a fragment to be. All are FORM_PLAIN, FORM_DEAD_END or FORM_BRANCH. */
+/* The instructions of a fragment to be. All are FORM_PLAIN, FORM_LAST or FORM_BRANCH. */
 struct fragment_plan {
     u64 start;
     const u8 *bytes;

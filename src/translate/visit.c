@@ -239,6 +239,11 @@ static struct error *correct_signal(const struct visit *visit, const struct site
         departure->drops_signal = departure->must_step = true;
         return NULL;
     }
+    if (signal == SIGTRAP && info.si_code == TRAP_TRACE &&
+        (departure->registers.eflags & TRAP_FLAG)) { /* after no instruction of the program's */
+        departure->drops_signal = departure->must_step = true;
+        return NULL;
+    }
     if ((u64)info.si_addr != cache_address)
         return NULL;
     info.si_addr = (void *)departure->registers.rip;

@@ -77,7 +77,7 @@ struct departure {
     /* The next instruction has to run in place: entering the cache again would not get past it. */
     bool must_step;
     bool is_mid_instruction; /* the next instruction had begun, and has been undone */
-    bool drops_signal;       /* the stop is a fault of the cache's own */
+    bool drops_signal;       /* the stop is a fault or a trap of the cache's own */
 };
 
 /* Ends the visit at any stop. The thread gets its original registers, and its signal the original

@@ -1,6 +1,10 @@
 /* Whole traces and the debugger's controls, against single-stepping. libipt reads the packets. */
 #include "translate/tracing.h"
 
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include "specimen.h"
 #include "support/check.h"
 
@@ -269,6 +273,51 @@ TEST(a_thread_can_be_held_at_any_moment)
     specimen_unload(&specimen);
 }
 
+/* Formatting and parsing run more code than the cache holds, over and over. */
+static void *format_numbers(void *unused)
+{
+    for (int i = 0; i < 10; i++) {
+        char text[64];
+        snprintf(text, sizeof text, "%f %e %d", i / 4.0, i * 1e20, i);
+        if (strtod(text, NULL) != i / 4.0)
+            _exit(1);
+    }
+    return unused;
+}
+
+static void format_in_threads(int go)
+{
+    pthread_t threads[3];
+    if (read(go, &(char){0}, 1) != 0)
+        _exit(2);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_create(&threads[i], NULL, format_numbers, NULL);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+    _exit(0);
+}
+
+TEST(threads_share_a_cache_that_keeps_filling_up)
+{
+    int go[2];
+    assert_int_equal(pipe(go), 0);
+    pid_t pid = fork();
+    close(go[pid == 0]);
+    if (pid == 0)
+        format_in_threads(go[0]);
+    OWNED(tracing) tracing = NULL;
+    struct tracing_options options = {.backend = TRACE_TRANSLATE, .cache_size = 1};
+    assert_ok(tracing_create(&options, &tracing));
+    assert_ok(tracing_attach(tracing, pid));
+    close(go[1]);
+    assert_ok(tracing_resume_all(tracing));
+    struct tracing_event event = {0};
+    while (event.kind != TRACING_PROCESS_EXIT)
+        assert_ok(tracing_wait(tracing, -1, -1, &event));
+    assert_int_equal(event.status, 0);
+    assert_int_equal(event.thread->counts.stepped, 0);
+}
+
 int main(void)
 {
     specimen_use_one_processor();
@@ -276,6 +325,7 @@ int main(void)
         cmocka_unit_test(both_back_ends_trace_what_ran),
         cmocka_unit_test(a_debugger_sees_the_same_with_any_back_end),
         cmocka_unit_test(a_thread_can_be_held_at_any_moment),
+        cmocka_unit_test(threads_share_a_cache_that_keeps_filling_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

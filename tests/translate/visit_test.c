@@ -112,8 +112,50 @@ TEST(every_stop_shows_the_original_state)
     }
 }
 
+/* As when perfloom is killed: nobody answers, and its system calls are really made. */
+static void abandon(const struct specimen *specimen, const struct oracle *oracle, u64 seed)
+{
+    struct trial trial = {.seed = seed};
+    specimen_start_stopped(specimen, &trial.tracee);
+    struct cache_options options = {.size = {1 << 20, 1}, .checks_all_code = seed % 2};
+    assert_ok(cache_create(&options, &trial.view, &trial.tracee, &trial.cache));
+    struct visit_terms terms = {1 + (u32)random_below(&trial.seed, 8), (u32)seed % 3, 50};
+    struct registers registers = oracle->states.items[0];
+    enum obstacle obstacle;
+    assert_ok(tracee_interrupt(&trial.tracee));
+    assert_ok(visit_begin(&trial.visit, trial.cache, &trial.tracee, &registers, &terms, &obstacle));
+    assert_ok(tracee_wait(&trial.tracee, true));
+    cache_close(trial.cache);
+    assert_ok(tracee_resume(&trial.tracee, RESUME_RUN, 0));
+    assert_ok(tracee_wait(&trial.tracee, true));
+    assert_ok(tracee_get_registers(&trial.tracee, &registers));
+    registers.rip--; /* the int3 */
+    assert_same_registers(&registers, vec_last(&oracle->states));
+    assert_int_equal(specimen_hash_data(specimen, trial.tracee.pid), oracle->data_hash);
+    specimen_kill(trial.tracee.pid);
+    code_view_free(&trial.view);
+}
+
+TEST(an_abandoned_thread_finds_its_way_out)
+{
+    AUTO_VEC u8_vec code = {0};
+    struct oracle oracle = {0};
+    for (u64 seed = 0; seed < 12; seed++) {
+        specimen_generate(seed + 4000, &code);
+        struct specimen specimen =
+            specimen_load((struct bytes){code.items, code.count}, seed % PLACE_COUNT);
+        oracle_run(&specimen, &oracle);
+        abandon(&specimen, &oracle, seed);
+        specimen_unload(&specimen);
+    }
+    vec_free(&oracle.states);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_stop_shows_the_original_state)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_stop_shows_the_original_state),
+        cmocka_unit_test(an_abandoned_thread_finds_its_way_out),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
