@@ -132,8 +132,9 @@ static void job_control(void)
         mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     int status;
     pid_t child = fork();
-    while (child == 0)
-        ++*rounds;
+    if (child == 0)
+        for (;;)
+            ++*rounds;
     for (int i = 0; i < 5; i++) {
         for (long before = *rounds; *rounds == before;)
             usleep(100);
@@ -209,8 +210,9 @@ static void crowd(void)
 
 static void *exec_or_spin(void *which)
 {
-    while (which)
-        collatz();
+    if (which)
+        for (;;)
+            collatz();
     execl("/bin/echo", "echo", "exec-from-thread went well", NULL);
     return NULL;
 }
