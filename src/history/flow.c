@@ -79,7 +79,7 @@ static struct error *add_gap(struct flow *flow, struct gap gap)
 static struct error *lose_track(struct walker *walker, enum gap_cause cause,
                                 const struct block *block)
 {
-    struct gap gap = {cause, block, walker->reader.damage, 0};
+    struct gap gap = {cause, block, walker->reader.damage, 0, false};
     bool was_in_kernel = walker->is_in_kernel;
     go_to(walker, 0, NULL);
     walker->is_lost = true;
@@ -94,11 +94,13 @@ static struct error *lose_track(struct walker *walker, enum gap_cause cause,
     return add_gap(walker->flow, gap);
 }
 
-static struct error *add_run(struct walker *walker, const struct block *block, u32 count)
+static inline struct error *add_run(struct walker *walker, const struct block *block, u32 count)
 {
-    if (UNLIKELY(!walker->is_shown))
-        return NULL;
-    return vec_push(&walker->flow->runs, (struct run){block, walker->time, count, 0});
+    struct flow *flow = walker->flow;
+    TRY(vec_reserve(&flow->runs, 1));
+    flow->runs.items[flow->runs.count] = (struct run){block, walker->time, count, 0};
+    flow->runs.count += walker->is_shown;
+    return NULL;
 }
 
 static struct error *look_up_block(struct walker *walker, struct block **block)
@@ -148,7 +150,7 @@ static bool needs_packets(const struct block *block)
     return block->exit >= EXIT_CONDITIONAL;
 }
 
-static struct error *follow_code(struct walker *walker, struct block *block)
+static inline struct error *follow_code(struct walker *walker, struct block *block)
 {
     if (block->exit == EXIT_CALL)
         note_call(walker, block);
@@ -412,6 +414,7 @@ static struct error *settle_count(struct flow *flow, struct history_segment *seg
     if (!flow->gaps.count)
         TRY(add_gap(flow, (struct gap){.cause = GAP_MISCOUNT}));
     vec_last(&flow->gaps)->instructions = piece->instructions - count;
+    vec_last(&flow->gaps)->counts_earlier_gaps = flow->gaps.count > 1;
     return NULL;
 }
 
@@ -425,6 +428,7 @@ struct error *flow_decode(struct flow *flow, struct history_thread *thread, size
         .context = {.pid = thread->pid, .moment = MIN(decoded->piece.moment, LATEST_MOMENT)},
         .is_shown = true};
     flow->runs.count = flow->gaps.count = 0;
+    warnings_progress(thread->history->warnings, "decoding", segment, thread->segments.count);
     if (decoded->piece.flags & PT_PIECE_AFTER_LOSS)
         TRY(add_gap(flow, (struct gap){.cause = GAP_PACKETS_LOST}));
     TRY(decode_spans(&walker, decoded->piece.packets));

@@ -18,7 +18,8 @@ struct gap {
     enum gap_cause cause;
     const struct block *block; /* where decoding stood; may be NULL */
     const char *damage;
-    u64 instructions; /* how many it hides, if the recorder counted them; else 0 */
+    u64 instructions;         /* how many it hides, if the recorder counted them; else 0 */
+    bool counts_earlier_gaps; /* of its segment, which the recorder counted as a whole */
 };
 
 /* The first `count` instructions of a block. With fewer than all, even none, something came

@@ -1,5 +1,6 @@
-/* A window may begin deep in a stack and return to callers that it never saw call. Its outline,
- * from a first pass, lists those callers, so that the second pass knows how deep it starts. */
+/* A window may begin deep in a stack and return to callers that it never saw call. Its outline
+ * lists those callers, so that a printer knows how deep it starts. That takes a pass over the
+ * window, except after an exec, where there are none. */
 #pragma once
 
 #include "history/window.h"
@@ -11,20 +12,24 @@ struct outer_stay {
     bool starts_stretch;
 };
 
-/* All zeros is empty. */
+/* Set `window` and zero the rest. */
 struct outline {
+    const struct stay_window *window;
+    /* Of the present stretch: the callers of its first stay, innermost first, and the least depth.
+     */
+    const struct outer_stay *callers;
+    size_t caller_count;
+    i64 base;
+
     VEC(struct outer_stay) stays;
-    size_t start, end; /* of the present stretch */
-    bool has_times;
+    size_t stretches, next, next_stretch;
 };
 
-MUST_CHECK struct error *outline_build(struct outline *outline, const struct stay_window *window);
-/* Call it for each stay of the second pass. True if the stay begins a stretch. */
-bool outline_advance(struct outline *outline, const struct stay *stay);
-void outline_free(struct outline *outline);
-
-/* The least depth in the present stretch. */
-static inline i64 outline_base(const struct outline *outline)
+static inline bool outline_is_new_stretch(const struct outline *outline, const struct stay *stay)
 {
-    return outline->stays.items[outline->end - 1].depth;
+    return !outline->stretches || stay_starts_afresh(stay);
 }
+
+/* Call it for each stay of the window that is a new stretch. */
+MUST_CHECK struct error *outline_advance(struct outline *outline, const struct stay *stay);
+void outline_free(struct outline *outline);

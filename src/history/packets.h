@@ -30,7 +30,8 @@ struct packet_reader {
     int status;
 };
 
-/* `packets` start with a PSB and hold no other. The reader must be closed either way. */
+/* `packets` start with a PSB; what follows a second one is not to be read. The reader must be
+ * closed either way. */
 MUST_CHECK struct error *packet_reader_open(struct packet_reader *reader,
                                             const struct pt_setup *setup, struct bytes packets);
 void packet_reader_close(struct packet_reader *reader);

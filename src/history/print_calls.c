@@ -8,6 +8,7 @@ enum { DEEPEST_INDENT = 48 };
 struct call_printer {
     struct printer *printer;
     struct outline outline;
+    bool has_times;
 };
 
 static const char *const entry_names[] = {
@@ -54,17 +55,26 @@ static void write_remark(struct output *output, const struct stay *stay)
     }
 }
 
+static struct error *find_depth(struct call_printer *calls, const struct stay *stay, u64 *depth)
+{
+    *depth = 0;
+    if (outline_is_new_stretch(&calls->outline, stay))
+        TRY(outline_advance(&calls->outline, stay));
+    *depth = (u64)MAX(stay->depth - calls->outline.base, 0);
+    return NULL;
+}
+
 static struct error *write_line(void *context, const struct stay *stay)
 {
     struct call_printer *calls = context;
     struct output *output = calls->printer->output;
-    outline_advance(&calls->outline, stay);
-    u64 depth = (u64)MAX(stay->depth - outline_base(&calls->outline), 0);
+    u64 depth;
+    TRY(find_depth(calls, stay, &depth));
     TRY(printer_begin_item(calls->printer));
     printer_write_index(output, stay->index, 11);
     output_char(output, ' ');
     output_decimal(output, stay->instructions, 8);
-    if (calls->outline.has_times) {
+    if (calls->has_times) {
         printer_write_fraction(output, stay->start_time, NS_PER_SECOND, 8);
         printer_write_fraction(output, stay->end_time - stay->start_time, 1000, 8);
     }
@@ -81,13 +91,13 @@ static struct error *write_object(void *context, const struct stay *stay)
 {
     struct call_printer *calls = context;
     struct output *output = calls->printer->output;
-    outline_advance(&calls->outline, stay);
+    u64 depth;
+    TRY(find_depth(calls, stay, &depth));
     TRY(printer_begin_item(calls->printer));
     output_printf(output,
                   "{\"index\": %" PRIi64 ", \"instructions\": %" PRIu64 ", \"depth\": %" PRIi64
                   ", \"entry\": \"%s\", ",
-                  stay->index, stay->instructions, stay->depth - outline_base(&calls->outline),
-                  entry_name(stay));
+                  stay->index, stay->instructions, (i64)depth, entry_name(stay));
     TRY(printer_write_once(calls->printer, make_json_location, stay->block, 0));
     if (stay->start_time)
         output_printf(output, ", \"time_ns\": %" PRIu64 ", \"duration_ns\": %" PRIu64,
@@ -108,13 +118,14 @@ static void call_printer_free(struct call_printer *calls)
 
 struct error *printer_show_calls(struct printer *printer)
 {
-    SCOPED(call_printer_free) struct call_printer calls = {.printer = printer};
     struct stay_window window;
+    SCOPED(call_printer_free)
+    struct call_printer calls = {.printer = printer, .outline.window = &window};
     TRY(window_find_stays(printer->thread, printer->view->window, &window));
-    TRY(outline_build(&calls.outline, &window));
+    TRY(window_has_times(&window, &calls.has_times));
     if (!printer_is_json(printer))
         output_printf(printer->output, "#     index    count%s  function\n",
-                      calls.outline.has_times ? "          time (s) length (us)" : "");
+                      calls.has_times ? "          time (s) length (us)" : "");
     struct stay_visitor visitor = {&calls, printer_is_json(printer) ? write_object : write_line,
                                    note_gap};
     return window_visit_stays(&window, &visitor);

@@ -13,6 +13,7 @@ struct chrome_printer {
     struct printer *printer;
     struct outline outline;
     VEC(struct open_call) open;
+    bool has_times;
     u64 now;
 };
 
@@ -79,20 +80,21 @@ static struct error *write_stay(void *context, const struct stay *stay)
 {
     struct chrome_printer *chrome = context;
     struct outline *outline = &chrome->outline;
-    bool starts_stretch = outline_advance(outline, stay);
-    if (starts_stretch)
+    bool starts_stretch = outline_is_new_stretch(outline, stay);
+    if (starts_stretch) {
+        TRY(outline_advance(outline, stay));
         TRY(close_calls_from(chrome, INT64_MIN));
-    chrome->now =
-        MAX(chrome->now, outline->has_times ? stay->start_time : (u64)MAX(stay->index, 0));
-    for (size_t i = outline->end - 1; starts_stretch && i > outline->start; i--)
-        TRY(open_call(chrome, outline->stays.items[i].block, outline->stays.items[i].depth));
+    }
+    chrome->now = MAX(chrome->now, chrome->has_times ? stay->start_time : (u64)MAX(stay->index, 0));
+    for (size_t i = outline->caller_count; starts_stretch && i-- > 0;)
+        TRY(open_call(chrome, outline->callers[i].block, outline->callers[i].depth));
     TRY(close_calls_from(chrome, stay->depth + 1));
     if (!continues_open_call(chrome, stay)) {
         TRY(close_calls_from(chrome, stay->depth));
         TRY(open_call(chrome, stay->block, stay->depth));
     }
     chrome->now =
-        outline->has_times ? MAX(chrome->now, stay->end_time) : chrome->now + stay->instructions;
+        chrome->has_times ? MAX(chrome->now, stay->end_time) : chrome->now + stay->instructions;
     return NULL;
 }
 
@@ -115,10 +117,11 @@ static struct error *write_gap(void *context, const struct gap *gap)
 
 struct error *printer_show_chrome_events(struct printer *printer)
 {
-    SCOPED(chrome_printer_free) struct chrome_printer chrome = {.printer = printer};
     struct stay_window window;
+    SCOPED(chrome_printer_free)
+    struct chrome_printer chrome = {.printer = printer, .outline.window = &window};
     TRY(window_find_stays(printer->thread, printer->view->window, &window));
-    TRY(outline_build(&chrome.outline, &window));
+    TRY(window_has_times(&window, &chrome.has_times));
     TRY(begin_event(&chrome, 'M'));
     output_text(printer->output, "\"thread_name\",\"args\":{\"name\":");
     output_json_string(printer->output, printer->thread->name);

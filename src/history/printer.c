@@ -6,6 +6,7 @@ struct error *printer_note_gap(struct printer *printer, const struct gap *gap)
 {
     if (printer->has_gap && printer->gap.cause == gap->cause) {
         printer->gap.instructions += gap->instructions;
+        printer->gap.counts_earlier_gaps |= gap->counts_earlier_gaps;
         return NULL;
     }
     TRY(printer_flush_gap(printer));
@@ -46,7 +47,8 @@ struct error *printer_flush_gap(struct printer *printer)
     output_text(output, "[gap: ");
     output_escaped(output, output_as_text(&words), NULL);
     if (gap->instructions)
-        output_printf(output, "; %" PRIu64 " instructions are missing", gap->instructions);
+        output_printf(output, "; %" PRIu64 " instructions are missing%s", gap->instructions,
+                      gap->counts_earlier_gaps ? " here and in the gaps just before" : "");
     output_text(output, "]\n");
     return NULL;
 }

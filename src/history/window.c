@@ -1,5 +1,7 @@
 #include "history/window.h"
 
+#include "history/packets.h"
+
 enum {
     NUMBERING_LIMIT = 1 << 20, /* bytes that are decoded just to count from the start */
     LEAD_IN = 128 << 10,       /* bytes before a window that are read to learn the stack */
@@ -210,6 +212,24 @@ struct error *window_find_stays(struct history_thread *thread, struct history_wi
     found->skip = stays - MIN(stays, wanted);
     found->count = window.skip ? stays - MIN(stays, window.skip) - found->skip : HISTORY_ALL;
     return index_of(thread, found->segment, instructions, &found->index);
+}
+
+struct error *window_has_times(const struct stay_window *window, bool *has_times)
+{
+    const struct history_thread *thread = window->thread;
+    SCOPED(packet_reader_close) struct packet_reader reader = {0};
+    *has_times = false;
+    vec_for_each (segment, &thread->segments) {
+        struct bytes packets = segment->piece.packets;
+        size_t start = pt_find_psb(packets, 0);
+        if (start == packets.size)
+            continue;
+        TRY(packet_reader_open(&reader, &thread->history->setup,
+                               (struct bytes){packets.data + start, packets.size - start}));
+        *has_times = reader.start_tsc != 0;
+        break;
+    }
+    return NULL;
 }
 
 struct error *window_visit_stays(const struct stay_window *window,

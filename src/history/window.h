@@ -49,5 +49,6 @@ struct stay_window {
 
 MUST_CHECK struct error *window_find_stays(struct history_thread *thread,
                                            struct history_window window, struct stay_window *found);
+MUST_CHECK struct error *window_has_times(const struct stay_window *window, bool *has_times);
 MUST_CHECK struct error *window_visit_stays(const struct stay_window *window,
                                             const struct stay_visitor *visitor);

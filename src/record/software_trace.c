@@ -142,6 +142,8 @@ static struct error *begin_thread(struct software_trace *trace,
     entry->value = (uintptr_t)thread;
     thread->stream = trace_writer_new_stream(trace->writer, event->pid, event->tid);
     thread->ring.limit = trace->ring_size;
+    if (!event->parent_tid && !trace->supervisor->target.is_attached)
+        thread->next_flags = PT_PIECE_AFTER_EXEC;
     if (event->parent_tid && event->pid != event->parent_pid)
         TRY(code_keeper_reset(&trace->code, event->pid, true));
     if (event->parent_tid)

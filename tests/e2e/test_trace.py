@@ -99,7 +99,7 @@ def test_forks_and_execs_are_followed_and_the_crash_is_shown_first():
     shell, child = threads("--all-threads", "--calls", "--all")
     assert "warning" not in perfloom("history", "--all-threads", "--calls", "--all").stderr
     assert (shell["name"], child["fatal_signal"]) == ("busy", signal.SIGSEGV)
-    assert [call["depth"] for call in shell["calls"] if call["entry"] == "exec"] == [0]
+    assert [call["depth"] for call in shell["calls"] if call["entry"] == "exec"] == [0, 0]
     assert "collatz" in functions(shell["calls"])
 
 
