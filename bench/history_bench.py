@@ -16,7 +16,7 @@ PYTHON_WORK = "sum(i * i for i in range(50000))"
 
 def trace(command: Command) -> None:
     measure([PERFLOOM, "trace", "--backend=translate", "--", *command])
-    listing = [PERFLOOM, "history", "--all-threads", "--last=1", "--format=json"]
+    listing: Command = [PERFLOOM, "history", "--all-threads", "--last=1", "--format=json"]
     threads = json.loads(subprocess.check_output(listing))["threads"]
     length = sum(item["index"] + 1 for thread in threads for item in thread["instructions"])
     size = Path("perf.data").stat().st_size

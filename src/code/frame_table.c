@@ -10,14 +10,14 @@ enum { SAVED_ROWS = 16, PRIMARY_MASK = 0xc0, OPERAND_MASK = 0x3f };
 struct common_entry {
     u64 offset;
     bool is_valid, has_augmentation, is_signal_frame;
-    u8 encoding;
+    u8 encoding, language_data_encoding;
     u64 code_factor, data_factor, return_register;
     struct cursor program;
 };
 
 struct function_entry {
     u64 start, size;
-    struct cursor program;
+    struct cursor augmentation, program;
 };
 
 /* Offsets of a cursor over the table are addresses. */
@@ -28,7 +28,7 @@ static struct cursor cursor_at(const struct frame_table *table, u64 offset)
     return cursor;
 }
 
-static u64 read_encoded(struct cursor *cursor, u8 encoding)
+u64 frame_table_read_encoded(struct cursor *cursor, u8 encoding)
 {
     u64 base = (encoding & 0x70) == DW_EH_PE_pcrel ? cursor_offset(cursor) : 0;
     switch (encoding & 0x0f) {
@@ -72,9 +72,9 @@ static void read_augmentation(const char *letters, struct cursor data, struct co
         if (*letters == 'R')
             common->encoding = cursor_u8(&data);
         else if (*letters == 'P')
-            read_encoded(&data, cursor_u8(&data));
+            frame_table_read_encoded(&data, cursor_u8(&data));
         else if (*letters == 'L')
-            cursor_u8(&data);
+            common->language_data_encoding = cursor_u8(&data);
         else if (*letters == 'S')
             common->is_signal_frame = true;
     }
@@ -112,10 +112,9 @@ static bool read_function(const struct frame_table *table, struct cursor *entrie
         return false;
     if (!common->is_valid || common->offset != link)
         *common = read_common(table, link);
-    function->start = read_encoded(&body, common->encoding);
-    function->size = read_encoded(&body, common->encoding & 0x0f);
-    if (common->has_augmentation)
-        cursor_take(&body, cursor_uleb(&body));
+    function->start = frame_table_read_encoded(&body, common->encoding);
+    function->size = frame_table_read_encoded(&body, common->encoding & 0x0f);
+    function->augmentation = cursor_split(&body, common->has_augmentation ? cursor_uleb(&body) : 0);
     function->program = body;
     return common->is_valid && !body.failed;
 }
@@ -240,7 +239,7 @@ static void execute_extended(struct interpreter *state, u8 operation)
     struct cursor *program = &state->program;
     u64 factor = state->common->code_factor;
     if (operation == DW_CFA_set_loc)
-        state->location = read_encoded(program, state->common->encoding);
+        state->location = frame_table_read_encoded(program, state->common->encoding);
     else if (operation == DW_CFA_advance_loc1)
         state->location += cursor_u8(program) * factor;
     else if (operation == DW_CFA_advance_loc2)
@@ -291,6 +290,11 @@ void frame_table_row(const struct frame_table *table, u64 address, struct unwind
     state.initial = *row;
     row->is_known = run_to(&state, function.program, address) && row->cfa.kind != RULE_SAME;
     row->is_signal_frame = common.is_signal_frame;
+    row->function_start = function.start;
+    /* A stored 0 means none, even where the pointer is relative. */
+    u64 place = cursor_offset(&function.augmentation);
+    u64 data = frame_table_read_encoded(&function.augmentation, common.language_data_encoding);
+    row->language_data = function.augmentation.failed || data == place ? 0 : data;
 }
 
 void frame_table_free(struct frame_table *table)

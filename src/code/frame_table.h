@@ -2,6 +2,7 @@
  * describes nothing. */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/vec.h"
 #include "code/unwind_row.h"
 
@@ -22,3 +23,6 @@ MUST_CHECK struct error *frame_table_index(struct frame_table *table);
 /* Clears `row->is_known` where the table has nothing. */
 void frame_table_row(const struct frame_table *table, u64 address, struct unwind_row *row);
 void frame_table_free(struct frame_table *table);
+
+/* A number in one of the DW_EH_PE_* forms. The cursor's offsets are addresses. */
+u64 frame_table_read_encoded(struct cursor *cursor, u8 encoding);

@@ -27,4 +27,5 @@ struct unwind_row {
     bool is_signal_frame; /* the caller was interrupted: its address follows no call */
     struct unwind_rule cfa, registers[UNWIND_REGISTERS];
     const u8 *expressions;
+    u64 function_start, language_data; /* the latter is 0 if exceptions pass the function by */
 };

@@ -1,5 +1,7 @@
 #include "history/calls.h"
 
+#include "code/landing_pad.h"
+
 enum {
     SYSTEM_CALL_SIGRETURN = 15,
     SYSTEM_CALL_EXECVE = 59,
@@ -91,6 +93,22 @@ static bool is_unwinding(const struct call_stack *stack, const struct block *blo
                                       stack->frames.count > 1 && top[-1].function->unwinds);
 }
 
+/* Of several calls of a recursive function, the one whose call site has this landing pad. */
+static size_t find_catcher(const struct call_stack *stack, const struct block *block)
+{
+    struct place pad = block->place.place;
+    u64 bias = block->address - pad.address, found;
+    for (size_t i = stack->frames.count - 1; i-- > 0;) {
+        const struct call_frame *frame = &stack->frames.items[i];
+        u64 call = frame[1].return_address - !frame[1].is_interruption;
+        if (is_of_family(frame, block) &&
+            !error_discard(module_landing_pad(pad.module, call - bias, &found)) &&
+            found == pad.address)
+            return i;
+    }
+    return NO_FRAME;
+}
+
 static enum entry enter_by_indirect_jump(struct call_stack *stack, const struct block *block)
 {
     if (block->function == top_of(stack)->function)
@@ -100,6 +118,8 @@ static enum entry enter_by_indirect_jump(struct call_stack *stack, const struct 
     bool is_sure = is_unwinding(stack, block);
     size_t limit = is_sure ? SIZE_MAX : SEARCH_LIMIT;
     size_t found = find_frame(stack, lands_at, block, limit);
+    if (found == NO_FRAME && is_sure)
+        found = find_catcher(stack, block);
     if (found == NO_FRAME && (is_sure || block->function->name))
         found = find_frame(stack, is_of_family, block, limit);
     if (found != NO_FRAME)

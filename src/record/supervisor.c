@@ -42,8 +42,8 @@ static struct error *set_stop_points(struct supervisor *supervisor, const struct
     if (!supervisor->stop_points.name)
         return NULL;
     TRY(tracing_hold_all(supervisor->tracing));
-    return stop_points_set(&supervisor->stop_points, supervisor->tracing, thread->pid, address,
-                           kind);
+    return tracee_unless_vanished(
+        stop_points_set(&supervisor->stop_points, supervisor->tracing, thread->pid, address, kind));
 }
 
 static struct error *take_breakpoint(struct supervisor *supervisor,
@@ -95,7 +95,7 @@ static bool is_told_to_end(struct target *target)
     if (!target->is_attached)
         return target->stop_signal;
     notice_lost_command(target);
-    return target->stop_signal || (target->child.pid && target_is_done(target));
+    return target_is_done(target);
 }
 
 static struct error *follow(struct supervisor *supervisor)

@@ -70,7 +70,11 @@ RECURSION = "recurse:1 recurse:2 recurse:3 recurse:4"
         ("longjmp", rf"{RECURSION} jump_out:5 \^longjmp:0 after:1"),
         ("siglongjmp", rf"{RECURSION} send_signal:5 !jumping_handler:\d+ \^siglongjmp:0 after:1"),
         ("exception", rf"{RECURSION} throw_out:5 \^exception:0 after:1"),
-        ("recursive_exception", r"(catch_at_top:\d ){4}throw_out:5 .* after:1"),
+        (
+            "recursive_exception",
+            r"catch_at_top:1 catch_at_top:2 catch_at_top:3 catch_at_top:4 throw_out:5 "
+            r"\^catch_at_top:1 leaf:2 after:1",
+        ),
         ("coroutine", r"(recurse:[234] |\^coroutine:0 )+after:1"),
     ],
 )
