@@ -27,8 +27,9 @@ struct line_decoder {
 static struct bytes script_of(const char *name)
 {
     const char *start = strchr(name, ' '), *end = name + strlen(name);
-    if (!start++)
+    if (!start)
         return (struct bytes){0};
+    start++;
     for (int numbers = 0; numbers < 2; numbers++) {
         const char *digits = end;
         while (digits > start && isdigit((u8)digits[-1]))
@@ -42,7 +43,7 @@ static struct bytes script_of(const char *name)
 /* The end of `script` if it has the damaged name's length and its undamaged part, or NULL. */
 static const u8 *match_script(struct bytes script, struct bytes damaged)
 {
-    if (script.size < damaged.size)
+    if (!script.size || script.size < damaged.size)
         return NULL;
     const u8 *start = script.data + script.size - damaged.size;
     if (start != script.data && start[-1] != ' ')

@@ -55,7 +55,7 @@ struct header {
 /* Real zeros, not a hole: touching a hole raises SIGBUS when the disk is full. */
 static int append_zeros(int fd, uint64_t *size, uint64_t wanted)
 {
-    static const char zeros[LARGEST_PAGE];
+    static char zeros[LARGEST_PAGE]; /* not const, which would store them in the library */
     while (*size < wanted) {
         size_t part = wanted - *size < sizeof zeros ? (size_t)(wanted - *size) : sizeof zeros;
         ssize_t written = pwrite(fd, zeros, part, (off_t)*size);

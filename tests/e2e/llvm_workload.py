@@ -1,7 +1,9 @@
 """What a profile of examples/llvm/workload.c must show, whichever JIT ran it."""
 
 import re
+import struct
 from collections import Counter
+from pathlib import Path
 
 from harness import ROOT, compile_program, perfloom
 
@@ -33,3 +35,20 @@ def check_profile(root="main", threads=1, inlined=INLINED):
     for _, stack in hot:
         assert re.match(rf"({inlined}|churn:(0|9|1[0-5]) entry:21) (.* )?{root}\b", stack), stack
     assert sum(count for (_, stack), count in hot.items() if stack.startswith(inlined)) > 5
+
+
+def dump_events():
+    """The loads and unloads in the fullest dump here, as (name or None, address, size)."""
+    data = max(
+        (path.read_bytes() for path in Path().glob("jit-*.dump")),
+        key=lambda data: len(data.rstrip(b"\0")),
+    )
+    offset = 40
+    while any(data[offset : offset + 8]):
+        kind, size = struct.unpack_from("2I", data, offset)
+        record = data[offset : offset + size]
+        if kind == 0:
+            yield record[56:].split(b"\0")[0].decode(), *struct.unpack_from("2Q", record, 32)
+        elif record[32:44] == b"perfloom\1\0\3\0":
+            yield None, *struct.unpack_from("Q24xQ", record, 16)
+        offset += size

@@ -11,7 +11,7 @@ from sampling import attached, record, started
 
 
 @pytest.mark.parametrize("version", [19, 22])
-@pytest.mark.parametrize("flags", ["-jit-kind=orc"])
+@pytest.mark.parametrize("flags", ["-jit-kind=orc", "-jit-linker=rtdyld", "-jit-kind=mcjit"])
 def test_stock_lli(version, flags):
     lli = [tool(f"lli-{version}"), flags, "-entry-function=entry"]
     result = perfloom(*RECORD, "--gdb-jit", "--", *lli, compile_workload(version, "-emit-llvm"))
@@ -21,9 +21,12 @@ def test_stock_lli(version, flags):
 
 @pytest.fixture
 def program():
-    source = "llvm/debugger_only.c"
-    engine = compile_program(source, "-O2", "-DENGINE", "-shared", "-fPIC", output="engine.so")
-    return [compile_program(source, "-O2", "-pthread"), engine, compile_workload(22)]
+    engine = compile_program("llvm/engine.c", "-O2", "-shared", "-fPIC", output="engine.so")
+    return [
+        compile_program("llvm/debugger_only.c", "-O2", "-pthread"),
+        engine,
+        compile_workload(22),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +60,8 @@ def test_finding_nothing_is_explained(program):
     assert "saw no code registered" in record("--gdb-jit", "--", *preloaded).stderr
 
 
-def test_refusals():
+def test_refusals(monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99:detect_leaks=0")  # which needs ptrace
     assert "cannot run absent" in record("--gdb-jit", "--", "absent", status=1).stderr
     branches = ["-b", "--backend=software"]
     assert "leave out one" in record("--gdb-jit", *branches, "--", "true", status=1).stderr

@@ -3,12 +3,11 @@
 import fcntl
 import os
 import re
-import struct
 from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, SANITIZED, missing, perf, perfloom, run, tool
-from llvm_workload import EXAMPLES, RECORD, check_profile, compile_workload
+from llvm_workload import EXAMPLES, RECORD, check_profile, compile_workload, dump_events
 
 COMMANDS = [
     "orc_from_c jitlink",
@@ -81,11 +80,24 @@ def test_stock_perf_shows_names_and_lines(module, command):
 @pytest.mark.parametrize("command", COMMANDS[1:])
 def test_freed_code_is_unloaded(module, command):
     run(*f"./{command}".split(), module, env={"PERFLOOM_JIT": "dump", "JITDUMPDIR": "."})
-    dump = max((path.read_bytes() for path in Path().glob("jit-*.dump")), key=len)
-    [address] = struct.unpack_from("Q", dump, re.search(b"(?s).{24}entry\0", dump).start())
-    unloads = re.findall(b"(?s)(.{8})\0{8}perfloom\1\0\3\0\0{4}(.{8})", dump)
-    ranges = [struct.unpack("2Q", b"".join(fields)) for fields in unloads]
-    assert any(start <= address < start + size for start, size in ranges)
+    events = list(dump_events())
+    unloaded = [range(start, start + size) for name, start, size in events if not name]
+    loads = {name: any(at in part for part in unloaded) for name, at, _ in events if name}
+    assert loads == {"entry": True, "churn": True}
+
+
+@pytest.mark.parametrize("linker", ["jitlink", "rtdyld"])
+def test_concurrent_compilation_loses_nothing(module, linker):
+    numbers = range(40)
+    source = "".join(f"void *f{n}(void *x) {{ return (char *)x + {n}; }}\n" for n in numbers)
+    starts = "".join(f"pthread_create(&t[{n}], 0, f{n}, 0);" for n in numbers)
+    source += f"""#include <pthread.h>
+        int entry(void) {{ pthread_t t[40]; {starts}
+                           for (int i = 0; i < 40; i++) pthread_join(t[i], 0); return 0; }}"""
+    run(tool("clang-19"), "-g", "-fPIC", "-c", "-emit-llvm", "-xc", "-", "-o", module, input=source)
+    run("./orc_lazy", linker, module, env={"PERFLOOM_JIT": "dump", "JITDUMPDIR": "."})
+    names = sorted(name for name, _, _ in dump_events() if name)
+    assert names == sorted(["entry", *(f"f{n}" for n in numbers)])
 
 
 def test_the_records_follow_the_last_change_of_protection(module):

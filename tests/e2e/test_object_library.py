@@ -4,7 +4,8 @@ import json
 import re
 
 import pytest
-from harness import BUILD, ROOT, compile_program, run, tool
+from harness import BUILD, ROOT, SANITIZED, compile_program, run, tool
+from llvm_workload import dump_events
 
 DESCRIBE = BUILD / "describe-object"
 
@@ -79,11 +80,25 @@ def test_damaged_objects_do_no_harm():
     assert 0 < int(re.match(r"refused (\d+)", output)[1]) < 2000
 
 
+def test_draining_follows_the_list():
+    for name in ("aaa", "bbb"):
+        run(tool("gcc"), "-c", "-xc", "-", "-o", name, input=f"void {name}(void) {{}}")
+    engine = compile_program("llvm/engine.c", "-shared", "-fPIC", output="engine.so")
+    flags = [engine, "-I", ROOT / "include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}"]
+    flags += ["-lperfloom-object", "-lperfloom-jit"]
+    flags += ["-fsanitize=address,undefined"] if SANITIZED else []
+    program = compile_program("llvm/draining.c", *flags, compiler="clang-22")
+    *results, last = run(program, "aaa", "bbb").stdout.splitlines()
+    assert results == ["drained"] * 4
+    assert last.startswith("skipped a JIT's object")
+    assert [name for name, _, _ in dump_events()] == ["aaa", None, "bbb", None]
+
+
 def test_only_the_public_names_are_visible():
     header = (ROOT / "include/perfloom/object.h").read_text()
     declared = set(re.findall(r"PERFLOOM_API [^(]*?(\w+)\(", header))
     for flag, library in (("-D", "libperfloom-object.so"), ("-g", "libperfloom-object.a")):
         names = run("nm", flag, "--defined-only", BUILD / library).stdout
-        assert set(re.findall(r" [^A] (\w+)", names)) == declared
+        assert set(re.findall(r" [^A] (?!___asan)(\w+)", names)) == declared
     assert "LLVM" not in run("objdump", "-p", BUILD / "libperfloom-object.so").stdout
     assert run(f"{DESCRIBE}-static", build("gcc", "-g")).stdout == run(DESCRIBE, "n.o").stdout
