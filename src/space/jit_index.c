@@ -124,9 +124,33 @@ static struct error *sort_by_time(struct span_set *set)
     return NULL;
 }
 
-static struct error *seal(struct span_set *set)
+/* Two dumps may describe one function: lli writes its own, with no unwind data or inline frames,
+ * just after --gdb-jit has seen the code. The later load must not hide the better one. */
+static struct error *keep_better_descriptions(struct span_set *set)
+{
+    SCOPED(map_free) struct map latest = {0};
+    vec_for_each (span, &set->spans) {
+        if (!span->function)
+            continue;
+        const struct jit_span *earlier =
+            map_find_pointer(&latest, span->range.start, span->range.end);
+        TRY(map_set(&latest, span->range.start, span->range.end, (uintptr_t)span));
+        if (!earlier || earlier->source == span->source || span->function->unwind_record ||
+            earlier->source->dump->header.producer != JITDUMP_BY_PERFLOOM ||
+            !same_text(earlier->function->name, span->function->name))
+            continue;
+        span->function = earlier->function;
+        span->source = earlier->source;
+        span->module = earlier->module;
+    }
+    return NULL;
+}
+
+static struct error *seal(struct span_set *set, bool has_several_dumps)
 {
     TRY(sort_by_time(set));
+    if (has_several_dumps)
+        TRY(keep_better_descriptions(set));
     return timeline_build(&set->timeline, set->spans.items, set->spans.count,
                           sizeof *set->spans.items);
 }
@@ -135,14 +159,16 @@ struct error *jit_index_build(const struct space *space, const jit_source_vec *s
                               struct jit_index **index)
 {
     TRY_ALLOC(*index = calloc(1, sizeof **index));
+    size_t dump_count = 0;
     vec_for_each (source, sources) {
+        dump_count += (*source)->dump != NULL;
         if ((*source)->dump)
             TRY(add_dump(*index, space, *source));
         else if ((*source)->is_map)
             TRY(add_map(*index, *source));
     }
-    TRY(seal(&(*index)->dumps));
-    return seal(&(*index)->maps);
+    TRY(seal(&(*index)->dumps, dump_count > 1));
+    return seal(&(*index)->maps, false);
 }
 
 void jit_index_free(struct jit_index *index)
