@@ -158,8 +158,9 @@ bool gdb_jit_process_owes_trap(const struct gdb_jit_process *process, const stru
     return pending && (strtoull(strchr(pending, ':') + 1, NULL, 16) & signal_bit(SIGTRAP));
 }
 
-/* Both functions are empty, so returning from them replaces running them. The breakpoint never has
- * to be lifted, and no other thread can slip past it. */
+/* Both functions are empty, so any `ret` can run in their place, and unlike an emulated one it
+ * keeps a shadow stack right. The breakpoint is never lifted, so no other thread can slip past it.
+ */
 struct error *gdb_jit_process_take_trap(const struct gdb_jit_process *process,
                                         struct tracee *thread, enum site_kind *kind)
 {
@@ -173,9 +174,7 @@ struct error *gdb_jit_process_take_trap(const struct gdb_jit_process *process,
     if (!site || cause.si_code != SI_KERNEL)
         return NULL;
     thread->stop.signal = 0;
-    if (!read_memory(thread, registers.rsp, &registers.rip, sizeof registers.rip))
-        return error_system(ESRCH, "cannot read the stack of thread %d", thread->tid);
-    registers.rsp += sizeof registers.rip;
+    registers.rip = site->address + (u64)site->to_return;
     *kind = site->kind;
     return tracee_set_registers(thread, &registers);
 }

@@ -14,6 +14,20 @@ struct module_sites {
     struct site sites[SITE_KINDS];
 };
 
+/* Any byte of the right value will do, even inside another instruction. */
+static struct site function_site(const struct elf_file *file, const struct module_sites *module,
+                                 enum site_kind kind, u64 address)
+{
+    enum { RET = 0xc3 };
+    struct bytes function = elf_file_bytes_at(file, address);
+    struct bytes code = elf_file_bytes_at(file, module->code_address);
+    for (size_t i = 0; function.size && i < code.size; i++)
+        if (code.data[i] == RET && module->code_address + i != address)
+            return (struct site){kind, address, function.data[0],
+                                 (i64)(module->code_address + i - address)};
+    return (struct site){0};
+}
+
 static void note_symbol(const struct elf_file *file, const struct elf_symbol *symbol,
                         struct module_sites *module)
 {
@@ -22,11 +36,10 @@ static void note_symbol(const struct elf_file *file, const struct elf_symbol *sy
     for (enum site_kind kind = 0; kind < SITE_KINDS; kind++) {
         if (symbol->section == SHN_UNDEF || !same_text(symbol->name, names[kind]))
             continue;
-        struct bytes code = elf_file_bytes_at(file, symbol->address);
         if (kind == SITE_DESCRIPTOR)
-            module->sites[kind] = (struct site){kind, symbol->address, 0};
-        else if (symbol->type == STT_FUNC && code.size)
-            module->sites[kind] = (struct site){kind, symbol->address, code.data[0]};
+            module->sites[kind] = (struct site){.kind = kind, .address = symbol->address};
+        else if (symbol->type == STT_FUNC)
+            module->sites[kind] = function_site(file, module, kind, symbol->address);
     }
 }
 

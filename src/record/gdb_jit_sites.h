@@ -12,7 +12,9 @@ enum site_kind { SITE_LOADER, SITE_HOOK, SITE_DESCRIPTOR, SITE_KINDS };
 struct site {
     enum site_kind kind;
     u64 address;
-    u8 first_byte; /* of a function, as the file has it */
+    /* Of a function: its first byte as the file has it, and how far off another is a `ret`. */
+    u8 first_byte;
+    i64 to_return;
 };
 typedef VEC(struct site) site_vec;
 
