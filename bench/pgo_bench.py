@@ -20,7 +20,8 @@ from measure import PERFLOOM, Command, measure, verdict
 from pgo_overlap import branch_counts, exact_counts, overlap, timer_counts
 from pgo_programs import PROGRAMS, Program, output_of
 
-TRAINING_SECONDS = 5.5
+TRAINING_SECONDS = 10
+OVERHEAD_SECONDS = 5.5
 RECORD_BRANCHES: Command = [PERFLOOM, "record", "-b", "--backend=software", "-o", "branches.data"]
 RECORD_TIMER: Command = [PERFLOOM, "record", "-e", "cpu-clock:u", "-o", "timer.data"]
 
@@ -43,8 +44,8 @@ def bench_overlap(programs: Sequence[Program]) -> None:
     print("overlap with callgrind's counts: median of 3 recordings [lowest, highest]")
     for program in programs:
         binary, training = program.plain(), program.training(TRAINING_SECONDS)
-        exact = exact_counts(binary, ["2", program.training_input])
-        measure([*RECORD_TIMER, "--", *training])
+        exact = exact_counts(binary, ["1", program.training_input])
+        measure([*RECORD_TIMER, "--", *program.training(2)])
         timer = overlap(timer_counts(binary, "timer.data"), exact)
         found = []
         for _ in range(3):
@@ -77,14 +78,14 @@ def build_from_branches(program: Program, training: Command) -> Path:
 
 def build_from_instrumentation(program: Program) -> Path:
     counting = program.build("counting", "-fprofile-generate")
-    measure([counting, "2", program.training_input], env={"LLVM_PROFILE_FILE": "counts.profraw"})
+    measure([counting, "1", program.training_input], env={"LLVM_PROFILE_FILE": "counts.profraw"})
     measure(["llvm-profdata-22", "merge", "counts.profraw", "-o", "counts.profdata"])
     return program.build("instrumented", "-fprofile-use=counts.profdata")
 
 
 def race(program: Program, binaries: dict[str, Path], rounds: int) -> Gains:
     """Many short runs in changing order, so that noise hits all alike."""
-    arguments = [str(program.rounds_for(0.12, program.measured_input)), program.measured_input]
+    arguments = [str(program.rounds_for(0.05, program.measured_input)), program.measured_input]
     if len({output_of(binary, *arguments) for binary in binaries.values()}) != 1:
         raise SystemExit(f"the builds of {program.name} give different results")
     gains: Gains = {name: [] for name in binaries}
@@ -114,7 +115,7 @@ def print_gains(title: str, results: Sequence[Gains], rounds: int) -> None:
         print(f"    {name:<16}speed-up {speed}   share of the gain {share}", flush=True)
 
 
-def bench_gain(programs: Sequence[Program], rounds: int = 50) -> None:
+def bench_gain(programs: Sequence[Program], rounds: int = 60) -> None:
     print("speed after PGO, on inputs that were not trained on [95% interval]")
     results = []
     for program in programs:
@@ -141,7 +142,7 @@ def bench_overhead(programs: Sequence[Program], pairs: int = 4) -> None:
     print("overhead in percent: elapsed time, and CPU time with perfloom's own [95% interval]")
     elapsed, cpu = [], []
     for program in programs:
-        training = program.training(TRAINING_SECONDS)
+        training = program.training(OVERHEAD_SECONDS)
         for pair in range(pairs):
             commands: list[Command] = [training, [*RECORD_BRANCHES, "--", *training]]
             step = 1 if pair % 2 else -1

@@ -6,12 +6,12 @@ enum { TABLE_BITS = 12, HISTORY_SHIFT = 8 };
 
 /* In nanoseconds for each taken branch. Only their ratios matter to a profile. They are fitted to
  * exact counts of five programs; bench/pgo_bench.py tells how well they still do. */
-static const double COLD_SLOWDOWN = 48;     /* of a burst in which every branch is new */
-static const double CACHE_OVERHEAD = 1.2;   /* of logging */
-static const double INSTRUCTION_COST = 0.04;
-static const double SURPRISE_COST = 14;
-static const double WHOLE_BURST_PACE = 6; /* a burst at this pace is kept whole */
-static const double LARGEST_SHARE = 16;
+static const double COLD_SLOWDOWN = 62;   /* of a burst in which every branch is new */
+static const double CACHE_OVERHEAD = 0.8; /* of logging */
+static const double INSTRUCTION_COST = 0.02;
+static const double SURPRISE_COST = 15;
+static const double WHOLE_BURST_PACE = 3; /* a burst at this pace is kept whole */
+static const double LARGEST_SHARE = 4;
 
 /* As shares of the taken branches. */
 struct burst_traits {
@@ -55,7 +55,8 @@ double burst_weight(const struct burst *burst)
     if (!burst->count)
         return 0;
     struct burst_traits traits = traits_of(burst);
-    double warm = (double)burst->cache_ns / burst->count / (1 + COLD_SLOWDOWN * traits.new_branches);
+    double warm =
+        (double)burst->cache_ns / burst->count / (1 + COLD_SLOWDOWN * traits.new_branches);
     double pace = MAX(warm - CACHE_OVERHEAD, 0) + INSTRUCTION_COST * traits.instructions +
                   SURPRISE_COST * traits.surprises;
     return MIN(WHOLE_BURST_PACE / pace, LARGEST_SHARE);

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import compile_program, perf, perfloom, run, tool
-from sampling import record, stacks, subject
+from sampling import branch_sources, record, stacks, subject
 
 SOFTWARE = ("-b", "--backend=software", "-F", "500")
 CALLERS = {
@@ -53,6 +53,14 @@ def test_each_window_is_a_path_through_the_program():
             assert not {name for _, name, _ in passed} & {"jmp", "call", "ret"}
             assert branch.startswith(("j", "call", "ret"))
             assert not operand or int(operand, 16) == target
+
+
+def test_counts_follow_executions_and_not_time():
+    record(*SOFTWARE, "--", subject("phases.c"))
+    sources = branch_sources()
+    counts = [sources[name] for name in ("brisk", "long_winded", "stalled")]
+    # The slowest loop takes about nine times as long as the fastest.
+    assert max(counts) < 3 * min(counts), counts
 
 
 def test_rate_and_burst_length_have_flags():
