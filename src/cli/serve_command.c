@@ -1,0 +1,61 @@
+#include <limits.h>
+
+#include "cli/options.h"
+#include "remote/server.h"
+
+static void announce(const char *address, pid_t pid)
+{
+    say("serving process %d on %s", pid, same_text(address, "-") ? "standard input" : address);
+}
+
+static struct error *choose_subject(struct server_options *options, const struct operands *operands,
+                                    u64 pid)
+{
+    if (!operands->count)
+        return error_usage("say where to listen: :PORT, the path of a socket, or -");
+    options->address = operands->items[0];
+    bool has_command = operands->count > 1;
+    if (has_command + (pid > 0) + (options->saved_path != NULL) != 1 || pid > INT_MAX)
+        return error_usage("name one thing to debug: a command after --, -p PID or -i FILE");
+    options->live.command = has_command ? operands->items + 1 : NULL;
+    options->live.pid = (pid_t)pid;
+    return NULL;
+}
+
+static struct error *run_serve(struct invocation *invocation)
+{
+    struct server_options options = {.on_ready = announce};
+    u64 pid = 0;
+    const struct option_spec flags[] = {
+        {'p', "pid", OPTION_NUMBER, &pid, "PID", "attach to a running process"},
+        {'i', "input", OPTION_TEXT, &options.saved_path, "FILE", "serve a saved trace"},
+        {0, "backend", OPTION_CHOICE, &options.live.backend, "auto|pt|translate|step",
+         "how to trace, once the debugger asks (auto)"},
+        {0, "aslr", OPTION_FLAG, &options.live.randomizes_addresses, NULL,
+         "leave the command's addresses random"},
+        {0, "allow-remote", OPTION_FLAG, &options.allows_remote, NULL,
+         "listen beyond loopback, with no authentication"},
+        {0},
+    };
+    struct operands operands;
+    TRY(options_parse(invocation, OPTION_TABLES(flags), OPERANDS_ANYWHERE, &operands));
+    if (operands.helped)
+        return NULL;
+    TRY(choose_subject(&options, &operands, pid));
+    return server_run(&options, invocation->warnings, &invocation->exit_status);
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .rank = 110,
+    .summary = "Serve a program or a trace to gdb or LLDB, with reverse stepping",
+    .usage = "[FLAGS] ([HOST]:PORT | SOCKET | -) (-p PID | -i FILE | -- COMMAND...)",
+    .description =
+        "A gdb-remote server that also traces. In gdb, 'record btrace pt' turns tracing on;\n"
+        "in LLDB, 'thread trace start'. Both work without Intel PT. :PORT is on loopback, and\n"
+        ":0 takes a free port. 'monitor help' lists the server's own commands.\n",
+    .examples = "  perfloom serve :1234 -- ./app\n"
+                "  gdb ./app -ex 'target remote | ssh -T host perfloom serve - -p 4321'\n"
+                "  perfloom serve :1234 -i perf.data\n",
+    .run = run_serve,
+};

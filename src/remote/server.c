@@ -1,0 +1,69 @@
+#include "remote/server.h"
+
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "remote/endpoint.h"
+#include "remote/session.h"
+
+/* No signal may end the server while the program is stopped or has breakpoints in it. */
+static struct error *open_quit_fd(int *fd)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    static const int ending[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(ending); i++)
+        sigaddset(&signals, ending[i]);
+    *fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    sigaddset(&signals, SIGPIPE);
+    if (*fd < 0 || sigprocmask(SIG_BLOCK, &signals, NULL) != 0)
+        return error_system(errno, "cannot watch for signals");
+    return NULL;
+}
+
+static struct error *converse(struct debuggee *debuggee, int input, int output, int quit_fd,
+                              bool *has_spoken)
+{
+    OWNED(connection) connection = NULL;
+    TRY(connection_open(input, output, quit_fd, &connection));
+    session_serve(debuggee, connection);
+    *has_spoken = connection->has_spoken;
+    return NULL;
+}
+
+/* A client that leaves without a packet, such as a check that the port is open, does not count. */
+static struct error *serve(struct debuggee *debuggee, struct endpoint *endpoint, int quit_fd)
+{
+    bool has_spoken = false;
+    if (endpoint->kind == ENDPOINT_STDIO)
+        return converse(debuggee, STDIN_FILENO, STDOUT_FILENO, quit_fd, &has_spoken);
+    while (!has_spoken) {
+        AUTO_CLOSE int client = -1;
+        TRY(endpoint_accept(endpoint, quit_fd, &client));
+        if (client < 0)
+            break;
+        TRY(converse(debuggee, client, client, quit_fd, &has_spoken));
+    }
+    return NULL;
+}
+
+struct error *server_run(const struct server_options *options, struct warnings *warnings,
+                         int *exit_status)
+{
+    AUTO_CLOSE int quit_fd = -1;
+    TRY(open_quit_fd(&quit_fd));
+    SCOPED(endpoint_close) struct endpoint endpoint = {.listener = -1};
+    TRY(endpoint_open(&endpoint, options->address, options->allows_remote, warnings));
+
+    struct live_options live = options->live;
+    live.yields_stdio = endpoint.kind == ENDPOINT_STDIO;
+    SCOPED(debuggee_close) struct debuggee debuggee = {0};
+    TRY(options->saved_path ? debuggee_open_saved(&debuggee, options->saved_path, warnings)
+                            : debuggee_open_live(&debuggee, &live, warnings));
+    if (options->on_ready)
+        options->on_ready(endpoint.name, debuggee.pid);
+    TRY(serve(&debuggee, &endpoint, quit_fd));
+    *exit_status = live.command ? exit_status_from_wait(debuggee.live->status) : 0;
+    return NULL;
+}

@@ -1,0 +1,18 @@
+/* A gdb-remote server for one program and one debugger. See docs/debugging.md. */
+#pragma once
+
+#include "remote/live.h"
+
+struct server_options {
+    const char *address; /* as remote/endpoint.h reads it */
+    bool allows_remote;
+    const char *saved_path; /* NULL: serve `live` */
+    struct live_options live;
+    /* Called once a debugger can connect, with the address to give it. May be NULL. */
+    void (*on_ready)(const char *address, pid_t pid);
+};
+
+/* Returns when the session ends, or at SIGINT, SIGTERM, SIGQUIT or SIGHUP, which it leaves blocked.
+ * `exit_status` is that of a command that ended by itself, or 0. */
+MUST_CHECK struct error *server_run(const struct server_options *options, struct warnings *warnings,
+                                    int *exit_status);
