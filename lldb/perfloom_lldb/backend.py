@@ -1,0 +1,43 @@
+"""What the commands need from a connection, whichever server is at its other end."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import lldb
+
+
+class Failure(Exception):
+    """A message for the user."""
+
+
+class Backend(Protocol):
+    def start_trace(self, tids: Sequence[int], size: int) -> str: ...
+
+    def stop_trace(self, tids: Sequence[int]) -> str: ...
+
+    def history(self, tid: int, flags: Sequence[str]) -> str:
+        """`flags` are those of `perfloom history`."""
+
+    def move(self, thread: lldb.SBThread, stride: str) -> str:
+        """`stride` is one of `monitor stride`."""
+
+    def start_counting(self, events: Sequence[str]) -> str: ...
+
+    def stop_counting(self) -> str: ...
+
+    def counts(self) -> str: ...
+
+
+def run_command(process: lldb.SBProcess, command: str) -> str:
+    """Runs an LLDB command on that process, and gives its output."""
+    result = lldb.SBCommandReturnObject()
+    interpreter = process.GetTarget().GetDebugger().GetCommandInterpreter()
+    interpreter.HandleCommand(command, lldb.SBExecutionContext(process), result)
+    if not result.Succeeded():
+        raise Failure((result.GetError() or "").removeprefix("error: ").strip())
+    return str(result.GetOutput() or "")
+
+
+def check(error: lldb.SBError, doing: str) -> None:
+    if error.Fail():
+        raise Failure(f"cannot {doing}: {error.GetCString()}")

@@ -1,0 +1,81 @@
+"""The commands against `perfloom serve`, which does the work itself."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import lldb
+from perfloom_lldb import frames
+from perfloom_lldb.backend import Failure, check, run_command
+
+
+def monitor(process: lldb.SBProcess, command: str) -> str:
+    output = run_command(process, f"process plugin packet monitor {command}")
+    text = output.rpartition("  packet: qRcmd")[0]
+    if text.startswith("error: "):
+        raise Failure(text.removeprefix("error: ").strip())
+    return text
+
+
+def is_served(process: lldb.SBProcess) -> bool:
+    return frames.from_server(process.GetSelectedThread()) is not None
+
+
+@contextmanager
+def synchronous(debugger: lldb.SBDebugger) -> Iterator[None]:
+    was_async = debugger.GetAsync()
+    debugger.SetAsync(False)
+    try:
+        yield
+    finally:
+        debugger.SetAsync(was_async)
+
+
+@contextmanager
+def alone(thread: lldb.SBThread) -> Iterator[None]:
+    """Otherwise LLDB would first step the others off their breakpoints."""
+    others = [each for each in thread.GetProcess() if each != thread and not each.IsSuspended()]
+    for other in others:
+        other.Suspend()
+    try:
+        yield
+    finally:
+        for other in others:
+            other.Resume()
+
+
+class Served:
+    def __init__(self, process: lldb.SBProcess) -> None:
+        self.process = process
+
+    def start_trace(self, tids: Sequence[int], size: int) -> str:
+        return [monitor(self.process, f"trace start --tid {t} --size {size}") for t in tids][-1]
+
+    def stop_trace(self, tids: Sequence[int]) -> str:
+        return [monitor(self.process, f"trace stop --tid {tid}") for tid in tids][-1]
+
+    def history(self, tid: int, flags: Sequence[str]) -> str:
+        return monitor(self.process, f"history --tid {tid} {' '.join(flags)}")
+
+    def move(self, thread: lldb.SBThread, stride: str) -> str:
+        """The server makes the next resume this move, so LLDB's own direction stays forwards."""
+        monitor(self.process, f"stride {stride} --tid {thread.GetThreadID()}")
+        try:
+            with suppress(Failure):  # an interrupted step must not take over
+                run_command(self.process, "thread plan discard 1")
+            with synchronous(self.process.GetTarget().GetDebugger()), alone(thread):
+                check(self.process.ContinueInDirection(lldb.eRunForward), "move through history")
+        finally:
+            monitor(self.process, "stride off")
+        self.process.SetSelectedThread(thread)
+        status = lldb.SBStream()
+        thread.GetStatus(status)
+        return str(status.GetData())
+
+    def start_counting(self, events: Sequence[str]) -> str:
+        return monitor(self.process, f"counters {' '.join(events)}")
+
+    def stop_counting(self) -> str:
+        return monitor(self.process, "counters stop")
+
+    def counts(self) -> str:
+        return monitor(self.process, "counters")
