@@ -76,8 +76,6 @@ static struct error *walk_children(struct walk *walk, Dwarf_Die *parent, u32 sco
         if (!may_hold_code(walk, tag))
             continue;
         u32 inner = scope;
-        if (tag == DW_TAG_subprogram && dwarf_hasattr(&entry, DW_AT_declaration))
-            continue;
         if (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)
             TRY(add_scope(walk, &entry, tag == DW_TAG_inlined_subroutine, &inner));
         TRY(walk_children(walk, &entry, inner, depth + 1));

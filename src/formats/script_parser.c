@@ -164,8 +164,8 @@ static const char *read_columns(const char *text, struct script_sample *sample)
         } else if (is_hex && !ip_is_certain) {
             sample->has_ip = true;
             sample->ip = value;
-        } else {
-            ip_is_certain = sample->has_ip && after_label; /* a symbol follows it */
+            /* A period is followed by its event. What follows an address may look like one. */
+            ip_is_certain = after_label && word_end(skip_blanks(end))[-1] != ':';
         }
         text = skip_blanks(end);
     }
@@ -242,7 +242,8 @@ static enum script_item finish_stack(struct script_parser *parser, struct script
 static bool skip_empty_line(struct script_parser *parser)
 {
     const char *text = skip_margin(parser->next);
-    if (*text != '\n' && *parser->next != '#')
+    bool is_comment = *parser->next == '#' || *parser->next == ';' || memcmp(text, "//", 2) == 0;
+    if (*text != '\n' && !is_comment)
         return false;
     finish_line(parser, text);
     return true;

@@ -83,7 +83,7 @@ static struct error *write_names(struct writer *writer)
     writer->flags = writer->options->use_md5 ? NAMES_ARE_MD5 | NAMES_HAVE_FIXED_LENGTH : 0;
     put(writer, writer->names.sorted.count);
     vec_for_each (name, &writer->names.sorted) {
-        if (strstr(name_text(names, *name), ".__uniq."))
+        if (!writer->options->use_md5 && strstr(name_text(names, *name), ".__uniq."))
             writer->flags |= NAMES_HAVE_UNIQUE_SUFFIXES;
         if (writer->options->use_md5)
             output_u64(&writer->data, name_guid(names, *name));

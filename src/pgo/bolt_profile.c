@@ -75,6 +75,11 @@ static struct error *find_labels(struct writer *writer, struct bolt_function *fu
     return NULL;
 }
 
+static struct error *add_edge(struct writer *writer, code_offset from, code_offset to, u64 count)
+{
+    return vec_push(&writer->edges, (struct counter){EMPTY_PATH, true, from, to, count});
+}
+
 static struct error *add_fall_throughs(struct writer *writer, const struct counter *range)
 {
     const struct instruction_map *code = &writer->binary->code;
@@ -88,30 +93,28 @@ static struct error *add_fall_throughs(struct writer *writer, const struct count
         next = instruction_after(code, offset);
         if (instruction_flow(code, offset) == FLOW_CONDITIONAL ||
             map_find(&writer->labels, next, 0))
-            TRY(vec_push(&writer->edges, (struct counter){0, true, offset, next, range->count}));
+            TRY(add_edge(writer, offset, next, range->count));
     }
     return NULL;
 }
 
-/* A return is no edge of its own: it continues after the call, perhaps in another block. */
+/* A return within the binary is no edge. Any return continues after its call, which may be the end
+ * of a block. */
 static struct error *add_branch(struct writer *writer, const struct counter *branch)
 {
     const struct instruction_map *code = &writer->binary->code;
-    struct bolt_function *function = function_holding(writer, branch->to);
-    code_offset call =
-        function && branch->to > function->start ? call_before(code, branch->to) : EXTERNAL;
-    bool is_return = instruction_flow(code, branch->from) == FLOW_RETURN ||
-                     (branch->from == EXTERNAL && call != EXTERNAL);
+    bool is_return = instruction_flow(code, branch->from) == FLOW_RETURN;
     if (!is_return)
-        return vec_push(&writer->edges,
-                        (struct counter){0, true, branch->from, branch->to, branch->count});
-    if (call == EXTERNAL)
+        TRY(add_edge(writer, branch->from, branch->to, branch->count));
+    struct bolt_function *function = function_holding(writer, branch->to);
+    if (!function || branch->to == function->start || (!is_return && branch->from != EXTERNAL))
         return NULL;
     if (!function->has_labels)
         TRY(find_labels(writer, function));
-    if (!map_find(&writer->labels, branch->to, 0))
+    code_offset call = call_before(code, branch->to);
+    if (call == EXTERNAL || !map_find(&writer->labels, branch->to, 0))
         return NULL;
-    return vec_push(&writer->edges, (struct counter){0, true, call, branch->to, branch->count});
+    return add_edge(writer, call, branch->to, branch->count);
 }
 
 static struct error *list_edges(struct writer *writer, const struct counters *counters)

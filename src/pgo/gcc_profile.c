@@ -16,6 +16,7 @@ enum { GCOV_VERSION = 2, INDIRECT_CALL_HISTOGRAM = 7 };
 struct writer {
     const struct sample_profile *profile;
     struct name_list names;
+    VEC(struct body_count) body;
     call_target_vec targets;
     struct output section;
 };
@@ -23,6 +24,7 @@ struct writer {
 static void writer_free(struct writer *writer)
 {
     name_list_free(&writer->names);
+    vec_free(&writer->body);
     vec_free(&writer->targets);
     output_close(&writer->section);
 }
@@ -44,13 +46,25 @@ static void write_string(struct output *output, const char *text)
     output_write(output, text, strlen(text) + 1);
 }
 
+/* GCC 12 ignores discriminators and keeps the last count of a line, so the highest goes last. */
+static int compare_counts(const void *a, const void *b)
+{
+    const struct body_count *left = a, *right = b;
+    bool same_line = place_offset(left->where) == place_offset(right->where);
+    return same_line && left->count != right->count ? COMPARE(left->count, right->count)
+                                                    : COMPARE(left->where, right->where);
+}
+
 static struct error *write_instance(struct writer *writer, const struct function_samples *samples)
 {
     struct output *output = &writer->section;
     output_u32(output, name_index(writer, samples->name));
     output_u32(output, samples->body.count);
     output_u32(output, samples->inlinees.count);
-    vec_for_each (body, &samples->body) {
+    writer->body.count = 0;
+    TRY(vec_append(&writer->body, samples->body.items, samples->body.count));
+    vec_sort(&writer->body, compare_counts);
+    vec_for_each (body, &writer->body) {
         TRY(samples_targets_at(writer->profile->names, samples, body->where, &writer->targets));
         output_u32(output, packed_place(body->where));
         output_u32(output, (u32)writer->targets.count);

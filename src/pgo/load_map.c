@@ -91,13 +91,14 @@ static struct load load_of(const struct profiled_binary *binary, const struct lo
         best = fit > best_fit ? segment : best;
         best_fit = MAX(fit, best_fit);
     }
-    if (!best)
+    bool is_in_place = event->start == binary->preferred_base;
+    if (!best && !is_in_place)
         return load;
-    load.bias = bias_by(best, event);
+    load.bias = is_in_place ? 0 : bias_by(best, event);
     load.start = event->start;
     load.end = end_of(event->start, event->size);
-    if (align_down(best->address, SMALLEST_PAGE) == binary->preferred_base &&
-        event->file_offset <= best->offset)
+    if (is_in_place || (align_down(best->address, SMALLEST_PAGE) == binary->preferred_base &&
+                        event->file_offset <= best->offset))
         load.end = MAX(load.end, end_of(binary->code.origin + load.bias, binary->code.size));
     return load;
 }

@@ -147,7 +147,7 @@ static struct error *read_node(struct decoder *decoder, u32 parent, u32 call_ind
     struct cursor *cursor = &decoder->cursor;
     u64 guid = cursor_u64(cursor);
     bool is_kept = depth ? parent != NO_PROBE_NODE
-                         : !decoder->sources->only_sampled || map_find(&decoder->wanted, guid, 0);
+                         : !decoder->wanted.entries.count || map_find(&decoder->wanted, guid, 0);
     u32 node = is_kept ? (u32)decoder->table->nodes.count : NO_PROBE_NODE;
     if (is_kept)
         TRY(add_node(decoder, guid, parent, call_index));
