@@ -168,6 +168,16 @@ struct bytes byte_stream_start(const struct byte_stream *input)
     return (struct bytes){input->start, input->start_size};
 }
 
+bool byte_stream_progress(const struct byte_stream *input, u64 *done, u64 *total)
+{
+    struct stat status;
+    if (fstat(input->fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    *done = (u64)lseek(input->fd, 0, SEEK_CUR);
+    *total = (u64)status.st_size;
+    return true;
+}
+
 static struct error *copy_to(struct byte_stream *input, int fd)
 {
     AUTO_FREE u8 *buffer = NULL;

@@ -17,6 +17,8 @@ struct bytes byte_stream_start(const struct byte_stream *input);
 /* Fills the buffer; `*size` is less than `capacity` only at the end. */
 MUST_CHECK struct error *byte_stream_read(struct byte_stream *input, void *buffer, size_t capacity,
                                           size_t *size);
+/* How much of the file has been read, and its size. False for a pipe. */
+bool byte_stream_progress(const struct byte_stream *input, u64 *done, u64 *total);
 /* Maps the whole content, in place of reading it. Unless that is a plain file, it passes through a
  * nameless temporary file, so that it takes no memory. The view outlives the input. */
 MUST_CHECK struct error *byte_stream_view(struct byte_stream *input, struct file_view *view);

@@ -58,15 +58,16 @@ static void skip_summary(struct reader *reader)
 {
     for (int i = 0; i < 5; i++)
         number(reader);
-    for_each_item(reader) for (int i = 0; i < 3; i++) number(reader);
+    for_each_item (reader)
+        for (int i = 0; i < 3; i++)
+            number(reader);
 }
 
 static struct error *read_names(struct reader *reader)
 {
     struct name_table *names = reader->profile->names;
     reader->names.count = 0;
-    for_each_item(reader)
-    {
+    for_each_item (reader) {
         u32 name;
         if (reader->flags & NAMES_HAVE_FIXED_LENGTH) {
             TRY(name_table_add_hash(names, cursor_u64(&reader->cursor), &name));
@@ -83,8 +84,7 @@ static struct error *read_names(struct reader *reader)
 
 static struct error *read_contexts(struct reader *reader)
 {
-    for_each_item(reader)
-    {
+    for_each_item (reader) {
         struct context_node *node = &reader->profile->root;
         u64 depth = number(reader);
         if (!depth || depth > MAX_CONTEXT_DEPTH)
@@ -129,8 +129,7 @@ static struct error *read_body_count(struct reader *reader, struct function_samp
 {
     place where = read_place(reader);
     TRY(samples_add_body(reader->profile, samples, where, number(reader)));
-    for_each_item(reader)
-    {
+    for_each_item (reader) {
         u32 name;
         TRY(read_name(reader, &name));
         TRY(samples_add_target(reader->profile, samples, where, name, number(reader)));
@@ -141,9 +140,9 @@ static struct error *read_body_count(struct reader *reader, struct function_samp
 static struct error *read_body(struct reader *reader, struct function_samples *samples, int depth)
 {
     count_add(&samples->total, number(reader));
-    for_each_item(reader) TRY(read_body_count(reader, samples));
-    for_each_item(reader)
-    {
+    for_each_item (reader)
+        TRY(read_body_count(reader, samples));
+    for_each_item (reader) {
         struct function_samples *inlinee;
         TRY(read_inlinee(reader, samples, depth, &inlinee));
         TRY(read_body(reader, inlinee, depth + 1));
@@ -173,8 +172,7 @@ static struct error *read_metadata_of(struct reader *reader, struct function_sam
         samples->attributes = (u8)number(reader);
     if (reader->profile->has_contexts)
         return NULL;
-    for_each_item(reader)
-    {
+    for_each_item (reader) {
         struct function_samples *inlinee;
         TRY(read_inlinee(reader, samples, depth, &inlinee));
         TRY(read_metadata_of(reader, inlinee, depth + 1));

@@ -61,8 +61,7 @@ static struct error *find_labels(struct writer *writer, struct bolt_function *fu
 {
     const struct instruction_map *code = &writer->binary->code;
     function->has_labels = true;
-    for_each_instruction(offset, code, function)
-    {
+    for_each_instruction (offset, code, function) {
         enum flow flow = instruction_flow(code, offset);
         if (flow != FLOW_CONDITIONAL && flow != FLOW_JUMP)
             continue;

@@ -114,8 +114,7 @@ static struct error *span_component(struct graph *graph)
     struct vertex *vertices = graph->vertices.items;
     graph->inner_edges.count = 0;
     vec_for_each (member, &graph->members) {
-        for_each_call(edge, graph, *member)
-        {
+        for_each_call (edge, graph, *member) {
             edge->rank = (u32)graph->inner_edges.count;
             if (vertices[edge->callee].component == vertices[*member].component)
                 TRY(vec_push(&graph->inner_edges, edge));
@@ -147,9 +146,9 @@ static struct error *sort_component(struct graph *graph)
         }
     }
     for (size_t next = 0; next < count; next++)
-        for_each_call(edge, graph,
-                      queue[next]) if (edge->is_in_tree && !--vertices[edge->callee].waits_for)
-            queue[count++] = edge->callee;
+        for_each_call (edge, graph, queue[next])
+            if (edge->is_in_tree && !--vertices[edge->callee].waits_for)
+                queue[count++] = edge->callee;
     labels_reverse(queue, count);
     return NULL;
 }

@@ -51,8 +51,7 @@ static struct error *add_instructions(struct code_sizes *sizes, struct profiled_
     vec_for_each (range, &binary->functions.ranges) {
         if (!binary->functions.functions.items[range->function].is_sampled)
             continue;
-        for_each_instruction(offset, &binary->code, range)
-        {
+        for_each_instruction (offset, &binary->code, range) {
             u32 location;
             TRY(location_at(&binary->locations, offset, &location));
             TRY(vec_extend_to(&by_location, location + 1));

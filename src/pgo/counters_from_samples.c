@@ -39,8 +39,7 @@ static struct counter block_around(const struct instruction_map *code, code_offs
 static struct error *add_addresses(struct conversion *conversion, const struct tally *addresses)
 {
     const struct profiled_binary *binary = conversion->binary;
-    tally_for_each(slot, addresses)
-    {
+    tally_for_each (slot, addresses) {
         code_offset offset = tally_slot_key(slot).from;
         struct counter range = binary->probe_file ? block_around(&binary->code, offset)
                                                   : (struct counter){.from = offset, .to = offset};
@@ -60,8 +59,7 @@ static void warn_of_range(const struct profiled_binary *binary, code_offset star
 
 static struct error *add_branches(struct conversion *conversion, const struct tally *branches)
 {
-    tally_for_each(slot, branches)
-    {
+    tally_for_each (slot, branches) {
         struct tally_key key = tally_slot_key(slot);
         TRY(add_counter(conversion,
                         (struct counter){EMPTY_PATH, true, key.from, key.to, slot->sum}));
@@ -195,8 +193,7 @@ static struct error *add_contexts(struct conversion *conversion, struct collecte
 {
     AUTO_VEC counter_vec by_stack = {0};
     TRY(vec_reserve(&by_stack, collected->in_contexts.count));
-    tally_for_each(slot, &collected->in_contexts)
-    {
+    tally_for_each (slot, &collected->in_contexts) {
         struct tally_key key = tally_slot_key(slot);
         by_stack.items[by_stack.count++] = (struct counter){
             key.context, key.detail == TALLIED_BRANCH, key.from, key.to, slot->sum};

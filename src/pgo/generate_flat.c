@@ -66,8 +66,7 @@ static struct error *sum_instructions(struct flat *flat)
 {
     const struct instruction_map *code = &flat->binary->code;
     vec_for_each (stretch, &flat->coverage.stretches) {
-        for_each_instruction(offset, code, stretch)
-        {
+        for_each_instruction (offset, code, stretch) {
             u32 location;
             TRY(locate(flat, offset, &location));
             struct location_sum *sum = &flat->sums.items[location];

@@ -36,8 +36,7 @@ static struct error *add_stretch(struct generator *generator, struct function_sa
 {
     struct location_map *locations = &generator->binary->locations;
     u32 previous = EMPTY_PATH, location;
-    for_each_instruction(offset, locations->code, stretch)
-    {
+    for_each_instruction (offset, locations->code, stretch) {
         TRY(location_at(locations, offset, &location));
         if (location == EMPTY_PATH)
             continue;

@@ -85,7 +85,8 @@ static struct error *choose_functions(struct decoder *decoder)
         if (!function->is_sampled)
             continue;
         TRY(map_set(&decoder->wanted, name_guid(sources->names, function->name), 0, 0));
-        for_each_range(range, functions, function) TRY(note_symbols_at(decoder, range->start));
+        for_each_range (range, functions, function)
+            TRY(note_symbols_at(decoder, range->start));
     }
     vec_for_each (other, &functions->other_guids.entries)
         if (functions->functions.items[other->key1].is_sampled)
@@ -190,8 +191,7 @@ static struct error *adopt_probe_name(const struct probe_table *table,
                                       const struct probe_sources *sources,
                                       struct binary_function *function)
 {
-    for_each_range(range, sources->functions, function)
-    {
+    for_each_range (range, sources->functions, function) {
         size_t first = probe_index_from(table, range->start);
         if (!function_entered_at(sources->functions, range->start) ||
             first == probe_index_from(table, range->end))

@@ -206,7 +206,7 @@ struct error *profiled_binary_locate_hits(struct profiled_binary *binary)
     vec_for_each (range, &binary->functions.ranges) {
         u32 location;
         if (!binary->probe_file && instruction_is_decoded(code, range->start))
-            for_each_instruction(offset, code, range)
+            for_each_instruction (offset, code, range)
                 TRY(location_at(&binary->locations, offset, &location));
     }
     return NULL;

@@ -203,6 +203,9 @@ static bool work_once(struct worker *worker)
     if (worker->error || !worker->size)
         return false;
     worker->error = parse_chunk(worker);
+    u64 done, total;
+    if (worker == shared->workers && byte_stream_progress(shared->input, &done, &total))
+        warnings_progress(shared->reader->warnings, "reading", done, total);
     return true;
 }
 

@@ -127,8 +127,7 @@ static struct error *count_chains(struct search *search, u32 function, i64 depth
     size_t start = search->chain->count;
     unsigned count = 0;
     graph->is_visited.items[function] = true;
-    for_each_edge(jump, &graph->jumps, function)
-    {
+    for_each_edge (jump, &graph->jumps, function) {
         unsigned count_before = count;
         TRY(vec_push(search->chain, jump->site));
         TRY(count_chains(search, jump->to, depth + 1, &count));
@@ -149,12 +148,15 @@ struct error *tail_calls_between(struct tail_calls *graph, code_offset call, cod
         graph->jumps.count ? function_range_at(&graph->binary->functions, inner) : NULL;
     if (!range || !graph->is_jumped_to.items[range->function])
         return NULL;
-    for_each_edge(edge, &graph->calls, call) if (edge->to == range->function) return NULL;
+    for_each_edge (edge, &graph->calls, call)
+        if (edge->to == range->function)
+            return NULL;
     struct search search = {graph, range->function, jumps};
     size_t start = jumps->count;
     unsigned found = 0;
-    for_each_edge(edge, &graph->calls, call) if (found < SEVERAL)
-        TRY(count_chains(&search, edge->to, 0, &found));
+    for_each_edge (edge, &graph->calls, call)
+        if (found < SEVERAL)
+            TRY(count_chains(&search, edge->to, 0, &found));
     jumps->count = found == 1 ? jumps->count : start;
     return NULL;
 }

@@ -13,7 +13,8 @@ struct error *tally_grow(struct tally *tally, size_t extra)
     struct tally larger = {
         .capacity = (size_t)1 << bits, .count = tally->count, .shift = 64 - bits};
     TRY_ALLOC(larger.slots = pages_allocate(larger.capacity * sizeof *larger.slots, true));
-    tally_for_each(slot, tally) * tally_slot_for(&larger, slot->ends, slot->rest) = *slot;
+    tally_for_each (slot, tally)
+        *tally_slot_for(&larger, slot->ends, slot->rest) = *slot;
     tally_free(tally);
     *tally = larger;
     return NULL;

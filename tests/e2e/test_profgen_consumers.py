@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import perfloom, run, tool
+from harness import BUILD, ROOT, perfloom, run, tool
 from profgen_support import PROBES, C, build, ours, recording_of, write
 
 
@@ -98,3 +98,11 @@ def test_bolt_without_branch_records():
     ours("--binary", binary, "--pd=perf.data", "--format=bolt", "-o", "app.fdata")
     assert Path("app.fdata").read_text().startswith("no_lbr\n")
     bolted(binary)
+
+
+def test_demo():
+    tool("clang-22")
+    result = run(ROOT / "scripts/demo-pgo", env={"PERFLOOM_BUILD": BUILD})
+    assert re.search(r"used [1-9]\d* of \d+ samples", result.stderr)
+    answers = re.findall(r"\d+ words on \d+ lines", result.stdout)
+    assert answers == answers[:1] * 3

@@ -17,6 +17,7 @@ from profgen_support import (
     copy,
     damaged,
     disassemble,
+    moved,
     oracle,
     ours,
     profile,
@@ -326,10 +327,12 @@ def test_aarch64(compiler):
     same_in_both_modes(binary, Trace([], walk(binary, ".*(one_round|dispatch).*")))
 
 
-def test_shared_object_with_several_code_segments():
-    layout = ["-fuse-ld=lld-22", "-Wl,--section-start=.far=0x200000,-Bsymbolic", "-shared", "-fPIC"]
-    source = write("far.c", '__attribute__((section(".far"))) unsigned start_of_chain(unsigned);\n')
-    binary = build("clang-22", "-O2", "-include", Path(source).resolve(), *layout, *C)
+@pytest.mark.parametrize("layout", ["separate-loadable-segments", "noseparate-code"])
+def test_shared_object_with_several_code_segments(layout):
+    link = f"-Wl,--section-start=.far=0x200000,-Bsymbolic,-z,{layout}"
+    source = write("far.h", '__attribute__((section(".far"))) unsigned start_of_chain(unsigned);\n')
+    flags = ["-O2", "-include", Path(source).resolve(), "-fuse-ld=lld-22", "-shared", "-fPIC", link]
+    binary = build("clang-22", *flags, *C)
     segments = re.findall(r"LOAD +(\w+) (\w+) .* R E", run(tool("readelf"), "-lW", binary).stdout)
     assert len(segments) == 2
     bias = 0x7F1200000000
@@ -337,10 +340,14 @@ def test_shared_object_with_several_code_segments():
         Mapping(bias + int(address, 16) & -4096, 0x2000, int(offset, 16) & -4096, str(binary))
         for offset, address in segments
     ]
-    flat, _ = same_in_both_modes(
-        binary, Trace(mappings, walk(binary, "one_round|start_of_chain", bias))
-    )
-    assert re.search(r"(?m)^start_of_chain:[1-9]", flat)
+    samples = walk(binary, "one_round|start_of_chain")
+    expected = same_as_oracle(binary, "--ps", write("script.txt", samples_text(samples)))
+    assert re.search(r"(?m)^start_of_chain:[1-9]", expected)
+    script = ["--ps", write("script.txt", Trace(mappings, moved(samples, bias)).text())]
+    assert profile(binary, *script) == expected
+    # llvm-profgen loses every sample when the two segments start in one page of the file.
+    if mappings[0].offset != mappings[1].offset:
+        same_as_oracle(binary, *script)
 
 
 def test_kernel():
