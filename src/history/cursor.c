@@ -204,15 +204,18 @@ bool history_cursor_at_end(const struct history_cursor *cursor)
     return cursor->is_at_end;
 }
 
-u64 history_cursor_address(const struct history_cursor *cursor)
+bool history_cursor_knows_address(const struct history_cursor *cursor)
 {
     const struct block *block = cursor->run.block;
-    if (!block)
-        return 0;
-    if (cursor->is_at_end && run_is_whole(&cursor->run) && block->exit != EXIT_FALLS_THROUGH &&
-        block->exit != EXIT_SYSTEM_CALL)
-        return 0;
-    return block_address_of(block, cursor->at.instruction);
+    return block && (!cursor->is_at_end || !run_is_whole(&cursor->run) ||
+                     block->exit == EXIT_FALLS_THROUGH || block->exit == EXIT_SYSTEM_CALL);
+}
+
+u64 history_cursor_address(const struct history_cursor *cursor)
+{
+    return history_cursor_knows_address(cursor)
+               ? block_address_of(cursor->run.block, cursor->at.instruction)
+               : 0;
 }
 
 size_t history_cursor_read_code(const struct history_cursor *cursor, u64 address, void *buffer,

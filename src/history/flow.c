@@ -8,6 +8,7 @@
 
 enum {
     RETURN_STACK_SIZE = 64,        /* as in the hardware */
+    LONGEST_SILENT_LOOP = 1 << 10, /* in blocks */
     MOST_BLOCKS_UNASKED = 1 << 16, /* a longer walk is a loop that the packets do not end */
 };
 
@@ -205,6 +206,14 @@ static struct error *give_up_at(struct walker *walker, const struct block *block
     return lose_track(walker, is_explained ? GAP_UNKNOWN_RETURN : GAP_MISMATCH, block);
 }
 
+/* Everywhere else, address 0 means that nothing is being followed. */
+static struct error *note_jump_to_null(struct walker *walker)
+{
+    struct block *block;
+    TRY(find_block(walker, &block));
+    return add_run(walker, block, 0);
+}
+
 /* The usual case: the packets hold a branch next. */
 static struct error *walk_branches(struct walker *walker)
 {
@@ -221,6 +230,8 @@ static struct error *walk_branches(struct walker *walker)
         }
         if (UNLIKELY(!follow_packets(walker, block)))
             return give_up_at(walker, block);
+        if (UNLIKELY(!walker->address))
+            return note_jump_to_null(walker);
         if (has_times)
             read_time(walker);
         if (has_times &&
@@ -394,8 +405,26 @@ static void include_faulting_instruction(struct flow *flow, u32 signal)
         last->count++;
 }
 
-static struct error *settle_count(struct flow *flow, struct history_segment *segment)
+/* Why the recorder may have counted more than the packets give. */
+static struct error *explain_shortfall(struct walker *walker, struct gap *gap)
 {
+    const struct flow *flow = walker->flow;
+    struct block *block = flow->runs.count ? (struct block *)vec_last(&flow->runs)->block : NULL;
+    *gap = (struct gap){.cause = GAP_MISCOUNT, .block = block};
+    for (int i = 0; block && block->count && !needs_packets(block); i++) {
+        if (i == LONGEST_SILENT_LOOP) {
+            gap->cause = GAP_SILENT_LOOP;
+            break;
+        }
+        TRY(follow_code(walker, block));
+        TRY(find_block(walker, &block));
+    }
+    return NULL;
+}
+
+static struct error *settle_count(struct walker *walker, struct history_segment *segment)
+{
+    struct flow *flow = walker->flow;
     struct pt_piece *piece = &segment->piece;
     if (!(piece->flags & PT_PIECE_COUNTED))
         include_faulting_instruction(flow, piece->fatal_signal);
@@ -411,8 +440,11 @@ static struct error *settle_count(struct flow *flow, struct history_segment *seg
         /* Some of them never ran, and nothing says which. */
         flow->runs.count = flow->gaps.count = count = 0;
     }
-    if (!flow->gaps.count)
-        TRY(add_gap(flow, (struct gap){.cause = GAP_MISCOUNT}));
+    if (!flow->gaps.count) {
+        struct gap gap;
+        TRY(explain_shortfall(walker, &gap));
+        TRY(add_gap(flow, gap));
+    }
     vec_last(&flow->gaps)->instructions = piece->instructions - count;
     vec_last(&flow->gaps)->counts_earlier_gaps = flow->gaps.count > 1;
     return NULL;
@@ -432,7 +464,7 @@ struct error *flow_decode(struct flow *flow, struct history_thread *thread, size
     if (decoded->piece.flags & PT_PIECE_AFTER_LOSS)
         TRY(add_gap(flow, (struct gap){.cause = GAP_PACKETS_LOST}));
     TRY(decode_spans(&walker, decoded->piece.packets));
-    return settle_count(flow, decoded);
+    return settle_count(&walker, decoded);
 }
 
 void flow_free(struct flow *flow)

@@ -11,6 +11,7 @@ enum gap_cause {
     GAP_MISSING_CODE,
     GAP_UNKNOWN_RETURN, /* to a call that an earlier gap hides */
     GAP_MISMATCH,       /* the code does not do what the packets say */
+    GAP_SILENT_LOOP,    /* a loop with no condition leaves no packets */
     GAP_MISCOUNT,       /* the recorder counted other instructions than the packets give */
 };
 

@@ -56,18 +56,28 @@ void flow_gap_describe(const struct gap *gap, struct output *output)
         if (gap->block)
             output_printf(output, " at 0x%" PRIx64, gap->block->address);
         break;
+    case GAP_SILENT_LOOP:
+        output_printf(
+            output, "a loop with no condition, which leaves no packets, ran at 0x%" PRIx64 " in %s",
+            gap->block->address,
+            gap->block->function->name ? gap->block->function->name
+                                       : gap->block->function->module->path);
+        break;
     case GAP_MISCOUNT:
-        output_text(output, "the packets do not give the instructions that were counted: a loop "
-                            "with no condition leaves none, or the code has changed");
+        output_text(output, "the packets do not give the instructions that were counted");
     }
 }
 
 const char *flow_gap_name(const struct gap *gap)
 {
-    static const char *const names[] = {
-        [GAP_PACKETS_LOST] = "lost",         [GAP_OVERFLOW] = "overflow",
-        [GAP_NO_START] = "no-psb",           [GAP_DAMAGE] = "damage",
-        [GAP_MISSING_CODE] = "missing-code", [GAP_MISMATCH] = "mismatch",
-        [GAP_MISCOUNT] = "miscount",         [GAP_UNKNOWN_RETURN] = "unknown-return"};
+    static const char *const names[] = {[GAP_PACKETS_LOST] = "lost",
+                                        [GAP_OVERFLOW] = "overflow",
+                                        [GAP_NO_START] = "no-psb",
+                                        [GAP_DAMAGE] = "damage",
+                                        [GAP_MISSING_CODE] = "missing-code",
+                                        [GAP_MISMATCH] = "mismatch",
+                                        [GAP_SILENT_LOOP] = "silent-loop",
+                                        [GAP_MISCOUNT] = "miscount",
+                                        [GAP_UNKNOWN_RETURN] = "unknown-return"};
     return names[gap->cause];
 }

@@ -84,6 +84,7 @@ struct error *hardware_trace_begin(struct hardware_trace *trace)
     struct tracing *tracing = trace->supervisor->tracing;
     trace->pmu.info.is_snapshot = trace->ring_size != 0;
     trace->has_begun = true;
+    u64 start = clock_now();
     if ((trace->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0)
         return error_system(errno, "cannot watch the buffers for Intel PT");
     trace->supervisor->wake_fd = trace->epoll;
@@ -97,8 +98,7 @@ struct error *hardware_trace_begin(struct hardware_trace *trace)
     }
     TRY(trace_writer_begin(trace->writer, &trace->pmu.attr, &trace->pmu.info));
     const struct target *target = &trace->supervisor->target;
-    return process_snapshot(trace->writer->recording, target->pid,
-                            target->is_attached ? 0 : clock_now());
+    return process_snapshot(trace->writer->recording, target->pid, target->is_attached ? 0 : start);
 }
 
 /* The recording has one event, so each record gets its id. */

@@ -26,13 +26,9 @@ struct error *supervisor_open(struct supervisor *supervisor, pid_t pid,
 struct error *supervisor_set_backend(struct supervisor *supervisor, enum trace_backend backend)
 {
     struct tracing *tracing = supervisor->tracing;
-    struct error *error = NULL;
-    size_t count = 0;
-    while (!error && count < tracing_thread_count(tracing))
-        error = tracing_set_backend(tracing, tracing_thread_at(tracing, count++), backend);
-    while (error && count)
-        error_discard(tracing_set_backend(tracing, tracing_thread_at(tracing, --count), TRACE_OFF));
-    return error;
+    for (size_t i = 0; i < tracing_thread_count(tracing); i++)
+        TRY(tracing_set_backend(tracing, tracing_thread_at(tracing, i), backend));
+    return NULL;
 }
 
 static struct error *set_stop_points(struct supervisor *supervisor, const struct tracee *thread,

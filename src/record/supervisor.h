@@ -24,7 +24,7 @@ struct supervisor {
 /* Leaves every thread held and untraced. `pid` may be 0, or the command empty. */
 MUST_CHECK struct error *supervisor_open(struct supervisor *supervisor, pid_t pid,
                                          const struct child_options *command);
-/* For all threads, which are held. After a failure none is traced. */
+/* For all threads, which are held.  */
 MUST_CHECK struct error *supervisor_set_backend(struct supervisor *supervisor,
                                                 enum trace_backend backend);
 /* Afterwards every trace has ended, and what still runs does so natively. */

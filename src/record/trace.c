@@ -44,18 +44,11 @@ static struct error *tick(void *context)
     return recording_end_round(job->writer.recording);
 }
 
-static struct error *begin_in_software(struct trace_job *job, bool may_step)
+static struct error *begin_in_software(struct trace_job *job)
 {
     TRY(software_trace_begin(&job->software));
-    if (job->method == TRACE_BY_TRANSLATE) {
-        struct error *error = supervisor_set_backend(&job->supervisor, TRACE_TRANSLATE);
-        if (!error || !may_step)
-            return error;
-        warnings_add_error(job->supervisor.warnings,
-                           error_context(error, "single-stepping, which is very slow"));
-        job->method = TRACE_BY_STEP;
-    }
-    return supervisor_set_backend(&job->supervisor, TRACE_STEP);
+    return supervisor_set_backend(&job->supervisor,
+                                  job->method == TRACE_BY_STEP ? TRACE_STEP : TRACE_TRANSLATE);
 }
 
 static void warn_of_shortfalls(const struct trace_job *job)
@@ -86,6 +79,9 @@ static struct error *finish(struct trace_job *job, const struct trace_options *o
                                    : software_trace_finish(&job->software));
     TRY(recording_finish(job->writer.recording));
     warn_of_shortfalls(job);
+    /* The engine steps through a process that cannot have a code cache, and warns of it. */
+    if (job->software.stepped && job->software.stepped == job->software.instructions)
+        job->method = TRACE_BY_STEP;
     struct trace_summary summary = {.method = job->method,
                                     .threads =
                                         job->software.thread_count + job->hardware.thread_count,
@@ -123,8 +119,7 @@ struct error *trace_run(const struct trace_options *options, struct warnings *wa
     if (!options->pid)
         command.environment = recording_environment(job.writer.recording);
     TRY(supervisor_open(&job.supervisor, options->pid, &command));
-    TRY(is_hardware ? hardware_trace_begin(&job.hardware)
-                    : begin_in_software(&job, options->method == TRACE_BY_BEST));
+    TRY(is_hardware ? hardware_trace_begin(&job.hardware) : begin_in_software(&job));
     /* What was recorded before a failure is worth keeping. */
     struct error *error = supervisor_run(&job.supervisor);
     if (error)

@@ -3,10 +3,11 @@
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, perf, perfloom, run, tool
+from harness import BUILD, PERFLOOM, compile_program, perf, perfloom, run, tool
 from traces import (
     addresses,
     build,
@@ -72,7 +73,7 @@ def test_a_command_that_cannot_start_leaves_the_old_recording():
     assert Path("perf.data").read_text() == "precious"
 
 
-@pytest.mark.parametrize("junk", ["41414141", "4141414141414141"])
+@pytest.mark.parametrize("junk", ["0", "41414141", "4141414141414141"])
 def test_history_shows_who_corrupted_the_return_address(junk):
     program = build("smash.c", "-fno-stack-protector")
     backtrace = run(
@@ -87,9 +88,9 @@ def test_history_shows_who_corrupted_the_return_address(junk):
     named = [call for call in calls() if call["function"]]
     assert functions(named[-3:]) == ["main", "parse_request", "copy_name"]
     assert "killed by SIGSEGV" in history()
-    if junk == "41414141":
-        assert history().endswith("[control went to 0x41414141, where no code is known]\n")
-        assert "(stray return: to 0x41414141, not to the caller at 0x" in history("--calls")
+    if len(junk) < 16:
+        assert history().endswith(f"[control went to 0x{junk}, where no code is known]\n")
+        assert f"(stray return: to 0x{junk}, not to the caller at 0x" in history("--calls")
 
 
 def test_forks_and_execs_are_followed_and_the_crash_is_shown_first():
@@ -156,6 +157,25 @@ def test_attaching_lasts_as_long_as_a_command():
     assert threads()[0]["tid"] == busy.pid
 
 
+def test_auto_steps_where_the_code_cache_cannot_be_set_up():
+    refuse = compile_program("branches/refuse.c")
+    with started(refuse, "perf", build("busy.c", "-O2"), 0) as busy:
+        assert busy.stdout.readline() == "ready\n"
+        environment = {**standin(), "STANDIN_SYSFS": "nowhere"}
+        result = perfloom("trace", "--stop-at", "even", "-p", busy.pid, env=environment)
+        assert busy.poll() is None
+    assert "seccomp" in result.stderr
+    assert "with the step back end" in result.stderr
+    assert functions(calls()[-2:]) == ["collatz", "even"]
+
+
+def test_without_ptrace_the_command_does_not_run():
+    refuse = compile_program("branches/refuse.c")
+    result = run(refuse, "ptrace", PERFLOOM, "trace", "echo", "ran", status=1)
+    assert (result.stdout, "ptrace" in result.stderr) == ("", True)
+    assert not Path("perf.data").exists()
+
+
 def test_ctrl_c_ends_the_trace_of_a_command():
     program = build("busy.c", "-O2")
     with started_perfloom("trace", "--backend=translate", program, 0, process_group=0) as tracer:
@@ -163,6 +183,17 @@ def test_ctrl_c_ends_the_trace_of_a_command():
         os.killpg(tracer.pid, signal.SIGINT)
         assert tracer.wait(60) == 128 + signal.SIGINT
     assert "main" in history("--calls", "--all")
+
+
+def test_a_loop_that_leaves_no_packets_is_named():
+    Path("spin.c").write_text(
+        "int main(void) { setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0}, {0, 50000}}, 0);"
+        "for (volatile int i;;) i++; }"
+    )
+    run(tool("gcc"), "-O2", "-static", "-include", "sys/time.h", "spin.c", "-o", "spin")
+    trace("./spin", status=128 + signal.SIGVTALRM)
+    gap = instructions()[-1]
+    assert (gap["gap"], gap["message"].endswith(" in main")) == ("silent-loop", True)
 
 
 def test_each_version_of_rewritten_code_and_the_vdso_are_kept():
@@ -267,6 +298,16 @@ def test_pt_snapshots_hold_the_end(replayed, size):
     found = addresses()
     assert found == expected[-len(found) :]
     assert found == expected if size == "4M" else len(found) * len(packets) > len(expected) * 20000
+
+
+@pytest.mark.parametrize("flags", [(), ("--last", "64K")])
+def test_pt_has_monotonic_times_and_stock_perf_reads_it(flags):
+    program = build("busy.c", "-O2", "-static")
+    trace(program, 20)
+    expected, start = addresses(), time.monotonic_ns()
+    trace_with_standin(program, standin(*stored_packets().values(), times=1), *flags)
+    assert start < instructions()[-1]["time_ns"] < time.monotonic_ns()
+    assert addresses() == perf_addresses() == expected
 
 
 def test_pt_follows_threads_and_stops_at_a_function():

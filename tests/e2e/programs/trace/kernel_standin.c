@@ -4,6 +4,7 @@
  * STANDIN_SYSFS     a folder that takes the place of the intel_pt PMU's
  * STANDIN_PACKETS   a file of real packets, which the first traced thread is said to have made;
  *                   NAME.done appears once all are delivered, and NAME.config holds attr.config
+ * STANDIN_TIMES     each PSB gets a TSC packet with the time at which tracing began
  * STANDIN_LIMIT     the largest AUX area that the mlock limit allows, in bytes
  * STANDIN_OVERFLOW  the offset in the packets at which the reader is too slow, once
  * STANDIN_PMU       cycles and instructions exist, and share a counter; branches never get one */
@@ -69,6 +70,27 @@ static void leave_note(const char *suffix, unsigned long long value)
     fclose(note);
 }
 
+static const char psb[] = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
+
+static void add_times(struct event *event)
+{
+    enum { TSC = 0x19, PSB_SIZE = sizeof psb - 1 };
+    unsigned char *timed = malloc(2 * event->size);
+    size_t size = 0;
+    uint64_t now = __builtin_ia32_rdtsc();
+    for (size_t done = 1; done <= event->size; done++) {
+        timed[size++] = event->packets[done - 1];
+        if (done >= PSB_SIZE && memcmp(event->packets + done - PSB_SIZE, psb, PSB_SIZE) == 0) {
+            uint64_t packet = TSC | (now += 100) << 8;
+            memcpy(timed + size, &packet, sizeof packet);
+            size += sizeof packet;
+        }
+    }
+    free(event->packets);
+    event->packets = timed;
+    event->size = size;
+}
+
 static void take_packets(struct event *event)
 {
     FILE *file = getenv("STANDIN_PACKETS") ? fopen(getenv("STANDIN_PACKETS"), "rbe") : NULL;
@@ -80,6 +102,8 @@ static void take_packets(struct event *event)
     rewind(file);
     event->packets = malloc(event->size);
     event->size = fread(event->packets, 1, event->size, file);
+    if (getenv("STANDIN_TIMES"))
+        add_times(event);
     event->overflow_at = setting("STANDIN_OVERFLOW");
     fclose(file);
     leave_note("config", event->attr.config);
@@ -123,7 +147,7 @@ static void report_truncation(struct event *event)
 /* When the hardware is started again, it begins with a PSB. */
 static void overflow(struct event *event)
 {
-    static const char psb[] = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
+
     const unsigned char *next = memmem(event->packets + event->delivered,
                                        event->size - event->delivered, psb, sizeof psb - 1);
     event->delivered = next ? (size_t)(next - event->packets) : event->size;
