@@ -59,7 +59,7 @@ def bench_overlap(programs: Sequence[Program]) -> None:
 def build_from_samples(program: Program, variant: str, *source: str) -> Path:
     profile = f"{program.name}-{variant}.prof"
     measure(["llvm-profgen-22", f"--binary={program.plain()}", *source, f"--output={profile}"])
-    return program.build(variant, f"-fprofile-sample-use={profile}")
+    return program.build(variant, f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi")
 
 
 def build_from_timer(program: Program, training: Command) -> Path:

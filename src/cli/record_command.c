@@ -87,6 +87,10 @@ static void warn_of_losses(const struct record_result *result, struct warnings *
     if (summary->throttles)
         warnings_add(warnings, "the kernel paused sampling %" PRIu64 " times; lower -F",
                      summary->throttles);
+    if (result->ptrace.late > result->ptrace.periods / 20)
+        warnings_add(warnings,
+                     "missed %.0f%% of the ticks, since perfloom could not keep up; lower -F",
+                     100.0 * result->ptrace.late / result->ptrace.periods);
     if (result->used_ns > NS_PER_SECOND / 2 && result->sampled_ns < result->used_ns / 2)
         warnings_add(warnings,
                      "the samples stand for only %.0f%% of the command's CPU time, since its "

@@ -6,11 +6,11 @@ enum { TABLE_BITS = 12, HISTORY_SHIFT = 8 };
 
 /* In nanoseconds for each taken branch. Only their ratios matter to a profile. They are fitted to
  * exact counts of five programs; bench/pgo_bench.py tells how well they still do. */
-static const double COLD_SLOWDOWN = 62;   /* of a burst in which every branch is new */
+static const double COLD_SLOWDOWN = 68;   /* of a burst in which every branch is new */
 static const double CACHE_OVERHEAD = 0.8; /* of logging */
 static const double INSTRUCTION_COST = 0.02;
 static const double SURPRISE_COST = 15;
-static const double WHOLE_BURST_PACE = 3; /* a burst at this pace is kept whole */
+static const double WHOLE_BURST_PACE = 2.4; /* a burst at this pace is kept whole */
 static const double LARGEST_SHARE = 4;
 
 /* As shares of the taken branches. */

@@ -7,6 +7,8 @@
 
 /* Deeper than a sample's stack, since a burst may return from many frames. */
 enum { BURST_WALK_LIMIT = 4 * CALLCHAIN_LIMIT, BURST_STACK_SIZE = 32 << 10 };
+/* After perfloom was held up, one burst must not stand for all that the thread did meanwhile. */
+enum { MOST_PERIODS_PER_BURST = 3 };
 
 struct ptrace_sampler {
     struct ptrace_sampler_options options;
@@ -247,7 +249,10 @@ struct error *ptrace_sampler_serve(struct ptrace_sampler *sampler, tick_vec *tic
         struct visit *visit = calloc(1, sizeof *visit);
         TRY_ALLOC(visit);
         visit->tick = *tick;
+        if (sampler->options.burst_length)
+            visit->tick.periods = MIN(tick->periods, MOST_PERIODS_PER_BURST);
         sampler->summary.periods += tick->periods;
+        sampler->summary.late += tick->periods - visit->tick.periods;
         TRY(burster_start(sampler->burster, tick->pid, tick->tid, sampler->options.burst_length,
                           visit));
     }

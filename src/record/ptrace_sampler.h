@@ -16,6 +16,7 @@ struct ptrace_sampler_options {
 struct ptrace_summary {
     u64 ends[BURST_END_COUNT]; /* how many ticks came to each */
     u64 periods;               /* of CPU time that the ticks stood for */
+    u64 late;                  /* of those, the ones left out since perfloom was held up */
     u64 branches;              /* in the recording */
 };
 
