@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 
-enum { REDRAW_MS = 100, BAR_WIDTH = 30 };
+enum { REDRAW_MS = 100, BAR_WIDTH = 30, MOST_PAGER_WORDS = 8 };
 
 static bool has_value(const char *variable)
 {
@@ -84,25 +84,55 @@ static void read_from(void *fd)
     dup2(*(int *)fd, STDIN_FILENO);
 }
 
+/* The reader has had enough. The shell must not get the terminal back before the pager is done. */
+static void leave_with_pager(int signal_number)
+{
+    closefrom(STDERR_FILENO + 1);
+    while (wait(NULL) > 0 || errno == EINTR)
+        continue;
+    _exit(signal_number == SIGPIPE ? EXIT_SUCCESS : 128 + signal_number);
+}
+
+/* A command that needs no shell gets none, since a shell would hide that it does not exist. */
+static void split_command(char *command, char *words[MOST_PAGER_WORDS + 1])
+{
+    size_t blanks = 0, count = 0;
+    for (const char *blank = command; (blank = strchr(blank, ' ')); blank++)
+        blanks++;
+    if (strpbrk(command, "|&;<>()$`\\\"'*?[#~=\t\n") || blanks >= MOST_PAGER_WORDS) {
+        memcpy(words, (char *[]){"sh", "-c", command}, 3 * sizeof *words);
+        return;
+    }
+    for (char *word; (word = strsep(&command, " "));)
+        if (*word)
+            words[count++] = word;
+}
+
 /* Leaves `pager_input` at -1 when there is no pager to be had. */
 static void start_pager(struct terminal *terminal)
 {
     char *chosen = getenv(getenv("PERFLOOM_PAGER") ? "PERFLOOM_PAGER" : "PAGER");
+    AUTO_FREE char *command = strdup(chosen ? chosen : "less");
+    char *words[MOST_PAGER_WORDS + 1] = {0};
+    if (command)
+        split_command(command, words);
     int ends[2];
-    if ((chosen && !*chosen) || pipe2(ends, O_CLOEXEC) != 0)
+    if (!words[0] || pipe2(ends, O_CLOEXEC) != 0)
         return;
-    char *shell[] = {"sh", "-c", chosen, NULL}, *less[] = {"less", NULL};
     /* Short output is simply printed, and colours pass. */
     const char *environment[] = {has_value("LESS") ? NULL : "LESS=FRX", NULL};
-    struct child_options options = {chosen ? shell : less, environment, read_from, &ends[0]};
+    struct child_options options = {words, environment, read_from, &ends[0]};
     bool has_started = !error_discard(child_start(&options, &terminal->pager));
     close(ends[0]);
     if (has_started)
         child_release(&terminal->pager);
-    if (has_started && !error_discard(child_check_exec(&terminal->pager)))
-        terminal->pager_input = ends[1];
-    else
+    if (!has_started || error_discard(child_check_exec(&terminal->pager))) {
         close(ends[1]);
+        return;
+    }
+    terminal->pager_input = ends[1];
+    signal(SIGPIPE, leave_with_pager);
+    signal(SIGINT, leave_with_pager);
 }
 
 static bool is_standard_output(const char *path)

@@ -12,6 +12,9 @@ static const double false_alarm_rate = 0.01;
 /* The median distance from the middle in a normal distribution, in standard deviations. */
 static const double median_deviation = 0.6745;
 
+/* Beyond this, many functions have really changed. */
+static const double widest_spread = 1.5;
+
 typedef VEC(double) double_vec;
 
 static struct error *sum_side(struct comparison *comparison, enum side side)
@@ -65,11 +68,20 @@ static struct error *find_scale(struct comparison *comparison)
     if (comparison->options.scaling != SCALE_TYPICAL)
         return NULL;
     AUTO_VEC double_vec ratios = {0};
-    vec_for_each (row, &comparison->rows)
-        if (is_well_sampled(row))
-            TRY(vec_push(&ratios, weight_share(row->self[SIDE_NEW], row->self[SIDE_OLD])));
-    if (ratios.count >= FEWEST_FOR_SCALE)
-        comparison->scale = median_of(&ratios);
+    AUTO_VEC double_vec errors = {0};
+    vec_for_each (row, &comparison->rows) {
+        if (!is_well_sampled(row))
+            continue;
+        TRY(vec_push(&ratios, weight_share(row->self[SIDE_NEW], row->self[SIDE_OLD])));
+        TRY(vec_push(&errors,
+                     sqrt(1.0 / row->self[SIDE_OLD].samples + 1.0 / row->self[SIDE_NEW].samples)));
+    }
+    if (ratios.count < FEWEST_FOR_SCALE)
+        return NULL;
+    double median = median_of(&ratios);
+    comparison->scale_error = median_of(&errors) * sqrt(M_PI_2 / (double)ratios.count);
+    if (fabs(median - 1) > comparison->scale_error)
+        comparison->scale = median;
     return NULL;
 }
 
@@ -90,7 +102,8 @@ static double deviation_of(const struct comparison *comparison, const struct wei
     }
     unit[SIDE_OLD] *= comparison->scale;
     double samples = (double)(weights[SIDE_OLD].samples + weights[SIDE_NEW].samples);
-    return sqrt(samples * unit[SIDE_OLD] * unit[SIDE_NEW]);
+    return hypot(sqrt(samples * unit[SIDE_OLD] * unit[SIDE_NEW]),
+                 comparison->scale_error * comparison->scale * (double)weights[SIDE_OLD].period);
 }
 
 /* The more functions are tested, the further one of them strays by chance. */
@@ -118,7 +131,7 @@ static struct error *find_deviations(struct comparison *comparison)
     double spread = is_centred && distances.count >= FEWEST_FOR_SPREAD
                         ? median_of(&distances) / median_deviation
                         : 1;
-    comparison->deviations = deviations_for(tests) * MAX(spread, 1);
+    comparison->deviations = deviations_for(tests) * fmin(fmax(spread, 1), widest_spread);
     return NULL;
 }
 

@@ -36,6 +36,7 @@ struct comparison {
     u32_vec ranking;                 /* slower, faster, then noise; the largest change first */
     struct call_tree tree;           /* a column for each side */
     double scale;                    /* what old weights are multiplied by */
+    double scale_error;              /* its standard deviation, as a part of it */
     double deviations;               /* how many standard deviations count as noise */
     size_t counts[VERDICT_NOISE + 1];
     struct interner names;

@@ -42,10 +42,10 @@ void comparison_write_summary(const struct comparison *comparison, struct output
                   100 * (weight_share(events[SIDE_NEW]->total, events[SIDE_OLD]->total) - 1),
                   events[SIDE_OLD]->total.samples, events[SIDE_NEW]->total.samples);
     if (comparison->scale != 1)
-        output_printf(output, "Changes are beyond the %+.1f%% of %s; --scale none includes that.\n",
-                      100 * (comparison->scale - 1),
-                      comparison->options.scaling == SCALE_TOTAL ? "the whole run"
-                                                                 : "the typical function");
+        output_printf(output, "%s changed by %+.1f%%; the changes below are on top of that.\n",
+                      comparison->options.scaling == SCALE_TOTAL ? "The whole run"
+                                                                 : "The typical function",
+                      100 * (comparison->scale - 1));
     output_printf(output, "Functions: %zu slower, %zu faster, %zu within noise.\n",
                   comparison->counts[VERDICT_SLOWER], comparison->counts[VERDICT_FASTER],
                   comparison->counts[VERDICT_NOISE]);

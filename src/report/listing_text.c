@@ -253,13 +253,17 @@ static void write_note(struct output *output, const char *subject, const char *n
     output_printf(output, ": %s.\n", note);
 }
 
-static struct error *write_notes(struct printer *printer)
+static struct error *write_notes(struct printer *printer, const struct profile_event *event)
 {
     const struct listing *listing = printer->listing;
     SCOPED(map_free) struct map files = {0};
     vec_for_each (position, &listing->positions)
         if (position->file != PROFILE_NONE)
             TRY(map_set(&files, position->file, 0, 0));
+    if (starts_with(event->name, "software-branches"))
+        write_note(
+            printer->output, "shares",
+            "these samples fall on branch targets; record without -b to find slow instructions");
     if (listing->problem)
         write_note(printer->output, "instructions are missing", listing->problem);
     else if (!files.entries.count)
@@ -290,7 +294,7 @@ struct error *listing_write_text(const struct bodies *bodies, const u32_vec *cho
                                   .indent = SHARE_WIDTH + COUNT_WIDTH + 2};
         output_text(output, i ? "\n" : "");
         TRY(write_title(&printer, bodies, i + 1, chosen->count));
-        TRY(write_notes(&printer));
+        TRY(write_notes(&printer, &bodies->profile->events.items[bodies->event]));
         TRY(write_hot_lines(&printer));
         TRY(write_rows(&printer));
         TRY(output_check(&printer.line));

@@ -7,7 +7,7 @@ struct family {
     const struct profile_function *function;
     u32 name;
     enum side side; /* of `function` */
-    bool is_on_both_sides;
+    bool is_matched;
     u32 successor; /* for a family of the old side that has another name on the new; else itself */
     u32 row;
 };
@@ -60,13 +60,22 @@ static struct error *add_function(struct matcher *matcher, enum side side,
     if (*index == matcher->families.count)
         TRY(vec_push(&matcher->families, (struct family){function, name, side, false, *index, 0}));
     struct family *family = &matcher->families.items[*index];
-    family->is_on_both_sides |= family->side != side;
+    family->is_matched |= family->side != side;
     return NULL;
 }
 
-/* Without a script's folder and position, and without a module that only one side has. */
-static struct error *loose_key(struct matcher *matcher, const struct family *family, u32 *name,
-                               u32 *module)
+/* How much of a position, ":LINE:COLUMN", is in its first `fields` numbers. */
+static int position_length(struct name_part position, int fields)
+{
+    int length = 0;
+    while (length < position.length && (position.text[length] != ':' || fields-- > 0))
+        length++;
+    return length;
+}
+
+/* Without a script's folder, and without a module that only one side has. */
+static struct error *loose_key(struct matcher *matcher, const struct family *family,
+                               int position_fields, u32 *name, u32 *module)
 {
     struct function_name parts = function_name_split(
         profile_text(matcher->comparison->profiles[family->side], family->function->name));
@@ -74,7 +83,7 @@ static struct error *loose_key(struct matcher *matcher, const struct family *fam
     int folder = slash ? (int)(slash + 1 - parts.script.text) : 0;
     output_printf(&matcher->key, "%.*s %.*s%.*s", parts.core.length, parts.core.text,
                   parts.script.length - folder, parts.script.text + folder,
-                  parts.core.length ? 0 : parts.position.length, parts.position.text);
+                  position_length(parts.position, position_fields), parts.position.text);
     TRY(finish_key(matcher, name));
     TRY(module_id(matcher, family->side, family->function, module));
     if (map_find(&matcher->module_sides, *module, 0)->value == 1U << family->side)
@@ -87,25 +96,29 @@ struct leftovers {
 };
 
 /* Pairs two families only if neither has a rival for the other. */
-static struct error *pair_leftovers(struct matcher *matcher)
+static struct error *pair_leftovers(struct matcher *matcher, int position_fields)
 {
     SCOPED(map_free) struct map keys = {0};
     AUTO_VEC VEC(struct leftovers) groups = {0};
     vec_for_each (family, &matcher->families) {
-        if (family->is_on_both_sides)
+        if (family->is_matched)
             continue;
         u32 name, module;
         const struct map_entry *entry;
-        TRY(loose_key(matcher, family, &name, &module));
+        TRY(loose_key(matcher, family, position_fields, &name, &module));
         TRY_ALLOC(entry = map_get(&keys, name, module));
         TRY(vec_extend_to(&groups, keys.entries.count));
         struct leftovers *group = &groups.items[entry - keys.entries.items];
         group->count[family->side]++;
         group->family[family->side] = (u32)(family - matcher->families.items);
     }
-    vec_for_each (group, &groups)
-        if (group->count[SIDE_OLD] == 1 && group->count[SIDE_NEW] == 1)
-            matcher->families.items[group->family[SIDE_OLD]].successor = group->family[SIDE_NEW];
+    vec_for_each (group, &groups) {
+        if (group->count[SIDE_OLD] != 1 || group->count[SIDE_NEW] != 1)
+            continue;
+        struct family *before = &matcher->families.items[group->family[SIDE_OLD]];
+        before->successor = group->family[SIDE_NEW];
+        before->is_matched = matcher->families.items[before->successor].is_matched = true;
+    }
     return NULL;
 }
 
@@ -138,7 +151,8 @@ struct error *matching_make_rows(struct comparison *comparison,
             TRY(add_function(&matcher, side, function, &family));
             TRY(vec_push(&labels[side].by_function, family));
         }
-    TRY(pair_leftovers(&matcher));
+    for (int position_fields = 2; position_fields >= 0; position_fields--)
+        TRY(pair_leftovers(&matcher, position_fields));
     TRY(add_rows(&matcher));
     for (enum side side = SIDE_OLD; side < SIDE_COUNT; side++)
         for (size_t i = 0; i < labels[side].by_function.count; i++) {

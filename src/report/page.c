@@ -170,10 +170,12 @@ struct error *page_write_profile(const struct profile *profile, enum instruction
 static struct error *write_judgement(const struct comparison *comparison, struct output *output)
 {
     output_printf(output,
-                  ",\n\"comparison\":{\"scale\":%.9g,\"deviations\":%.9g,\"leastChange\":%.9g,"
+                  ",\n\"comparison\":{\"scale\":%.9g,\"scaleError\":%.9g,"
+                  "\"deviations\":%.9g,\"leastChange\":%.9g,"
                   "\"hasChildren\":%d,\"samples\":[%" PRIu64 ",%" PRIu64 "],\"verdicts\":\"",
-                  comparison->scale, comparison->deviations, comparison->options.least_change,
-                  comparison->options.has_children, comparison->events[SIDE_OLD]->total.samples,
+                  comparison->scale, comparison->scale_error, comparison->deviations,
+                  comparison->options.least_change, comparison->options.has_children,
+                  comparison->events[SIDE_OLD]->total.samples,
                   comparison->events[SIDE_NEW]->total.samples);
     vec_for_each (row, &comparison->rows)
         output_char(output, verdict_name(row->verdict)[0]);

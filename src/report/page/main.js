@@ -164,7 +164,7 @@ function showHeader() {
   byId("summary").hidden = false;
   byId("views").lastElementChild.hidden = true;
   byId("code").hidden = true;
-  byId("detail").classList.add("without-code");
+  document.body.classList.add("compared");
 }
 
 showHeader();

@@ -101,9 +101,10 @@ export class ComparisonMeasure {
 
   /** The test of comparison.c, for call paths. */
   verdict(pair) {
-    const { scale, deviations, leastChange } = this.comparison;
+    const { scale, scaleError, deviations, leastChange } = this.comparison;
     const samples = pair.other / this.oldUnit + pair.weight / this.newUnit;
-    const deviation = Math.sqrt(samples * this.oldUnit * scale * this.newUnit);
+    const sampling = Math.sqrt(samples * this.oldUnit * scale * this.newUnit);
+    const deviation = Math.hypot(sampling, scaleError * scale * pair.other);
     const noise = Math.max(deviations * deviation, leastChange * scale * pair.other);
     const change = this.change(pair);
     return Math.abs(change) <= noise ? VERDICTS.n : change > 0 ? VERDICTS.s : VERDICTS.f;
