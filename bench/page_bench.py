@@ -1,8 +1,10 @@
 """How long the HTML report takes to open in Chromium, for 200,000 samples of 20,000 functions."""
 
 import importlib
+import importlib.util
 import json
 import random
+import shutil
 import statistics
 import sys
 import tempfile
@@ -12,7 +14,6 @@ from typing import Any
 from measure import PERFLOOM, ROOT, measure, verdict
 
 sys.path.append(str(ROOT / "tests/e2e"))
-browser, made_up = map(importlib.import_module, ["browser", "made_up"])
 
 SAMPLES, FUNCTIONS, ROUNDS = 200_000, 20_000, 5
 
@@ -40,7 +41,7 @@ def make_up_worst_case() -> None:
     """No two stacks share more than their start, so the tree has over two million nodes."""
     chance = random.Random(1)
     names = [f"module{i % 90}::Class{i % 700}::f{i}" for i in range(FUNCTIONS)]
-    recording = made_up.Recording()
+    recording = importlib.import_module("made_up").Recording()
     for _ in range(SAMPLES):
         trunk = [names[chance.randrange(4 * level + 1)] for level in range(5)]
         recording.sample(trunk + chance.choices(names, k=chance.randrange(2, 20)))
@@ -66,6 +67,10 @@ def time_page(driver: Any) -> None:
 
 
 def main() -> None:
+    if not shutil.which("chromedriver") or not importlib.util.find_spec("selenium"):
+        print("  SKIPPED: it needs chromium-driver and python3-selenium")
+        return
+    browser = importlib.import_module("browser")
     with tempfile.TemporaryDirectory() as folder, browser.start_chromium(folder) as driver:
         for title, prepare in ("node", record_node), ("stacks that all differ", make_up_worst_case):
             print(f"  {title}:")
