@@ -14,10 +14,19 @@ struct visit {
 struct error *input_open(const char *path, const struct reading_options *options,
                          struct warnings *warnings, struct input **input)
 {
+    struct perf_file *file;
+    TRY(perf_file_open(path, warnings, &file));
+    return input_from_file(file, options, input);
+}
+
+struct error *input_from_file(struct perf_file *file, const struct reading_options *options,
+                              struct input **input)
+{
+    OWNED(perf_file) owned = file;
     OWNED(input) opened = calloc(1, sizeof *opened);
     TRY_ALLOC(opened);
     opened->options = options;
-    TRY(perf_file_open(path, warnings, &opened->file));
+    opened->file = TAKE(owned);
     TRY(machine_open(opened->file, &options->paths, &opened->machine));
     opened->walker.machine = opened->machine;
     *input = TAKE(opened);
@@ -182,8 +191,7 @@ static struct error *visit_record(void *context, struct perf_stream *stream,
 static void report_losses(const struct visit *visit)
 {
     const struct perf_file *file = visit->input->file;
-    const struct processes *processes = &visit->input->machine->processes;
-    u64 lost = MAX(processes->lost_in_rings, processes->lost_by_events);
+    u64 lost = processes_lost_count(&visit->input->machine->processes);
     if (lost)
         warnings_add(file->warnings,
                      "%s: %" PRIu64 " records (%.1f%%) were lost while recording; use a lower -F "

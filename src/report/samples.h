@@ -41,6 +41,10 @@ struct input {
 
 MUST_CHECK struct error *input_open(const char *path, const struct reading_options *options,
                                     struct warnings *warnings, struct input **input);
+/* Takes over `file`, even on failure. */
+MUST_CHECK struct error *input_from_file(struct perf_file *file,
+                                         const struct reading_options *options,
+                                         struct input **input);
 void input_close(struct input *input);
 DEFINE_OWNED(input, input_close);
 

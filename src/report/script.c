@@ -127,11 +127,13 @@ static struct error *write_leaf(struct printer *printer, const struct perf_sampl
     return NULL;
 }
 
-/* In a stack, perf shows an address in a file as its offset there. */
+/* In a stack, perf 6.1 shows an address in a file as its offset there. Beside branch records it
+ * must be the real address, or llvm-profgen would silently drop every caller. */
 static u64 stack_address(const struct printer *printer, const struct stack_frame *at,
                          const struct module *module)
 {
-    if (module->kind != MODULE_FILE && module->kind != MODULE_VDSO)
+    if ((module->kind != MODULE_FILE && module->kind != MODULE_VDSO) ||
+        shows(printer, FIELD_BRSTACK))
         return at->address;
     const struct mapping *mapping = space_mapping(printer->space, at->address - at->is_after_place,
                                                   printer->moment, &(struct validity){0});

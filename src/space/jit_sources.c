@@ -119,9 +119,9 @@ static struct error *add_announced(struct search *search)
     return NULL;
 }
 
-static bool has_source(const struct search *search, bool is_map)
+bool jit_sources_have(const jit_source_vec *sources, bool is_map)
 {
-    vec_for_each (source, search->found)
+    vec_for_each (source, sources)
         if ((*source)->is_map == is_map)
             return true;
     return false;
@@ -129,7 +129,7 @@ static bool has_source(const struct search *search, bool is_map)
 
 static struct error *add_file(struct search *search, const char *path, bool is_map)
 {
-    if (has_source(search, is_map) || access(path, F_OK) != 0)
+    if (jit_sources_have(search->found, is_map) || access(path, F_OK) != 0)
         return NULL;
     struct jit_source *source;
     TRY(add_source(search, path, &source));
@@ -165,7 +165,7 @@ static struct error *add_fitting_map(struct search *search, const char *folder)
     char pattern[PATH_MAX];
     snprintf(pattern, sizeof pattern, "%s/perf-*.map", folder);
     SCOPED(globfree) glob_t matches = {0};
-    if (has_source(search, true) || glob(pattern, 0, NULL, &matches) != 0)
+    if (jit_sources_have(search->found, true) || glob(pattern, 0, NULL, &matches) != 0)
         return NULL;
     const char *fitting = NULL;
     for (size_t i = 0; i < matches.gl_pathc; i++) {

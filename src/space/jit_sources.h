@@ -25,6 +25,9 @@ struct jit_source {
 
 typedef VEC(struct jit_source *) jit_source_vec;
 
+/* Whether there is a map among them, or with `is_map` false a dump. */
+bool jit_sources_have(const jit_source_vec *sources, bool is_map);
+
 /* Set the first three fields and zero the rest. */
 struct jit_sources {
     const struct perf_file *file;

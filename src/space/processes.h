@@ -55,6 +55,11 @@ struct processes {
 MUST_CHECK struct error *processes_read(struct processes *processes, const struct perf_file *file);
 void processes_free(struct processes *processes);
 
+static inline u64 processes_lost_count(const struct processes *processes)
+{
+    return MAX(processes->lost_in_rings, processes->lost_by_events);
+}
+
 /* A process that the recording does not describe gets an empty space. */
 MUST_CHECK struct error *processes_space(struct processes *processes, u32 pid, u64 moment,
                                          struct space **space);

@@ -1,6 +1,10 @@
+from itertools import zip_longest
+
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "profiles")
+
+from profiles import native, plain_jit  # noqa: E402, F401
 
 
 @pytest.fixture(autouse=True)
@@ -12,3 +16,12 @@ def scratch_folder(tmp_path, monkeypatch):
     # A sanitizer's finding must not look like the status 1 of an expected failure.
     monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99")
     monkeypatch.setenv("UBSAN_OPTIONS", "exitcode=99:print_stacktrace=1")
+
+
+def pytest_assertrepr_compare(op, left, right):
+    """Shows only the first difference of long outputs: pytest's own diff can take minutes."""
+    if op != "==" or not all(isinstance(side, str | bytes) for side in (left, right)):
+        return None
+    pairs = enumerate(zip_longest(left.splitlines(), right.splitlines()), 1)
+    number, pair = next(((n, pair) for n, pair in pairs if pair[0] != pair[1]), (0, ("", "")))
+    return [f"the texts differ at line {number}", *(repr(line)[:500] for line in pair)]

@@ -1,0 +1,133 @@
+#include "report/doctor/examine.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/escape.h"
+#include "formats/jit_files.h"
+#include "report/doctor/dump_check.h"
+#include "report/doctor/map_check.h"
+#include "report/doctor/sample_check.h"
+
+static struct error *check_announcement(u32 pid, const struct jit_source *source,
+                                        struct findings *findings)
+{
+    const char *path = source->path;
+    if (!source->marker)
+        return findings_add(findings, FAULT_NO_MARKER, false, path,
+                            "process %u has no executable mapping of it", pid);
+    if (!jitdump_is_named(path))
+        return findings_add(findings, FAULT_WRONG_NAME, false, path, "perf looks for jit-%u.dump",
+                            pid);
+    u32 named_pid = (u32)strtoul(path_base(path) + strlen("jit-"), NULL, 10);
+    if (named_pid == pid)
+        return NULL;
+    bool is_misnamed = source->dump && source->dump->header.pid != named_pid;
+    return findings_add(findings, is_misnamed ? FAULT_WRONG_NAME : FAULT_NAMESPACE,
+                        !is_misnamed && source->is_attached, path,
+                        "it is named after process %u, and was mapped by process %u", named_pid,
+                        pid);
+}
+
+static struct error *check_dump_source(const struct input *input, u32 pid,
+                                       const struct jit_source *source, struct findings *findings)
+{
+    TRY(check_announcement(pid, source, findings));
+    if (!source->bytes.data)
+        return findings_add(findings, FAULT_DUMP_MISSING, false, source->path,
+                            "process %u mapped it, and it cannot be opened now", pid);
+    if (!source->is_attached && !input->options->paths.sysroot && access(source->path, F_OK) != 0)
+        TRY(findings_add(findings, FAULT_DUMP_MISSING, true, source->path,
+                         "perfloom found it in another folder"));
+    if (!perf_file_has_monotonic_clock(input->file))
+        TRY(findings_add(findings, FAULT_WRONG_CLOCK, false, input->file->name,
+                         "its events are not on CLOCK_MONOTONIC, and process %u wrote a jitdump",
+                         pid));
+    else if (source->dump && !source->has_usable_times)
+        TRY(findings_add(findings, FAULT_DUMP_CLOCK, false, source->path,
+                         "its first time is %" PRIu64 ", and the recording ends at %" PRIu64,
+                         source->dump->events.items[0].time,
+                         input->machine->processes.last_moment));
+    return dump_check(source->path, source->bytes, findings);
+}
+
+static struct error *list_source(const struct jit_source *source, struct output *listing)
+{
+    if (!listing || !(source->dump || source->is_map))
+        return NULL;
+    output_escaped(listing, source->path, NULL);
+    output_text(listing, ":\n");
+    map_list(&source->map, listing);
+    return source->dump ? dump_list(source->path, source->bytes, listing) : NULL;
+}
+
+static struct error *examine_process(struct input *input, u32 pid, struct output *listing,
+                                     struct findings *findings)
+{
+    const jit_source_vec *sources;
+    TRY(jit_sources_of(&input->machine->jit_sources, pid, &sources));
+    vec_for_each (each, sources) {
+        const struct jit_source *source = *each;
+        TRY(list_source(source, listing));
+        TRY(source->is_map ? map_check(source->path, source->bytes, &source->map, findings)
+                           : check_dump_source(input, pid, source, findings));
+        char subject[32];
+        snprintf(subject, sizeof subject, "process %u", pid);
+        if (source->is_map && jit_sources_have(sources, false))
+            TRY(findings_add(findings, FAULT_DUMP_AND_MAP, true, subject,
+                             "it wrote %s, though no sample needs that", source->path));
+    }
+    return NULL;
+}
+
+static struct error *examine_recording(struct input *input, struct output *listing,
+                                       struct findings *findings)
+{
+    if (input->file->is_cut)
+        TRY(findings_add(findings, FAULT_CUT_RECORDING, false, input->file->name,
+                         "it ends after %zu bytes, unfinished", input->file->view.bytes.size));
+    TRY(sample_check(input, findings));
+    SCOPED(map_free) struct map pids = {0};
+    const struct processes *processes = &input->machine->processes;
+    vec_for_each (space, &processes->spaces)
+        if (*space != processes->kernel)
+            TRY(map_set(&pids, (*space)->pid, 0, true));
+    vec_for_each (entry, &pids.entries)
+        TRY(examine_process(input, (u32)entry->key1, listing, findings));
+    return NULL;
+}
+
+static struct error *examine_map(const char *path, struct bytes bytes, struct output *listing,
+                                 struct findings *findings)
+{
+    SCOPED(perf_map_free) struct perf_map map = {0};
+    TRY(perf_map_parse(path, bytes, NULL, &map));
+    if (!map.entries.count && !ends_with(path, ".map"))
+        return error_remedy(error_new("%s is no recording, jitdump or perf map", path),
+                            "name a perf.data, a jit-PID.dump or a perf-PID.map");
+    if (listing)
+        map_list(&map, listing);
+    TRY(map_check(path, bytes, &map, findings));
+    return map_check_reuse(path, &map, findings);
+}
+
+struct error *examine_file(const char *path, const struct reading_options *options,
+                           struct output *listing, struct findings *findings)
+{
+    SCOPED(file_view_close) struct file_view view = {0};
+    TRY(file_view_open(path, &view));
+    if (perf_file_has_magic(view.bytes)) {
+        /* The findings say all that the warnings would. */
+        struct perf_file *file;
+        OWNED(input) input = NULL;
+        TRY(perf_file_open_memory(path, view.bytes, NULL, &file));
+        TRY(input_from_file(file, options, &input));
+        return examine_recording(input, listing, findings);
+    }
+    if (!jitdump_has_magic(view.bytes) && !jitdump_is_named(path))
+        return examine_map(path, view.bytes, listing, findings);
+    if (listing)
+        TRY(dump_list(path, view.bytes, listing));
+    TRY(dump_check_alone(path, view.bytes, findings));
+    return dump_check(path, view.bytes, findings);
+}

@@ -1,0 +1,201 @@
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from harness import BUILD, PERFLOOM, perf, perfloom, run, tool
+from profiles import namespaces, report, rows, shares, take_map
+
+
+def start(*command):
+    """Returns once the program has printed its first line."""
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+    process.stdout.readline()
+    return process
+
+
+def wait_for_size(path, size):
+    deadline = time.monotonic() + 60
+    while not Path(path).exists() or Path(path).stat().st_size < size:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_threads_forks_and_exec_are_followed_and_the_status_is_passed_on(native):
+    perfloom("record", "-g", "--", native, "family", status=7)
+    burners = [row for row in rows("--sort", "pid,tid,sym") if "burn" in (row["symbol"] or "")]
+    assert sorted(row["pid"] == row["tid"] for row in burners) == [False, True]
+    assert len({row["pid"] for row in burners}) == 2
+    fields = ("-G", "-F", "comm,pid,tid,time,period,event,ip")
+    assert perfloom("script", *fields).stdout == perf("script", *fields).stdout
+    assert "shapes::burn<int>" in perf("report", "--stdio").stdout
+    assert "use_clockid: 1" in perf("evlist", "-v").stdout
+
+
+def test_several_events_and_a_fixed_period(native):
+    perfloom("record", "-e", "cpu-clock,page-faults", "-c", "1000000", native)
+    clock, faults = report()["events"]
+    assert clock["period"] == clock["samples"] * 1000000 and clock["samples"] > 100
+    assert faults["name"].startswith("page-faults") and faults["samples"] == 0
+
+
+def test_a_running_process_is_recorded_and_left_running(native):
+    with start(native, "forever") as subject:
+        try:
+            with subprocess.Popen([PERFLOOM, "record", "-p", str(subject.pid)]) as recorder:
+                wait_for_size("perf.data", 20000)
+                recorder.send_signal(signal.SIGINT)
+            assert recorder.returncode == 0 and subject.poll() is None
+        finally:
+            subject.kill()
+    assert shares()["shapes::burn<long>"] > 0.8
+    assert {row["comm"] for row in rows("--sort", "comm")} == {"native"}
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_ctrl_c_leaves_a_whole_file_and_keeps_the_earlier_one(native, kill):
+    Path("perf.data").write_text("earlier")
+    with start(PERFLOOM, "record", native, "forever") as recorder:
+        wait_for_size("perf.data", 20000)
+        kill(recorder.pid, signal.SIGINT)
+    assert recorder.returncode == 128 + signal.SIGINT
+    assert Path("perf.data.old").read_text() == "earlier"
+    assert "warning" not in perfloom("report").stderr
+    assert "burn" in perf("report", "--stdio").stdout
+    assert sorted(path.name for path in Path().glob("*perf*") if "cache" not in path.name) == [
+        "perf.data",
+        "perf.data.old",
+    ]
+
+
+def test_what_a_killed_recorder_wrote_can_be_read(native):
+    with start(PERFLOOM, "record", native, "forever") as recorder:
+        wait_for_size("perf.data", 20000)
+        os.killpg(recorder.pid, signal.SIGKILL)
+    assert "is cut short, or its recorder was killed" in perfloom("report").stderr
+    assert shares()["shapes::burn<long>"] > 0.8
+
+
+def test_a_killed_command_leaves_a_whole_recording_with_its_names():
+    command = f"{BUILD / 'example-jit'} --seconds 60 & sleep 0.5; kill -9 $! $$"
+    perfloom("record", "--", "sh", "-c", command, status=128 + signal.SIGKILL)
+    assert "cut short" not in perfloom("report").stderr
+    assert shares()["is_prime"] > 0
+
+
+def test_lost_samples_are_reported(native):
+    # The command stops the recorder, so that the smallest buffer overflows.
+    command = f"kill -STOP $PPID; {native}; kill -CONT $PPID"
+    recorded = perfloom("record", "-m", "1", "-g", "--", "sh", "-c", command)
+    lost = int(re.search(r"lost (\d+) samples", recorded.stderr)[1])
+    assert lost > 100
+    assert f"{lost} records" in perfloom("report").stderr
+    assert "finding lost-records" in perfloom("doctor", "-i", "perf.data", status=1).stdout
+
+
+def test_a_failed_start_says_why_and_keeps_the_earlier_recording():
+    Path("perf.data").write_text("earlier")
+    assert "cannot run no-such-program" in perfloom("record", "no-such-program", status=1).stderr
+    assert "no process 4194303" in perfloom("record", "-p", "4194303", status=1).stderr
+    assert "unknown event 'cycels'" in perfloom("record", "-e", "cycels", "true", status=2).stderr
+    assert "cannot create no/x" in perfloom("record", "-o", "no/x", "true", status=1).stderr
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [
+        ("perf.data", "earlier")
+    ]
+
+
+def test_an_event_that_the_machine_lacks_is_refused_with_a_remedy():
+    if re.search(r"^PMU +yes", perfloom("doctor").stdout, re.MULTILINE):
+        pytest.skip("this machine has a PMU")
+    assert "use -e cpu-clock" in perfloom("record", "-e", "cycles", "true", status=1).stderr
+    assert "samples of cpu-clock" in perfloom("record", "true").stderr
+
+
+def test_an_unprivileged_user_records_within_the_mlock_limit(native):
+    if Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
+        pytest.skip("kernel.perf_event_paranoid is not 2")
+    as_user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        for program in (PERFLOOM, native):
+            shutil.copy(program, folder)
+
+        def as_nobody(*arguments, **options):
+            return run(
+                "./perfloom",
+                *arguments,
+                cwd=folder,
+                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)),
+                **as_user,
+                **options,
+            )
+
+        assert ":u to perf.data" in as_nobody("record", "--call-graph", "dwarf", "./native").stderr
+        assert "from main" in as_nobody("report").stdout
+        refused = as_nobody("record", "-e", "cpu-clock:k", "true", status=1)
+        assert "kernel.perf_event_paranoid=1" in refused.stderr
+        assert "another user's" in as_nobody("record", "-p", "1", status=1).stderr
+
+
+@pytest.mark.parametrize("kind", ["dump", "map"])
+def test_the_recording_keeps_the_jits_files(plain_jit, kind):
+    take_map(perfloom("record", plain_jit, kind))
+    for path in [*Path().glob("*.dump"), *Path().glob("*.map")]:
+        path.unlink()
+    assert shares()["first"] > 0.9
+    assert [path.name for path in Path().iterdir()] == ["perf.data"]
+
+
+def test_the_command_is_told_where_to_describe_its_code():
+    show = ("record", "--", "sh", "-c", 'echo "$PERFLOOM_JIT"; ls -d "$JITDUMPDIR"')
+    choice, folder = perfloom(*show).stdout.split()
+    assert choice == "dump" and not Path(folder).exists()
+    assert perfloom(*show, env={"PERFLOOM_JIT": "map", "JITDUMPDIR": "."}).stdout == "map\n.\n"
+
+
+def test_stock_perf_injects_into_our_recording():
+    perfloom("record", BUILD / "example-jit", "--seconds", "0.2", env={"JITDUMPDIR": Path.cwd()})
+    perf("inject", "--jit", "-i", "perf.data", "-o", "injected.data")
+    assert "is_prime" in perf("report", "--stdio", "-i", "injected.data").stdout
+
+
+def test_the_vdso_and_kernel_names_travel_with_the_recording(native):
+    perfloom("record", native, "vdso")
+    kept = Path("perf.data").read_bytes()
+    assert b"__vdso_clock_gettime" in kept
+    kinds = {row["kind"] for row in rows()}
+    assert "vdso" in kinds
+    for row in rows():
+        if row["kind"] == "kernel" and row["symbol"]:
+            assert f" {row['symbol']}\n".encode() in kept
+
+
+@pytest.mark.parametrize("kind", ["dump", "map"])
+def test_a_process_in_namespaces_is_resolved_after_its_exit(plain_jit, kind):
+    # Its binary and its files are on a mount that disappears with it.
+    inside = (
+        f"exec 3<{plain_jit}; mount -t tmpfs none /tmp && cd /tmp && cat <&3 >jit && chmod +x jit"
+    )
+    perfloom("record", "-g", *namespaces("-mpf"), "sh", "-c", f"{inside} && exec ./jit {kind}")
+    first = rows()[0]
+    assert first["symbol"] == "first"
+    assert first["callers"][0]["symbol"] == "run_for_a_while"
+
+
+def test_a_full_disk_is_an_error_and_what_was_written_stays(native):
+    script = (
+        f"mount -t tmpfs -o size=64k none small && "
+        f"{{ {PERFLOOM} record --call-graph dwarf -o small/x {native}; echo $?; cp small/x .; }}"
+    )
+    Path("small").mkdir()
+    result = run(*namespaces("-m"), tool("sh"), "-c", script)
+    assert result.stdout == "1\n" and "No space left on device" in result.stderr
+    assert report("-i", "x")["samples"] > 0

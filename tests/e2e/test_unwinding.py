@@ -1,0 +1,67 @@
+import re
+
+import pytest
+from harness import BUILD, compile_program, perf, perfloom
+from profiles import share_of_stacks, stacks, stock_record
+
+HOT = "shapes::burn<int>;shapes::spin"
+
+
+def addresses(script_output):
+    """Each sample's user frames."""
+    return [
+        re.findall(r"^\t +(\w+)$", sample, re.MULTILINE) for sample in script_output.split("\n\n")
+    ]
+
+
+@pytest.mark.parametrize("record", [lambda *words: perfloom("record", *words), stock_record])
+def test_native_stacks_equal_perfs(native, record):
+    record("--call-graph", "dwarf", native, "plt")
+    fields = ("script", "-F", "ip", "--no-inline")
+    pairs = list(
+        zip(addresses(perfloom(*fields).stdout), addresses(perf(*fields).stdout), strict=True)
+    )
+    unwound = [(ours, theirs) for ours, theirs in pairs if len(theirs) >= 5]
+    assert len(unwound) > 100
+    assert sum(ours == theirs for ours, theirs in unwound) > 0.97 * len(unwound)
+
+
+def test_through_a_signal_frame(native):
+    perfloom("record", "--call-graph", "dwarf", native, "signal")
+    assert share_of_stacks(HOT, ";shapes::in_handler;") == 1
+    assert share_of_stacks(HOT, ";main;") == 1
+
+
+def test_through_the_vdso(native):
+    perfloom("record", "--call-graph", "dwarf", native, "vdso")
+    in_vdso = stacks("--dsos", "[vdso]")
+    assert sum(in_vdso.values()) > 50
+    assert all(";main;shapes::read_clock;" in stack for stack in in_vdso)
+
+
+@pytest.mark.parametrize(
+    "flags", [["-static"], ["-fno-asynchronous-unwind-tables", "-fno-exceptions"]]
+)
+def test_static_programs_and_debug_frame(flags):
+    program = compile_program("profile/native.cpp", "-O2", "-g", "-pthread", *flags)
+    perfloom("record", "--call-graph", "dwarf", program)
+    assert share_of_stacks(HOT, ";_start;") == 1
+
+
+def test_through_packed_and_moved_jit_code_without_frame_pointers():
+    flags = ("--seconds", "0.4", "--no-frame-pointer", "--packed", "--move")
+    perfloom("record", "--call-graph", "dwarf", BUILD / "example-jit", *flags)
+    assert share_of_stacks(";is_prime", ";enter;start;count_primes;is_prime") == 1
+    assert share_of_stacks(";is_prime", ";main;") == 1
+    assert "note unwind-no-room" in perfloom("doctor", "-i", "perf.data").stdout
+
+
+def test_through_plain_move_records_and_covered_neighbours(plain_jit):
+    faults = ("dump", "unwind", "frameless", "neighbour", "move")
+    stock_record("-k", "1", "--call-graph", "dwarf", plain_jit, *faults)
+    assert share_of_stacks(";first", ";main;run_for_a_while;first") > 0.99
+
+
+def test_a_short_copy_is_reported(plain_jit):
+    perfloom("record", "--call-graph", "dwarf", plain_jit, "dump", "unwind", "deep")
+    assert re.search(r"\b(9\d|100)\.\d\d% of the stacks are deeper", perfloom("report").stdout)
