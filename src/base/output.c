@@ -175,8 +175,11 @@ void output_printf(struct output *output, const char *format, ...)
 
 void output_repeat(struct output *output, char character, size_t count)
 {
-    while (count--)
-        output_char(output, character);
+    u8_vec *buffer = &output->buffer;
+    if (!count || (count > buffer->capacity - buffer->count && !make_room(output, count)))
+        return;
+    memset(buffer->items + buffer->count, character, count);
+    buffer->count += count;
 }
 
 static inline void write_number(struct output *output, u64 value, unsigned base, unsigned width)

@@ -5,12 +5,15 @@
 /* How many symbols may lie inside another before the outer one is not found behind them. */
 enum { NESTING_REACH = 16, PAGE = 4096 };
 
-/* perf's order of preference: sized, not weak, global, few underscores, long. */
+/* Of a function's aliases, the one that people call: sized, current, exported, with few underscores.
+ * Unlike perf this does not shun weak names, which in libc are the usual ones. */
 static u32 rank_of(const char *name, bool is_sized, u8 binding)
 {
     u32 underscores = (u32)strspn(name, "_");
-    return (u32)is_sized << 24 | (u32)(binding != STB_WEAK) << 23 |
-           (u32)(binding == STB_GLOBAL) << 22 | (7 - MIN(underscores, 7)) << 16;
+    const char *version = strchr(name, '@');
+    bool is_outdated = version && version[1] != '@';
+    return (u32)is_sized << 6 | (u32)!is_outdated << 5 | (u32)(binding != STB_LOCAL) << 4 |
+           (7 - MIN(underscores, 7)) << 1 | (u32)(binding == STB_GLOBAL);
 }
 
 static bool is_code(const struct elf_file *file, const struct elf_symbol *symbol)
@@ -38,6 +41,7 @@ struct error *symbol_table_add_elf(struct symbol_table *table, const struct elf_
         u64 start = file->machine == EM_ARM ? align_down(symbol->address, 2) : symbol->address;
         u64 section_end = section->address + section->size;
         u64 size = symbol->size ? symbol->size : section_end - MIN(start, section_end);
+        u32 rank = rank_of(symbol->name, symbol->size, symbol->binding);
         /* A debug file's table has versions, as in memcpy@@GLIBC_2.14. */
         const char *version = strchr(symbol->name, '@');
         if (version)
@@ -46,7 +50,7 @@ struct error *symbol_table_add_elf(struct symbol_table *table, const struct elf_
         if (size)
             table->symbols.items[table->symbols.count++] =
                 (struct ranked_symbol){{symbol->name, start, size},
-                                       rank_of(symbol->name, symbol->size, symbol->binding),
+                                       rank,
                                        .is_label = !symbol->size};
     }
     return NULL;
@@ -68,7 +72,7 @@ struct error *symbol_table_add_kallsyms(struct symbol_table *table, struct bytes
         u8 binding = symbol->type == 'T' ? STB_GLOBAL : STB_LOCAL;
         struct ranked_symbol ranked = {
             {name, symbol->address, end - symbol->address},
-            .rank = rank_of(name, true, strchr("wW", symbol->type) ? STB_WEAK : binding)};
+            .rank = rank_of(name, true, binding)};
         TRY(vec_push(&table->symbols, ranked));
     }
     return NULL;

@@ -178,8 +178,8 @@ static struct error *observe_mapping(struct kept_files *kept, const struct perf_
         return NULL;
     if (!record->origin.time)
         TRY(map_set(&kept->is_attached, mmap.pid, 0, true));
-    if (same_text(mmap.path, VDSO_MAPPING_NAME) && !kept->has_vdso)
-        return identify_image(kept, mmap.path, host_vdso(), &kept->has_vdso);
+    /* It gets no build id: given one, perf would look only in its cache and not use its own. */
+    kept->has_vdso |= same_text(mmap.path, VDSO_MAPPING_NAME);
     TRY(identify(kept, mmap.path, &mmap.build_id));
     if (mapping_is_anonymous(mmap.path) && !mmap.build_id.size)
         return watch_process(kept, mmap.pid);

@@ -49,6 +49,9 @@ def perfloom(*arguments, **options):
 
 
 def perf(*arguments, **options):
+    if arguments[0] == "record":
+        # Or it would write to the pipe, and wait a second for its BPF thread. A later -o wins.
+        arguments = ("record", "-o", "perf.data", "--no-bpf-event", *arguments[1:])
     return run(tool("perf"), "--buildid-dir", Path.cwd() / "perf-cache", *arguments, **options)
 
 
