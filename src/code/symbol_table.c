@@ -5,8 +5,8 @@
 /* How many symbols may lie inside another before the outer one is not found behind them. */
 enum { NESTING_REACH = 16, PAGE = 4096 };
 
-/* Of a function's aliases, the one that people call: sized, current, exported, with few underscores.
- * Unlike perf this does not shun weak names, which in libc are the usual ones. */
+/* Of a function's aliases, the one that people call: sized, current, exported, with few
+ * underscores. Unlike perf this does not shun weak names, which in libc are the usual ones. */
 static u32 rank_of(const char *name, bool is_sized, u8 binding)
 {
     u32 underscores = (u32)strspn(name, "_");
@@ -48,10 +48,8 @@ struct error *symbol_table_add_elf(struct symbol_table *table, const struct elf_
             TRY_ALLOC(symbol->name = arena_copy(&table->names, symbol->name,
                                                 (size_t)(version - symbol->name)));
         if (size)
-            table->symbols.items[table->symbols.count++] =
-                (struct ranked_symbol){{symbol->name, start, size},
-                                       rank,
-                                       .is_label = !symbol->size};
+            table->symbols.items[table->symbols.count++] = (struct ranked_symbol){
+                {symbol->name, start, size}, rank, .is_label = !symbol->size};
     }
     return NULL;
 }
@@ -70,9 +68,8 @@ struct error *symbol_table_add_kallsyms(struct symbol_table *table, struct bytes
         const char *name;
         TRY_ALLOC(name = arena_copy(&table->names, symbol->name, symbol->name_length));
         u8 binding = symbol->type == 'T' ? STB_GLOBAL : STB_LOCAL;
-        struct ranked_symbol ranked = {
-            {name, symbol->address, end - symbol->address},
-            .rank = rank_of(name, true, binding)};
+        struct ranked_symbol ranked = {{name, symbol->address, end - symbol->address},
+                                       .rank = rank_of(name, true, binding)};
         TRY(vec_push(&table->symbols, ranked));
     }
     return NULL;

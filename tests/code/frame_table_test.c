@@ -1,0 +1,62 @@
+/* Our reading of .eh_frame against libdw's, over this test's own C library. */
+#include <dlfcn.h>
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <stdio.h>
+
+#include "code/elf_file.h"
+#include "code/frame_table.h"
+#include "support/check.h"
+
+static void compare_with_libdw(Dwarf_CFI *oracle, const struct frame_table *table, u64 address)
+{
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    assert_int_equal(dwarf_cfi_addrframe(oracle, address, &frame), 0);
+    struct unwind_row row;
+    frame_table_row(table, address, &row);
+    assert_true(row.is_known);
+
+    Dwarf_Op *operations, spare[3];
+    size_t count;
+    assert_int_equal(dwarf_frame_cfa(frame, &operations, &count), 0);
+    bool is_simple = count == 1 && operations[0].atom == DW_OP_bregx;
+    assert_int_equal(row.cfa.kind, is_simple ? RULE_IN_REGISTER : RULE_IS_EXPRESSION);
+    if (is_simple) {
+        assert_int_equal(row.cfa.source, operations[0].number);
+        assert_int_equal(row.cfa.offset, operations[0].number2);
+    }
+    assert_int_equal(dwarf_frame_register(frame, UNWIND_RBP, spare, &operations, &count), 0);
+    if (count == 2 && operations[1].atom == DW_OP_plus_uconst) {
+        assert_int_equal(row.registers[UNWIND_RBP].kind, RULE_AT_OFFSET);
+        assert_int_equal(row.registers[UNWIND_RBP].offset, operations[1].number);
+    }
+}
+
+TEST(rows_equal_libdws)
+{
+    Dl_info library;
+    assert_true(dladdr(stdout, &library));
+    OWNED(elf_file) file = NULL;
+    assert_ok(elf_file_open(library.dli_fname, &file));
+    const struct elf_section *section = elf_file_section(file, ".eh_frame");
+    SCOPED(frame_table_free) struct frame_table table = {.bytes = section->bytes, .address = section->address};
+    assert_ok(frame_table_index(&table));
+    assert_true(table.entries.count > 1000);
+
+    Dwarf_CFI *oracle = dwarf_getcfi_elf(file->handle);
+    u64 seed = 3;
+    vec_for_each (entry, &table.entries)
+        for (int i = 0; i < 4; i++)
+            compare_with_libdw(oracle, &table, entry->start + random_below(&seed, entry->size));
+    dwarf_cfi_end(oracle);
+
+    struct unwind_row row;
+    frame_table_row(&table, table.entries.items[0].start - 1, &row);
+    assert_false(row.is_known);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(rows_equal_libdws)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
