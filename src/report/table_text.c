@@ -223,11 +223,13 @@ static struct error *write_table(const struct table *table,
 struct error *table_write_text(const struct profile *profile, const struct table_options *sorting,
                                const struct table_text_options *options, struct output *output)
 {
+    struct table_options shown = *sorting;
+    shown.least_detailed_share = least_detailed_row;
     for (u32 event = 0; event < profile->events.count; event++) {
         if (!profile->events.items[event].total.samples)
             continue;
         SCOPED(table_free) struct table table = {0};
-        TRY(table_build(&table, profile, event, sorting));
+        TRY(table_build(&table, profile, event, &shown));
         TRY(write_table(&table, options, output));
     }
     return gaps_write_text(profile, output);

@@ -94,7 +94,9 @@ def test_the_example_jit(record):
 
 
 def test_python_gives_whole_stacks(tidy_tmp):
-    python = next(filter(None, map(shutil.which, ["python3.13", "python3.14"])), None)
+    found = filter(None, map(shutil.which, ["python3.13", "python3.14"]))
+    # A version manager's stub may stand there with no Python behind it.
+    python = next((path for path in found if not run(path, "-V", status=None).returncode), None)
     Path("deep.py").write_text(
         "import time\n"
         "def leaf():\n    while time.process_time() < 0.4:\n        [i * i for i in range(9999)]\n"
