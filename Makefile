@@ -1,6 +1,7 @@
-# make | make demo | make test | make bench [ONLY=name] | make install [PREFIX=/usr/local]
+# make | make demo | make test | make bench [ONLY=name] | make install [PREFIX=/usr/local] | make deb
 BUILD ?= build
 PREFIX ?= /usr/local
+DEB_FOLDER ?= $(BUILD)
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 JOBS ?= $(shell nproc)
@@ -14,7 +15,7 @@ define build
 	@cmake --build $(BUILD) --parallel $(JOBS)
 endef
 
-.PHONY: all demo test bench install clean
+.PHONY: all demo test bench install deb clean
 all:
 	$(call build,build)
 
@@ -31,7 +32,11 @@ bench:
 	$(PYTHON) bench/run.py $(ONLY)
 
 install: all
-	cmake --install $(BUILD) --prefix $(PREFIX)
+	cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+deb: all
+	@scripts/install-packages deb
+	cpack --config $(BUILD)/CPackConfig.cmake -B "$(DEB_FOLDER)"
 
 clean:
 	rm -rf $(BUILD)

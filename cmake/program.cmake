@@ -31,8 +31,17 @@ foreach(source IN LISTS cli_sources)
 endforeach()
 file(CONFIGURE OUTPUT generated/commands.inc CONTENT "${command_list}")
 
-add_executable(perfloom ${cli_sources})
-target_include_directories(perfloom PRIVATE "${PROJECT_BINARY_DIR}/generated")
-target_link_libraries(perfloom PRIVATE perfloom-core)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+add_library(perfloom-cli STATIC ${cli_sources})
+target_include_directories(perfloom-cli PRIVATE "${PROJECT_BINARY_DIR}/generated")
+target_link_libraries(perfloom-cli PUBLIC perfloom-core)
+
+add_executable(perfloom src/cli/main.c)
+target_link_libraries(perfloom PRIVATE perfloom-cli)
 target_link_options(perfloom PRIVATE LINKER:--as-needed)
 install(TARGETS perfloom)
+
+# Started as perfloom-profgen, the program is `perfloom profgen`, so that a build system which runs
+# llvm-profgen only changes a path.
+file(CREATE_LINK perfloom "${PROJECT_BINARY_DIR}/perfloom-profgen" SYMBOLIC)
+install(FILES "${PROJECT_BINARY_DIR}/perfloom-profgen" TYPE BIN)

@@ -1,5 +1,5 @@
 /* libperfloom-jit: tells profilers about generated code, through a perf map, a jitdump or both.
- * docs/jit-library.md is the guide.
+ * docs/guides/add-to-your-jit.md is the guide, and docs/jit-library.md has the details.
  *
  * Every call that can fail returns 0 or an errno value, and fills `error` unless that is NULL.
  * None prints, exits or keeps a pointer that it was given. A NULL handle means "off": each call
@@ -168,7 +168,7 @@ PERFLOOM_API int perfloom_jit_batch_open(struct perfloom_jit **batch, struct per
 
 /* What a batch holds so far, in a versioned form that is to be sent to the process that runs the
  * code. It lasts until the next call on the handle. NULL and 0 for any other handle. */
-PERFLOOM_API const void *perfloom_jit_batch_bytes(struct perfloom_jit *batch, size_t *size);
+PERFLOOM_API const void *perfloom_jit_batch_bytes(const struct perfloom_jit *batch, size_t *size);
 
 /* Makes a batch's calls on `jit`, now and as this thread. A malformed batch gives EINVAL, one of a
  * later version ENOTSUP, and nothing of either is applied. No address in it is ever read. */

@@ -1,5 +1,6 @@
 /* libperfloom-object: describes every function of an ELF object that a JIT has linked in memory,
- * through libperfloom-jit. docs/llvm-jits.md is the guide; C++ hosts of LLVM want perfloom/orc.hpp.
+ * through libperfloom-jit.
+ * docs/llvm-jits.md is the guide; C++ hosts of LLVM want perfloom/orc.hpp.
  *
  * The conventions are those of perfloom/jit.h. Different objects may be loaded and freed on
  * different threads at once. */

@@ -1,5 +1,6 @@
 #include "cli/profile_flags.h"
 #include "cli/reading_flags.h"
+#include "cli/suggestion.h"
 #include "cli/terminal.h"
 #include "report/body_search.h"
 #include "report/branch_runs.h"
@@ -97,8 +98,7 @@ static struct error *annotate(struct invocation *invocation, const struct profil
     TRY(branch_runs_count(&bodies));
 
     SCOPED(source_files_free)
-    struct source_files sources = {.options = reading,
-                                   .reads_nothing = !request->code.shows_source};
+    struct source_files sources = {.options = reading, .reads_nothing = request->code.hides_source};
     AUTO_OUTPUT struct output output = {0};
     request->text.syntax = request->code.syntax;
     TRY(terminal_open_output(invocation->terminal, request->output_path, &output,

@@ -3,25 +3,31 @@
 #pragma once
 
 #include "base/warnings.h"
+#include "cli/help.h"
 
 struct invocation {
     const struct command *command;
-    int argc; /* argv[0] is the command's name */
-    char **argv;
+    char **arguments;          /* those after the command's name; ends with NULL */
     struct warnings *warnings; /* printed to standard error as they come */
     struct terminal *terminal;
-    int exit_status; /* used when the command returns no error */
+    struct help help; /* filled by the parser for --help, and then the command returns at once */
+    int exit_status;  /* used when the command returns no error */
 };
 
 struct command {
     const char *name;
-    int rank;                /* its place in `perfloom --help` */
+    int rank;                /* its place in `perfloom --help`; no two are the same */
     const char *summary;     /* one line */
     const char *usage;       /* what follows "perfloom NAME" */
-    const char *description; /* whole lines; may be NULL */
+    const char *description; /* whole lines */
     const char *examples;    /* whole lines */
     struct error *(*run)(struct invocation *invocation);
 };
+
+/* The next by rank, or NULL. After NULL comes the first. */
+const struct command *command_after(const struct command *previous);
+#define for_each_command(each)                                                                     \
+    for (const struct command *each = command_after(NULL); each; each = command_after(each))
 
 /* A line of progress or summary on standard error, escaped like all text for a terminal. */
 void say(const char *format, ...) PRINTF_LIKE(1);

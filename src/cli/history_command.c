@@ -1,4 +1,3 @@
-
 #include "cli/options.h"
 #include "cli/terminal.h"
 #include "history/bundle.h"
@@ -110,7 +109,7 @@ static struct error *run_history(struct invocation *invocation)
     const struct option_spec flags[] = {
         {'i', "input", OPTION_TEXT, &request.input, "FILE",
          "a perf.data or an LLDB bundle (perf.data)"},
-        {'o', "output", OPTION_TEXT, &request.output, "OUT", "where to write (standard output)"},
+        {'o', "output", OPTION_TEXT, &request.output, "PATH", "where to write (standard output)"},
         {0, "calls", OPTION_FLAG, &request.view.shows_calls, NULL,
          "function calls, in place of instructions"},
         {0, "tid", OPTION_NUMBER, &request.tid, "N",
@@ -124,7 +123,7 @@ static struct error *run_history(struct invocation *invocation)
         {0, "format", OPTION_CHOICE, &request.format, "text|json|addresses|chrome|packets|lldb",
          "the last four hold the whole trace unless told otherwise"},
         {'M', "syntax", OPTION_CHOICE, &request.view.syntax, "att|intel", "of the disassembly"},
-        {0, "sysroot", OPTION_TEXT, &request.paths.sysroot, "DIR",
+        {0, "sysroot", OPTION_TEXT, &request.paths.sysroot, "FOLDER",
          "where the traced machine's files are"},
         {0},
     };

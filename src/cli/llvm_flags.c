@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "cli/options.h"
+#include "cli/suggestion.h"
 
-enum { HELP_COLUMN = 34 };
+#define HELP_NAMES "h|help|help-hidden|help-list|help-list-hidden"
 
 static bool is_one_of(const char *word, size_t length, const char *choices)
 {
@@ -34,6 +35,8 @@ static struct error *unknown_flag(const struct llvm_flag *flags, const char *nam
         if (flags->kind != LLVM_HEADING)
             suggestion_consider(&suggestion, known);
     }
+    suggestion_consider(&suggestion, "help");
+    suggestion_consider(&suggestion, "version");
     struct error *error = error_usage("unknown flag '--%s'", suggestion.typed);
     return suggestion.best ? error_remedy(error, "did you mean '--%s'?", suggestion.best) : error;
 }
@@ -99,53 +102,34 @@ static struct error *set_value(const struct llvm_flag *flag, const char *text, s
     }
 }
 
-static void print_flag(const struct llvm_flag *flag)
+static struct error *describe(const struct llvm_flag *flags, struct help *help)
 {
-    if (flag->kind == LLVM_HEADING) {
-        printf("\n%s:\n", flag->name);
-        return;
+    help->separator = '=';
+    for (const char *heading = NULL; flags->name; flags++) {
+        if (flags->kind == LLVM_HEADING)
+            heading = flags->name;
+        if (!flags->help)
+            continue;
+        struct flag_help flag = {TAKE(heading), .argument = flags->argument, .text = flags->help};
+        const char *bar = strchrnul(flags->name, '|');
+        snprintf(flag.name, sizeof flag.name, "%.*s", (int)(bar - flags->name), flags->name);
+        snprintf(flag.alias, sizeof flag.alias, "%s", *bar ? bar + 1 : "");
+        TRY(vec_push(&help->flags, flag));
     }
-    int length = (int)strcspn(flag->name, "|");
-    int width = printf("  --%.*s", length, flag->name);
-    if (flag->name[length])
-        width += printf(", -%s", flag->name + length + 1);
-    if (flag->argument)
-        width += printf("=%s", flag->argument);
-    bool fits = width < HELP_COLUMN;
-    printf("%s%*s%s\n", fits ? "" : "\n", HELP_COLUMN - (fits ? width : 0), "", flag->help);
+    return NULL;
 }
 
-static void print_help(const struct command *command, const struct llvm_flag *flags)
-{
-    printf("usage: perfloom %s %s\n\n%s.\n\n%s", command->name, command->usage, command->summary,
-           command->description);
-    for (; flags->name; flags++)
-        if (flags->help || flags->kind == LLVM_HEADING)
-            print_flag(flags);
-    printf("\nExamples:\n%s", command->examples);
-}
-
-static bool answer_by_itself(const struct command *command, const struct llvm_flag *flags,
-                             const char *name)
-{
-    if (same_text(name, "version"))
-        printf("perfloom %s\n", PERFLOOM_VERSION);
-    else if (is_one_of(name, strlen(name), "h|help|help-hidden|help-list|help-list-hidden"))
-        print_help(command, flags);
-    else
-        return false;
-    return true;
-}
-
-struct error *llvm_flags_parse(const struct invocation *invocation, const struct llvm_flag *flags,
+struct error *llvm_flags_parse(struct invocation *invocation, const struct llvm_flag *flags,
                                struct arena *arena, bool *is_done)
 {
-    for (char **word = invocation->argv + 1; *word; word++) {
+    for (char **word = invocation->arguments; *word; word++) {
         if ((*word)[0] != '-' || !(*word)[1])
             return error_usage("unexpected argument '%s'", *word);
         const char *name = *word + ((*word)[1] == '-' ? 2 : 1);
-        if ((*is_done = answer_by_itself(invocation->command, flags, name)))
-            return NULL;
+        if ((*is_done = same_text(name, "version")))
+            return help_print_version();
+        if ((*is_done = is_one_of(name, strlen(name), HELP_NAMES)))
+            return describe(flags, &invocation->help);
         size_t length = strcspn(name, "=");
         const struct llvm_flag *flag = find_flag(flags, name, length);
         if (!flag)

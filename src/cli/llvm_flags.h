@@ -26,7 +26,7 @@ struct llvm_flag {
     i64 lowest, highest;
 };
 
-/* List items are allocated in `arena`. Answers --help and --version itself, and sets `is_done`. */
-MUST_CHECK struct error *llvm_flags_parse(const struct invocation *invocation,
+/* List items are allocated in `arena`. --help and --version set `is_done`. */
+MUST_CHECK struct error *llvm_flags_parse(struct invocation *invocation,
                                           const struct llvm_flag *flags, struct arena *arena,
                                           bool *is_done);

@@ -3,8 +3,9 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 
-enum { LONGEST_WORD = 80, HELP_COLUMN = 30 };
+#include "cli/suggestion.h"
 
 #define for_each_option(option, tables)                                                            \
     for (const struct option_spec *const *table = (tables); *table; table++)                       \
@@ -14,31 +15,6 @@ struct parser {
     const struct option_spec *const *tables;
     char **next;
 };
-
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t row[LONGEST_WORD + 1], length = strnlen(b, LONGEST_WORD);
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t replaced = diagonal + (*a != b[j - 1]), moved = MIN(row[j], row[j - 1]) + 1;
-            diagonal = row[j];
-            row[j] = MIN(replaced, moved);
-        }
-    }
-    return row[length];
-}
-
-void suggestion_consider(struct suggestion *suggestion, const char *known)
-{
-    const char *typed = suggestion->typed;
-    size_t length = strlen(typed);
-    size_t distance = length >= 3 && starts_with(known, typed) ? 1 : edit_distance(typed, known);
-    if (distance <= 1 + length / 4 && (!suggestion->best || distance < suggestion->distance))
-        *suggestion = (struct suggestion){typed, known, distance};
-}
 
 struct error *options_choose(const char *what, const char *choices, const char *word,
                              size_t word_length, int *position)
@@ -116,20 +92,25 @@ static struct error *set_value(struct parser *parser, const struct option_spec *
         return split_words(option->value, text);
     if (option->kind != OPTION_CHOICE)
         return parse_number(option, text);
-    char flag[LONGEST_WORD];
+    char flag[LONGEST_FLAG];
     snprintf(flag, sizeof flag, "--%s", option->name);
     return options_choose(flag, option->argument, text, strlen(text), option->value);
+}
+
+static bool is_negation(const char *name, const char *of)
+{
+    return starts_with(name, "no-") && same_text(name + strlen("no-"), of);
 }
 
 static struct error *parse_long(struct parser *parser, const char *word)
 {
     const char *equals = strchr(word, '=');
-    char name[LONGEST_WORD];
+    char name[LONGEST_FLAG];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
     struct suggestion suggestion = {.typed = name};
     for_each_option (option, parser->tables) {
         bool matches = same_text(name, option->name);
-        bool negates = starts_with(name, "no-") && same_text(name + strlen("no-"), option->name);
+        bool negates = is_negation(name, option->name) || is_negation(option->name, name);
         if (option->kind == OPTION_FLAG && (matches || negates)) {
             *(bool *)option->value = matches;
             return equals ? error_usage("--%s takes no value", name) : NULL;
@@ -138,6 +119,7 @@ static struct error *parse_long(struct parser *parser, const char *word)
             return set_value(parser, option, equals ? equals + 1 : NULL);
         suggestion_consider(&suggestion, option->name);
     }
+    suggestion_consider(&suggestion, "help");
     struct error *error = error_usage("unknown flag --%s", name);
     return suggestion.best ? error_remedy(error, "did you mean --%s?", suggestion.best) : error;
 }
@@ -163,52 +145,67 @@ static struct error *parse_letters(struct parser *parser, const char *letters)
     return NULL;
 }
 
-static void print_option(const struct option_spec *option)
+/* -output would otherwise be -o with the value "utput". */
+static struct error *check_dashes(const struct parser *parser, const char *word)
 {
-    int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
-    width += printf("--%s", option->name);
-    if (option->argument)
-        width += printf(" %s", option->argument);
-    if (width >= HELP_COLUMN) {
-        putchar('\n');
-        width = 0;
-    }
-    printf("%*s%s\n", HELP_COLUMN - width, "", option->help);
+    size_t length = strcspn(word, "=");
+    for_each_option (option, parser->tables)
+        if (strlen(option->name) == length && memcmp(option->name, word, length) == 0)
+            return error_remedy(error_usage("unknown flag -%s", option->name), "did you mean --%s?",
+                                option->name);
+    return NULL;
 }
 
-static void print_help(const struct command *command, const struct option_spec *const *tables)
+static struct error *parse_flag(struct parser *parser, const char *word)
 {
-    printf("usage: perfloom %s %s\n\n%s.\n", command->name, command->usage, command->summary);
-    if (command->description)
-        printf("\n%s", command->description);
-    printf("\nFlags:\n");
-    for_each_option (option, tables)
-        if (option->help)
-            print_option(option);
-    printf("\nExamples:\n%s", command->examples);
+    if (word[1] == '-')
+        return parse_long(parser, word + 2);
+    TRY(check_dashes(parser, word + 1));
+    return parse_letters(parser, word + 1);
+}
+
+static struct error *unexpected_operand(const struct parser *parser, const char *word)
+{
+    struct error *error = error_usage("unexpected argument '%s'", word);
+    return find_letter(parser, 'i') && access(word, F_OK) == 0
+               ? error_remedy(error, "did you mean -i %s?", word)
+               : error;
+}
+
+static struct error *describe(const struct parser *parser, enum operand_rule rule,
+                              struct help *help)
+{
+    *help = (struct help){.separator = ' ', .operands = rule};
+    for_each_option (option, parser->tables) {
+        struct flag_help flag = {
+            .alias = {option->letter}, .argument = option->argument, .text = option->help};
+        snprintf(flag.name, sizeof flag.name, "%s", option->name);
+        if (flag.text)
+            TRY(vec_push(&help->flags, flag));
+    }
+    return NULL;
 }
 
 struct error *options_parse(struct invocation *invocation, const struct option_spec *const *tables,
                             enum operand_rule rule, struct operands *operands)
 {
-    struct parser parser = {tables, invocation->argv + 1};
+    struct parser parser = {tables, invocation->arguments};
     *operands = (struct operands){.items = parser.next};
     bool flags_ended = false;
     while (*parser.next) {
         char *word = *parser.next++;
         if (flags_ended || word[0] != '-' || !word[1]) {
             if (rule == OPERANDS_NONE)
-                return error_usage("unexpected argument '%s'", word);
+                return unexpected_operand(&parser, word);
             operands->items[operands->count++] = word;
             flags_ended |= rule == OPERANDS_COMMAND;
         } else if (same_text(word, "--")) {
             flags_ended = true;
         } else if (same_text(word, "--help") || same_text(word, "-h")) {
-            print_help(invocation->command, tables);
             operands->helped = true;
-            return NULL;
+            return describe(&parser, rule, &invocation->help);
         } else {
-            TRY(word[1] == '-' ? parse_long(&parser, word + 2) : parse_letters(&parser, word + 1));
+            TRY(parse_flag(&parser, word));
         }
     }
     operands->items[operands->count] = NULL;

@@ -5,7 +5,7 @@
 #include "cli/command.h"
 
 enum option_kind {
-    OPTION_FLAG,   /* bool; --no-NAME clears it */
+    OPTION_FLAG,   /* bool; --no-NAME clears it, as --NAME does for one that is named no-NAME */
     OPTION_TEXT,   /* const char * */
     OPTION_LIST,   /* text_vec, one item each time that it is given */
     OPTION_WORDS,  /* struct option_words: the same, and split at commas */
@@ -33,16 +33,10 @@ struct option_spec {
 struct operands {
     char **items; /* ends with NULL */
     int count;
-    bool helped; /* --help was printed: the command has nothing left to do */
+    bool helped; /* --help was asked for: the command has nothing left to do */
 };
 
-enum operand_rule {
-    OPERANDS_NONE,
-    OPERANDS_ANYWHERE, /* between flags too */
-    OPERANDS_COMMAND,  /* the first one ends the flags */
-};
-
-/* `tables` ends with NULL, so that commands can share groups of flags. Reorders argv. */
+/* `tables` ends with NULL, so that commands can share groups of flags. Reorders the arguments. */
 MUST_CHECK struct error *options_parse(struct invocation *invocation,
                                        const struct option_spec *const *tables,
                                        enum operand_rule rule, struct operands *operands);
@@ -51,11 +45,3 @@ MUST_CHECK struct error *options_parse(struct invocation *invocation,
 /* The position of `word` in `choices` ("a|b|c"), or a usage error that names `what`. */
 MUST_CHECK struct error *options_choose(const char *what, const char *choices, const char *word,
                                         size_t word_length, int *position);
-
-/* Finds the known word that is nearest to a mistyped one. */
-struct suggestion {
-    const char *typed;
-    const char *best; /* NULL while none is near */
-    size_t distance;
-};
-void suggestion_consider(struct suggestion *suggestion, const char *known);

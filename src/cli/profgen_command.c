@@ -116,8 +116,7 @@ static void request_free(struct request *request)
     SWITCH("show-detailed-warning", show_detailed_warnings, "name each bad line, range and frame")
 /* clang-format on */
 
-static struct error *parse(const struct invocation *invocation, struct request *request,
-                           bool *is_done)
+static struct error *parse(struct invocation *invocation, struct request *request, bool *is_done)
 {
     struct profgen_settings *settings = &request->settings;
     const struct llvm_flag flags[] = {

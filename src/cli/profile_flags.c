@@ -8,9 +8,8 @@ const struct option_spec *code_flags_table(struct code_flags *flags)
         {'M', "disassembler-style", OPTION_CHOICE, &flags->syntax, "att|intel",
          "the syntax of instructions (att)"},
         {0, "syntax", OPTION_CHOICE, &flags->syntax, "att|intel", NULL},
-        {0, "source", OPTION_FLAG, &flags->shows_source, NULL, "--no-source reads no source files"},
+        {0, "no-source", OPTION_FLAG, &flags->hides_source, NULL, "read no source files"},
     };
-    flags->shows_source = true;
     return memcpy(flags->table, table, sizeof table);
 }
 

@@ -9,7 +9,7 @@ enum { CODE_FLAG_ROWS = 4 };
 /* How code is shown. Starts as all zeros, and must not move. */
 struct code_flags {
     enum instruction_syntax syntax;
-    bool shows_source;
+    bool hides_source;
     struct option_spec table[CODE_FLAG_ROWS];
 };
 

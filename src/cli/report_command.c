@@ -59,7 +59,7 @@ static struct error *write_page(const struct profile *profile, const struct repo
 {
     SCOPED(source_files_free)
     struct source_files sources = {.options = profile->inputs.items[0]->options,
-                                   .reads_nothing = !request->code.shows_source};
+                                   .reads_nothing = request->code.hides_source};
     return page_write_profile(profile, request->code.syntax, &sources, warnings, output);
 }
 
@@ -90,7 +90,7 @@ static struct error *write_report(struct invocation *invocation, const struct pr
 static struct error *run_report(struct invocation *invocation)
 {
     struct report_request request = {.percent_limit = "0"};
-    bool shows_inlined = true, ignored;
+    bool ignored;
     AUTO_VEC text_vec paths = {0};
     SCOPED(option_words_free) struct option_words keys = {0};
     SCOPED(reading_flags_free) struct reading_flags reading = {0};
@@ -110,7 +110,8 @@ static struct error *run_report(struct invocation *invocation)
         {0, "percent-limit", OPTION_TEXT, &request.percent_limit, "PERCENT", "hide smaller rows"},
         {0, "brief", OPTION_FLAG, &request.text.is_brief, NULL,
          "no lines and callers under the rows"},
-        {0, "inline", OPTION_FLAG, &shows_inlined, NULL, "--no-inline leaves inlined frames out"},
+        {0, "no-inline", OPTION_FLAG, &request.loading.hides_inlined, NULL,
+         "leave inlined frames out"},
         {'n', "show-nr-samples", OPTION_FLAG, &ignored, NULL, NULL},
         {0},
     };
@@ -124,7 +125,6 @@ static struct error *run_report(struct invocation *invocation)
     TRY(reading_flags_finish(&reading));
     TRY(parse_request(&request, &keys.words));
     TRY(check_format(&request));
-    request.loading.hides_inlined = !shows_inlined;
     if (!paths.count)
         TRY(vec_push(&paths, "perf.data"));
 

@@ -25,7 +25,7 @@ static struct error *run_script(struct invocation *invocation)
 {
     const char *path = "perf.data";
     struct script_options options = {0};
-    bool shows_inlined = true, ignored;
+    bool ignored;
     SCOPED(option_words_free) struct option_words fields = {0};
     SCOPED(reading_flags_free) struct reading_flags reading = {0};
     const struct option_spec flags[] = {
@@ -36,7 +36,7 @@ static struct error *run_script(struct invocation *invocation)
         {'G', "hide-call-graph", OPTION_FLAG, &options.hides_stacks, NULL,
          "one line for each sample"},
         {0, "show-mmap-events", OPTION_FLAG, &options.shows_mmaps, NULL, "print mappings too"},
-        {0, "inline", OPTION_FLAG, &shows_inlined, NULL, "--no-inline leaves inlined frames out"},
+        {0, "no-inline", OPTION_FLAG, &options.hides_inlined, NULL, "leave inlined frames out"},
         {0, "ns", OPTION_FLAG, &options.shows_nanoseconds, NULL, "times in nanoseconds"},
         {0, "full-source-path", OPTION_FLAG, &options.shows_full_paths, NULL, "for srcline"},
         {0, "itrace", OPTION_FLAG, &ignored, NULL, NULL},
@@ -49,7 +49,6 @@ static struct error *run_script(struct invocation *invocation)
         return NULL;
     TRY(reading_flags_finish(&reading));
     TRY(parse_fields(&fields.words, &options));
-    options.hides_inlined = !shows_inlined;
 
     OWNED(input) input = NULL;
     TRY(input_open(path, &reading.options, invocation->warnings, &input));

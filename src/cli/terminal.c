@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/escape.h"
 
 enum { REDRAW_MS = 100, BAR_WIDTH = 30, MOST_PAGER_WORDS = 8 };
 
@@ -39,6 +40,17 @@ bool terminal_is_interactive(void)
 void terminal_clear_line(void)
 {
     fputs("\r\x1b[K", stderr);
+}
+
+void terminal_print_line(int fd, const char *prefix, const char *text)
+{
+    AUTO_OUTPUT struct output line = output_to_fd(fd, "standard error");
+    output_text(&line, prefix);
+    output_escaped(&line, text, NULL);
+    output_char(&line, '\n');
+    output_flush(&line);
+    if (line.failure == ENOMEM)
+        fputs("perfloom: out of memory\n", stderr);
 }
 
 struct terminal terminal_detect(void)
@@ -131,8 +143,9 @@ static void start_pager(struct terminal *terminal)
         return;
     }
     terminal->pager_input = ends[1];
-    signal(SIGPIPE, leave_with_pager);
-    signal(SIGINT, leave_with_pager);
+    struct sigaction leaving = {.sa_handler = leave_with_pager};
+    sigaction(SIGPIPE, &leaving, NULL);
+    sigaction(SIGINT, &leaving, NULL);
 }
 
 static bool is_standard_output(const char *path)

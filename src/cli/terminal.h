@@ -15,6 +15,8 @@ struct terminal {
 /* Whether both standard output and standard error are a terminal. */
 bool terminal_is_interactive(void);
 void terminal_clear_line(void);
+/* Escapes `text`. */
+void terminal_print_line(int fd, const char *prefix, const char *text);
 
 struct terminal terminal_detect(void);
 /* Opens the output for results: `path`, or with NULL standard output, through a pager on a

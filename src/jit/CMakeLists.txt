@@ -29,6 +29,11 @@ install(FILES "${PROJECT_SOURCE_DIR}/include/perfloom/jit.h"
         DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/perfloom")
 install(EXPORT perfloom NAMESPACE perfloom:: FILE perfloomConfig.cmake
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/perfloom")
+# The interface only ever grows.
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(perfloomConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/perfloomConfigVersion.cmake"
+        DESTINATION "${CMAKE_INSTALL_LIBDIR}/cmake/perfloom")
 
 # Writes and installs a pkg-config file that holds wherever the prefix is moved.
 function(perfloom_install_pkg_config name description requires private_libraries)

@@ -147,7 +147,7 @@ int perfloom_jit_batch_open(struct perfloom_jit **batch, struct perfloom_error *
     return create(NULL, batch, error);
 }
 
-const void *perfloom_jit_batch_bytes(struct perfloom_jit *batch, size_t *size)
+const void *perfloom_jit_batch_bytes(const struct perfloom_jit *batch, size_t *size)
 {
     *size = batch ? batch->batch.size : 0;
     return batch ? batch->batch.bytes : NULL;

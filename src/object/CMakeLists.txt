@@ -1,7 +1,12 @@
 # libperfloom-object, as perfloom::object (shared) and perfloom::object-static. Each takes from the
 # program's archive just the files that it needs, and shows none of their names.
-set(private_paths "${PERFLOOM_dw_LIBRARY}" "${PERFLOOM_elf_LIBRARY}" "${PERFLOOM_zstd_LIBRARY}"
-                  "${PERFLOOM_z_LIBRARY}" ${CMAKE_DL_LIBS})
+set(dependencies "")
+foreach(name dw elf zstd z)
+    # The installed package must not name this machine's paths.
+    list(APPEND dependencies "$<BUILD_INTERFACE:${PERFLOOM_${name}_LIBRARY}>"
+         "$<INSTALL_INTERFACE:${name}>")
+endforeach()
+list(APPEND dependencies ${CMAKE_DL_LIBS})
 
 add_library(perfloom-object SHARED object.c)
 add_library(perfloom-object-calls OBJECT object.c)
@@ -13,7 +18,7 @@ endforeach()
 # By file and not by target, which would bring a second, static libperfloom-jit along.
 set(script "${CMAKE_CURRENT_SOURCE_DIR}/libperfloom-object.map")
 add_dependencies(perfloom-object perfloom-core)
-target_link_libraries(perfloom-object PRIVATE "$<TARGET_FILE:perfloom-core>" ${private_paths}
+target_link_libraries(perfloom-object PRIVATE "$<TARGET_FILE:perfloom-core>" ${dependencies}
                       PUBLIC perfloom::jit)
 target_compile_definitions(perfloom-object PRIVATE PERFLOOM_BUILDING_SHARED)
 target_link_options(perfloom-object PRIVATE "LINKER:--version-script=${script}")
@@ -27,7 +32,7 @@ add_custom_command(OUTPUT merged.o
     DEPENDS perfloom-object-calls $<TARGET_OBJECTS:perfloom-object-calls> perfloom-core
     VERBATIM)
 add_library(perfloom-object-static STATIC merged.o)
-target_link_libraries(perfloom-object-static PUBLIC perfloom::jit-static PRIVATE ${private_paths})
+target_link_libraries(perfloom-object-static PUBLIC perfloom::jit-static PRIVATE ${dependencies})
 set_target_properties(perfloom-object-static PROPERTIES
                       OUTPUT_NAME perfloom-object EXPORT_NAME object-static LINKER_LANGUAGE C)
 
