@@ -2,8 +2,9 @@ from itertools import zip_longest
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "profiles")
+pytest.register_assert_rewrite("harness", "installing", "profiles")
 
+from installing import prefix  # noqa: E402, F401
 from profiles import native, plain_jit  # noqa: E402, F401
 
 

@@ -18,14 +18,14 @@ ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 class Terminal:
     """`piped` names the streams that go to a pipe instead. There is no pager unless asked for."""
 
-    def __init__(self, *arguments, columns=80, env=None, piped=(), stdin=None):
+    def __init__(self, *arguments, columns=80, env=None, piped=(), stdin=None, program=PERFLOOM):
         self.master, own = pty.openpty()
         fcntl.ioctl(own, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
         ignored = ("NO_COLOR", "PAGER", "PERFLOOM_PAGER", "LESS")
         variables = {name: value for name, value in os.environ.items() if name not in ignored}
         variables |= {"TERM": "xterm", "PAGER": "", **(env or {})}
         self.process = subprocess.Popen(
-            [PERFLOOM, *map(str, arguments)],
+            [program, *map(str, arguments)],
             stdin=own if stdin is None else stdin,
             stdout=subprocess.PIPE if "stdout" in piped else own,
             stderr=subprocess.PIPE if "stderr" in piped else own,

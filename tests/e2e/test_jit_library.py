@@ -319,33 +319,6 @@ def test_other_systems_get_an_error_on_opening(start):
     finish(start("./host", "one", "name", output="off"))
 
 
-def test_a_cpp_host_links_the_installed_library():
-    run("cmake", "-S", ROOT, "-B", "b", "-G", "Ninja", "-DPERFLOOM_PROGRAM=OFF",
-        "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_INSTALL_LIBDIR=lib")  # fmt: skip
-    run("cmake", "--build", "b")
-    run("cmake", "--install", "b", "--prefix", "prefix")
-    library = "prefix/lib/libperfloom-jit.so"
-    assert re.findall(r"NEEDED +(lib\S+)", run("objdump", "-p", library).stdout) == ["libc.so.6"]
-    declared = re.findall(r"API [^(]*?(\w+)\(", (ROOT / "include/perfloom/jit.h").read_text())
-    exported = re.findall(r" T (\S+)", run("nm", "-D", "--defined-only", library).stdout)
-    assert set(exported) == {f"{name}@@PERFLOOM_JIT_1" for name in declared if "perfloom" in name}
-
-    Path("user").mkdir()
-    Path("user/CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.21)
-        project(user CXX)
-        find_package(perfloom REQUIRED)
-        foreach(kind jit jit-static)
-            add_executable(${{kind}} {HOST.with_name("from_cpp.cpp")})
-            target_link_libraries(${{kind}} perfloom::${{kind}})
-        endforeach()""")
-    run("cmake", "-S", "user", "-B", "u", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={Path.cwd()}/prefix")
-    run("cmake", "--build", "u")
-    run("u/jit")
-    run("u/jit-static")
-    assert [read_dump(path)[0].name for path in Path().glob("jit-*.dump")] == ["from C++"] * 2
-
-
 def stock_profile(*options, record=()):
     """The example under perf record and perf inject; gives the file to report on."""
     env = {"PERFLOOM_JIT": "dump", "JITDUMPDIR": Path.cwd()}
