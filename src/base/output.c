@@ -64,6 +64,8 @@ struct error *output_to_file(const char *path, struct output *output)
 
 static void write_through(struct output *output, const void *data, size_t size)
 {
+    if (size && output->on_first_write)
+        TAKE(output->on_first_write)(output);
     if (!output->failure)
         output->failure = fd_write_all(output->fd, data, size);
     output->flushed += size;

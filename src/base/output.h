@@ -13,6 +13,9 @@ struct output {
     u64 flushed;
     const char *name;
     char *final_path, *temporary_path;
+    /* May be NULL. Is called once, before the first write to `fd`, which it may replace. */
+    void (*on_first_write)(struct output *output);
+    void *context;
 };
 
 /* Borrows the descriptor and the name. */

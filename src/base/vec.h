@@ -72,6 +72,11 @@ MUST_CHECK void *table_alloc(size_t count, size_t item_size);
          ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare)           \
          : (void)0)
 
+static inline int compare_u64(const void *a, const void *b)
+{
+    return COMPARE(*(const u64 *)a, *(const u64 *)b);
+}
+
 #define vec_sort_with(vec, compare, context)                                                       \
     ((vec)->count > 1 ? qsort_r((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)),     \
                                 compare, context)                                                  \

@@ -1,5 +1,6 @@
 #include "cli/reading_flags.h"
 #include "cli/terminal.h"
+#include "history/packets.h"
 #include "report/doctor/examine.h"
 #include "report/doctor/host_check.h"
 
@@ -26,7 +27,8 @@ static struct error *run_doctor(struct invocation *invocation)
     TRY(lists ? terminal_open_output(invocation->terminal, NULL, &output, NULL)
               : output_to_file(NULL, &output));
     if (!path) {
-        host_check_write(&output);
+        OWNED(error) decoder_lack = packets_check_support();
+        host_check_write(&output, decoder_lack);
         return output_finish(&output);
     }
     SCOPED(findings_free) struct findings findings = {0};

@@ -89,7 +89,8 @@ static struct error *show(struct history_request *request, struct invocation *in
         return NULL;
     }
     AUTO_OUTPUT struct output output = {0};
-    TRY(terminal_open_output(invocation->terminal, request->output, &output, NULL));
+    TRY(terminal_open_late_output(invocation->terminal, request->output, &output,
+                                  &request->view.style));
     if (request->format == FORMAT_PACKETS) {
         TRY(history_print_packets(history, threads.count ? threads.items[0]->tid : 0, &output));
     } else {

@@ -161,21 +161,38 @@ struct error *terminal_refuse(const char *path, const char *what, const char *ex
                         "name a file, as in -o %s", example_path);
 }
 
-struct error *terminal_open_output(struct terminal *terminal, const char *path,
-                                   struct output *output, struct text_style *style)
+static void take_screen(struct output *output)
+{
+    struct terminal *terminal = output->context;
+    clear_progress(terminal);
+    terminal->has_output = true;
+    start_pager(terminal);
+    if (terminal->pager_input >= 0)
+        output->fd = terminal->pager_input;
+}
+
+struct error *terminal_open_late_output(struct terminal *terminal, const char *path,
+                                        struct output *output, struct text_style *style)
 {
     if (style)
         *style = (struct text_style){0};
+    TRY(output_to_file(path, output));
     if (!is_standard_output(path) || !is_capable(STDOUT_FILENO))
-        return output_to_file(path, output);
-    clear_progress(terminal);
-    terminal->has_output = true;
+        return NULL;
     if (style)
         *style = (struct text_style){.has_color = !has_value("NO_COLOR"),
                                      .width = width_of(STDOUT_FILENO)};
-    start_pager(terminal);
-    *output = output_to_fd(terminal->pager_input >= 0 ? terminal->pager_input : STDOUT_FILENO,
-                           "standard output");
+    output->on_first_write = take_screen;
+    output->context = terminal;
+    return NULL;
+}
+
+struct error *terminal_open_output(struct terminal *terminal, const char *path,
+                                   struct output *output, struct text_style *style)
+{
+    TRY(terminal_open_late_output(terminal, path, output, style));
+    if (output->on_first_write)
+        TAKE(output->on_first_write)(output);
     return NULL;
 }
 

@@ -23,6 +23,9 @@ struct terminal terminal_detect(void);
  * terminal. `style` may be NULL for a format that is not for people. */
 MUST_CHECK struct error *terminal_open_output(struct terminal *terminal, const char *path,
                                               struct output *output, struct text_style *style);
+/* The same for slow work that is still to come: the progress bar stays until there is output. */
+MUST_CHECK struct error *terminal_open_late_output(struct terminal *terminal, const char *path,
+                                                   struct output *output, struct text_style *style);
 /* For `what` cannot be read in a terminal: a usage error if that is where it would go. */
 MUST_CHECK struct error *terminal_refuse(const char *path, const char *what,
                                          const char *example_path);

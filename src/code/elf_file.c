@@ -213,6 +213,16 @@ struct bytes elf_file_bytes_at(const struct elf_file *file, u64 address)
     return (struct bytes){0};
 }
 
+u64 elf_file_first_page(const struct elf_file *file)
+{
+    enum { PAGE = 4096 };
+    u64 lowest = UINT64_MAX;
+    vec_for_each (segment, &file->segments)
+        if (segment->type == PT_LOAD)
+            lowest = MIN(lowest, segment->address);
+    return align_down(lowest, PAGE);
+}
+
 bool elf_file_address_of(const struct elf_file *file, u64 offset, u64 *address)
 {
     vec_for_each (segment, &file->segments) {

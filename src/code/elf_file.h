@@ -54,5 +54,7 @@ MUST_CHECK struct error *elf_file_symbols(const struct elf_file *file, u32 secti
                                           elf_symbol_vec *symbols);
 /* The bytes from a link-time address to the end of its segment; empty if the file has none. */
 struct bytes elf_file_bytes_at(const struct elf_file *file, u64 address);
+/* The link-time address of the lowest page that is loaded. */
+u64 elf_file_first_page(const struct elf_file *file);
 /* The link-time address of a file offset. */
 bool elf_file_address_of(const struct elf_file *file, u64 offset, u64 *address);

@@ -1,5 +1,7 @@
 #include "code/module.h"
 
+#include "base/file.h"
+
 #define CAN(module, operation) ((module)->operations && (module)->operations->operation)
 
 void module_prepare(struct module *module)
@@ -35,6 +37,16 @@ void module_close(struct module *module)
 {
     if (module && CAN(module, close))
         module->operations->close(module);
+}
+
+const char *module_shown_path(const struct module *module)
+{
+    return module->kind == MODULE_JIT ? "[jit]" : module->path;
+}
+
+const char *module_short_name(const struct module *module)
+{
+    return path_base(module_shown_path(module));
 }
 
 const char *module_kind_name(enum module_kind kind)

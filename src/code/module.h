@@ -57,5 +57,9 @@ MUST_CHECK struct error *module_unwind_row(struct module *module, u64 address,
                                            struct unwind_row *row);
 void module_close(struct module *module);
 
+/* The path, or "[jit]" for JIT code, whose dump's name would tell a reader nothing. */
+const char *module_shown_path(const struct module *module);
+/* The last part of that. */
+const char *module_short_name(const struct module *module);
 /* "native", "vdso", "kernel", "jit" or "unknown". */
 const char *module_kind_name(enum module_kind kind);

@@ -106,11 +106,6 @@ static void slots_free(struct slots *slots)
     vec_free(&slots->in_use);
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
-}
-
 static struct error *create_slots(const struct scope_index *index, struct slots *slots)
 {
     AUTO_VEC u64_vec addresses = {0};
@@ -118,7 +113,7 @@ static struct error *create_slots(const struct scope_index *index, struct slots 
         TRY(vec_push(&addresses, range->start));
         TRY(vec_push(&addresses, range->end));
     }
-    vec_sort(&addresses, compare_addresses);
+    vec_sort(&addresses, compare_u64);
     vec_for_each (address, &addresses)
         if (address == addresses.items || address[-1] != *address)
             TRY(vec_push(&slots->pieces, (struct scope_range){.start = *address}));

@@ -39,6 +39,12 @@ struct pt_setup {
     struct tsc_conversion conversion;
 };
 
+/* LLDB insists on an Intel CPU. Software packets get one with no errata that change decoding. */
+static inline struct pt_setup pt_setup_with_cpu(const struct pt_setup *setup)
+{
+    return setup->family ? *setup : (struct pt_setup){.family = 6, .model = 143};
+}
+
 enum { PT_PSB_SIZE = 16 };
 
 /* The offset of the first PSB packet at or after `from`, or `packets.size`. */

@@ -6,8 +6,6 @@
 #include "history/code.h"
 #include "history/cpu_trace.h"
 
-enum { PAGE = 4096 };
-
 struct bundle {
     struct history *history;
     const char *folder;
@@ -72,10 +70,7 @@ static struct error *add_packets(const struct bundle *bundle, const json_t *owne
 static struct error *add_segments(const struct elf_file *file, const char *path, u64 load_address,
                                   mapping_vec *mappings)
 {
-    u64 lowest = UINT64_MAX;
-    vec_for_each (segment, &file->segments)
-        if (segment->type == PT_LOAD)
-            lowest = MIN(lowest, align_down(segment->address, PAGE));
+    u64 lowest = elf_file_first_page(file);
     vec_for_each (segment, &file->segments)
         if (segment->type == PT_LOAD && (segment->flags & PF_X))
             TRY(vec_push(mappings,

@@ -6,9 +6,6 @@
 #include "history/bundle.h"
 #include "history/code.h"
 
-/* LLDB insists on an Intel CPU. This one has no errata that change decoding. */
-static const struct pt_setup plain_cpu = {.family = 6, .model = 143};
-
 struct bundle_writer {
     const char *folder;
     struct output description;
@@ -139,15 +136,14 @@ struct error *bundle_write(struct history_thread *const *threads, size_t thread_
 {
     SCOPED(bundle_writer_free) struct bundle_writer writer = {.folder = folder};
     SCOPED(map_free) struct map written = {0};
-    const struct pt_setup *cpu =
-        threads[0]->history->setup.family ? &threads[0]->history->setup : &plain_cpu;
+    struct pt_setup cpu = pt_setup_with_cpu(&threads[0]->history->setup);
     TRY(make_folder(folder));
     TRY(open_member(&writer, "trace.json", &writer.description));
     output_printf(
         &writer.description,
         "{\"type\": \"intel-pt\",\n \"cpuInfo\": {\"vendor\": \"GenuineIntel\", \"family\": %u, "
         "\"model\": %u, \"stepping\": %u},\n \"processes\": [",
-        cpu->family, cpu->model, cpu->stepping);
+        cpu.family, cpu.model, cpu.stepping);
     for (size_t i = 0; i < thread_count; i++) {
         if (map_find(&written, threads[i]->pid, 0))
             continue;

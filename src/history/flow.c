@@ -2,8 +2,7 @@
  * from one PSB to the next is decoded by itself, up to the address that the next PSB gives. */
 #include "history/flow.h"
 
-#include <signal.h>
-
+#include "base/signals.h"
 #include "history/packets.h"
 
 enum {
@@ -400,8 +399,7 @@ static struct error *decode_spans(struct walker *walker, struct bytes packets)
 static void include_faulting_instruction(struct flow *flow, u32 signal)
 {
     struct run *last = flow->runs.count ? vec_last(&flow->runs) : NULL;
-    bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE;
-    if (is_fault && last && last->block && last->count < last->block->count)
+    if (signal_is_fault((int)signal) && last && last->block && last->count < last->block->count)
         last->count++;
 }
 

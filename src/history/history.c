@@ -4,7 +4,7 @@
 #include "history/flow.h"
 #include "history/packets.h"
 
-enum { SEGMENT_SIZE = 32 << 10, PAGE = 4096 };
+enum { SEGMENT_SIZE = 32 << 10 };
 enum { FLAGS_OF_START = PT_PIECE_AFTER_LOSS | PT_PIECE_AFTER_EXEC };
 
 struct error *history_create(const char *name, struct warnings *warnings, struct history **history)
@@ -250,11 +250,7 @@ static struct error *add_module(history_module_vec *modules, const struct mappin
         return NULL;
     struct history_module module = {
         .path = mapping->path, .bias = mapping->range.start - start.address, .image = file->image};
-    u64 lowest = UINT64_MAX;
-    vec_for_each (segment, &file->segments)
-        if (segment->type == PT_LOAD)
-            lowest = MIN(lowest, segment->address);
-    module.load_address = module.bias + align_down(lowest, PAGE);
+    module.load_address = module.bias + elf_file_first_page(file);
     vec_for_each (known, modules)
         if (known->load_address == module.load_address)
             return NULL;

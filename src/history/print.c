@@ -25,6 +25,7 @@ static struct error *print_as_text(struct printer *printer)
 {
     const struct history_thread *thread = printer->thread;
     struct output *output = printer->output;
+    printer_color(printer, output, COLOR_BOLD);
     output_printf(output, "# thread %u of process %u%s", thread->tid, thread->pid,
                   *thread->name ? ": " : "");
     output_escaped(output, thread->name, NULL);
@@ -32,7 +33,9 @@ static struct error *print_as_text(struct printer *printer)
         output_printf(output, ", killed by SIG%s", sigabbrev_np((int)thread->fatal_signal));
     else if (thread->fatal_signal)
         output_printf(output, ", killed by signal %u", thread->fatal_signal);
-    output_text(output, thread->reached_stop ? ", up to --stop-at\n" : "\n");
+    output_text(output, thread->reached_stop ? ", up to --stop-at" : "");
+    printer_color(printer, output, COLOR_PLAIN);
+    output_char(output, '\n');
     return print_items(printer);
 }
 
@@ -93,6 +96,7 @@ struct error *history_print(struct history_thread *const *threads, size_t thread
     }
     if (printer_is_json(&printer))
         output_text(output, "]}\n");
+    output_flush(output); /* so that the warning comes after the last line, not inside one */
     TRY(warn_of_gaps(&printer));
     return output_check(output);
 }

@@ -1,6 +1,7 @@
 /* A window of a thread's instruction history or call history, in each format. */
 #pragma once
 
+#include "base/text_style.h"
 #include "code/instruction.h"
 #include "history/history.h"
 
@@ -19,6 +20,7 @@ struct history_view {
     enum history_format format;
     enum instruction_syntax syntax;
     struct history_window window;
+    struct text_style style; /* of HISTORY_TEXT */
 };
 
 /* Gaps are shown in place, and are summed up in the history's warnings. */

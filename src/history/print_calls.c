@@ -41,18 +41,20 @@ static struct error *make_json_location(struct printer *printer, const struct bl
     return NULL;
 }
 
-static void write_remark(struct output *output, const struct stay *stay)
+static void write_remark(const struct printer *printer, const struct stay *stay)
 {
-    if (stay->entry == ENTRY_STRAY_RETURN) {
-        output_printf(output, "  (stray return: to 0x%" PRIx64, stay->block->address);
-        if (stay->expected)
-            output_printf(output, ", not to the caller at 0x%" PRIx64, stay->expected);
-        output_char(output, ')');
-    } else if (stay->entry > ENTRY_RETURN) {
-        output_text(output, "  (");
+    struct output *output = printer->output;
+    bool is_stray = stay->entry == ENTRY_STRAY_RETURN;
+    printer_color(printer, output, is_stray ? COLOR_RED : COLOR_YELLOW);
+    output_text(output, "  (");
+    if (is_stray)
+        output_printf(output, "stray return: to 0x%" PRIx64, stay->block->address);
+    else
         output_text(output, entry_name(stay));
-        output_char(output, ')');
-    }
+    if (is_stray && stay->expected)
+        output_printf(output, ", not to the caller at 0x%" PRIx64, stay->expected);
+    output_char(output, ')');
+    printer_color(printer, output, COLOR_PLAIN);
 }
 
 static struct error *find_depth(struct call_printer *calls, const struct stay *stay, u64 *depth)
@@ -71,7 +73,9 @@ static struct error *write_line(void *context, const struct stay *stay)
     u64 depth;
     TRY(find_depth(calls, stay, &depth));
     TRY(printer_begin_item(calls->printer));
+    printer_color(calls->printer, output, COLOR_FAINT);
     printer_write_index(output, stay->index, 11);
+    printer_color(calls->printer, output, COLOR_PLAIN);
     output_char(output, ' ');
     output_decimal(output, stay->instructions, 8);
     if (calls->has_times) {
@@ -82,7 +86,8 @@ static struct error *write_line(void *context, const struct stay *stay)
     if (depth > DEEPEST_INDENT)
         output_printf(output, "[%" PRIu64 "] ", depth);
     TRY(printer_write_once(calls->printer, make_location, stay->block, 0));
-    write_remark(output, stay);
+    if (stay->entry > ENTRY_RETURN)
+        write_remark(calls->printer, stay);
     output_char(output, '\n');
     return NULL;
 }

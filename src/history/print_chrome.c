@@ -28,10 +28,9 @@ static struct error *make_name(struct printer *printer, const struct block *bloc
 {
     const struct function *function = block->function;
     (void)printer, (void)instruction;
-    output_json_string(text,
-                       function->name ? function->name : printer_module_label(function->module));
+    output_json_string(text, function->name ? function->name : module_short_name(function->module));
     output_text(text, ",\"cat\":");
-    output_json_string(text, printer_module_label(function->module));
+    output_json_string(text, module_short_name(function->module));
     output_char(text, '}');
     return NULL;
 }

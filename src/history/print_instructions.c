@@ -4,6 +4,8 @@
 #include "history/printer.h"
 
 enum { LOCATION_COLUMN = 28, SOURCE_COLUMN = 20 };
+/* A terminal that is narrower than this gets no addresses, and narrower columns. */
+enum { FULL_WIDTH = 110, NARROWING = 6 };
 
 static bool write_target(void *context, u64 target, struct output *output)
 {
@@ -50,16 +52,22 @@ static struct error *make_line(struct printer *printer, const struct block *bloc
     AUTO_OUTPUT struct output disassembly = {0};
     struct source_frame source;
     TRY(describe(printer, block, instruction, &disassembly, &source));
-    output_printf(text, "  0x%012" PRIx64 "  ", block_address_of(block, instruction));
+    bool is_narrow = printer->view->style.width && printer->view->style.width < FULL_WIDTH;
+    if (!is_narrow)
+        output_printf(text, "  0x%012" PRIx64, block_address_of(block, instruction));
+    output_text(text, "  ");
+    printer_color(printer, text, COLOR_CYAN);
     u64 start = output_size(text);
     printer_write_location(text, block, instruction);
-    end_column(text, start, LOCATION_COLUMN);
+    end_column(text, start, LOCATION_COLUMN - is_narrow * NARROWING);
+    printer_color(printer, text, COLOR_GREEN);
     start = output_size(text);
     if (source.file) {
         output_escaped(text, path_base(source.file), NULL);
         output_printf(text, ":%u", source.line);
     }
-    end_column(text, start, SOURCE_COLUMN);
+    end_column(text, start, SOURCE_COLUMN - is_narrow * NARROWING);
+    printer_color(printer, text, COLOR_PLAIN);
     output_escaped(text, output_as_text(&disassembly), NULL);
     output_char(text, '\n');
     return NULL;
@@ -89,7 +97,9 @@ static struct error *write_lines(void *context, const struct run *run, u32 from,
     struct printer *printer = context;
     for (u32 i = from; i < to; i++, index++) {
         TRY(printer_begin_item(printer));
+        printer_color(printer, printer->output, COLOR_FAINT);
         printer_write_index(printer->output, index, 11);
+        printer_color(printer, printer->output, COLOR_PLAIN);
         if (run->time)
             printer_write_fraction(printer->output, run->time, NS_PER_SECOND, 8);
         TRY(printer_write_once(printer, make_line, run->block, i));

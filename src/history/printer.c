@@ -44,12 +44,15 @@ struct error *printer_flush_gap(struct printer *printer)
         output_char(output, '}');
         return NULL;
     }
+    printer_color(printer, output, COLOR_RED);
     output_text(output, "[gap: ");
     output_escaped(output, output_as_text(&words), NULL);
     if (gap->instructions)
         output_printf(output, "; %" PRIu64 " instructions are missing%s", gap->instructions,
                       gap->counts_earlier_gaps ? " here and in the gaps just before" : "");
-    output_text(output, "]\n");
+    output_char(output, ']');
+    printer_color(printer, output, COLOR_PLAIN);
+    output_char(output, '\n');
     return NULL;
 }
 
@@ -84,11 +87,6 @@ struct error *printer_write_once(struct printer *printer, text_maker *make,
     return NULL;
 }
 
-const char *printer_module_label(const struct module *module)
-{
-    return module->kind == MODULE_JIT ? "[jit]" : path_base(module->path);
-}
-
 void printer_write_location(struct output *output, const struct block *block, u32 instruction)
 {
     const struct function *function = block->function;
@@ -97,7 +95,7 @@ void printer_write_location(struct output *output, const struct block *block, u3
         output_escaped(output, function->name, NULL);
         offset += block->function_offset;
     } else {
-        const char *label = printer_module_label(function->module);
+        const char *label = module_short_name(function->module);
         output_text(output, *label == '[' ? "" : "[");
         output_escaped(output, label, NULL);
         output_text(output, *label == '[' ? "" : "]");
@@ -114,8 +112,7 @@ void printer_write_json_location(struct output *output, const struct block *bloc
     const struct function *function = block->function;
     output_printf(output, "\"address\": \"0x%" PRIx64 "\", \"module\": ",
                   block_address_of(block, instruction));
-    output_json_string(output,
-                       function->module->kind == MODULE_JIT ? "[jit]" : function->module->path);
+    output_json_string(output, module_shown_path(function->module));
     output_text(output, ", \"function\": ");
     if (!function->name) {
         output_text(output, "null, \"offset\": null");

@@ -25,6 +25,13 @@ static inline bool printer_is_json(const struct printer *printer)
     return printer->view->format == HISTORY_JSON || printer->view->format == HISTORY_CHROME;
 }
 
+static inline void printer_color(const struct printer *printer, struct output *output,
+                                 enum text_color color)
+{
+    if (printer->view->style.has_color)
+        output_color(output, &printer->view->style, color);
+}
+
 MUST_CHECK struct error *printer_show_instructions(struct printer *printer);
 MUST_CHECK struct error *printer_show_calls(struct printer *printer);
 MUST_CHECK struct error *printer_show_chrome_events(struct printer *printer);
@@ -40,8 +47,6 @@ typedef struct error *text_maker(struct printer *printer, const struct block *bl
 MUST_CHECK struct error *printer_write_once(struct printer *printer, text_maker *make,
                                             const struct block *block, u32 instruction);
 
-/* The last part of the path; for code in no file, a word in brackets. */
-const char *printer_module_label(const struct module *module);
 /* "function+0x1c", or for nameless code "[libc.so.6]+0x2724a". Escaped for a terminal. */
 void printer_write_location(struct output *output, const struct block *block, u32 instruction);
 /* The members "address", "module", "function" and "offset". */

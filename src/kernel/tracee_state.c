@@ -3,6 +3,7 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
+#include "base/signals.h"
 #include "kernel/tracee.h"
 
 enum {
@@ -102,9 +103,7 @@ struct error *tracee_set_siginfo(const struct tracee *tracee, const siginfo_t *i
 
 bool siginfo_is_fault(const siginfo_t *info)
 {
-    int signal = info->si_signo;
-    return info->si_code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
-                                 signal == SIGFPE || signal == SIGTRAP);
+    return info->si_code > 0 && (signal_is_fault(info->si_signo) || info->si_signo == SIGTRAP);
 }
 
 bool tracee_has_fault_pending(const struct tracee *tracee)

@@ -105,11 +105,6 @@ static struct error *read_symbols(struct profiled_binary *binary)
     return NULL;
 }
 
-static int compare_addresses(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
-}
-
 static struct error *map_instructions(struct profiled_binary *binary)
 {
     AUTO_VEC u64_vec starts = {0};
@@ -119,7 +114,7 @@ static struct error *map_instructions(struct profiled_binary *binary)
         vec_for_each (section, &binary->file->sections)
             if (section_holds_code(section))
                 TRY(vec_push(&starts, section->address));
-        vec_sort(&starts, compare_addresses);
+        vec_sort(&starts, compare_u64);
     }
     return instruction_map_init(&binary->code, binary->file, &starts);
 }

@@ -207,11 +207,6 @@ struct trace_sink software_trace_sink(struct software_trace *trace)
         .context = trace, .chunk = take_chunk, .code = take_code, .thread = take_thread};
 }
 
-static int compare_moments(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
-}
-
 /* Drops the code that only ran in packets which the rings have let go. */
 static struct error *prune_code(struct software_trace *trace)
 {
@@ -222,7 +217,7 @@ static struct error *prune_code(struct software_trace *trace)
         for (size_t i = 0; thread && i < trace_ring_count(&thread->ring); i++)
             TRY(vec_push(&moments, trace_ring_at(&thread->ring, i)->moment));
     }
-    vec_sort(&moments, compare_moments);
+    vec_sort(&moments, compare_u64);
     kept_code_prune(&trace->code.kept, &moments);
     trace->pruned_size = trace->code.kept.size;
     return NULL;

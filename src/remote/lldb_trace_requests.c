@@ -75,13 +75,11 @@ static struct error *stop(struct session *session, struct cursor *request, struc
     return reply_ok(reply);
 }
 
-/* LLDB decodes nothing unless an Intel CPU is named. For software packets, one with no errata. */
 static void write_cpu_info(const struct debuggee *debuggee, struct output *text)
 {
     struct pt_setup setup =
-        debuggee->saved ? debuggee->saved->history->setup : debuggee->live->recorder.pmu.info.setup;
-    if (!setup.family)
-        setup = (struct pt_setup){.family = 6, .model = 143};
+        pt_setup_with_cpu(debuggee->saved ? &debuggee->saved->history->setup
+                                          : &debuggee->live->recorder.pmu.info.setup);
     output_printf(text, "vendor_id : GenuineIntel\ncpu family : %u\nmodel : %u\nstepping : %u\n",
                   setup.family, setup.model, setup.stepping);
 }

@@ -1,8 +1,8 @@
 #include "remote/past.h"
 
+#include "base/signals.h"
 #include "code/elf_file.h"
 #include "code/instruction.h"
-#include "remote/signal_number.h"
 #include "remote/stride.h"
 
 enum { PAGE = 4096, INSTRUCTIONS_BETWEEN_POLLS = 1 << 16 };

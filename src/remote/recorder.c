@@ -48,11 +48,6 @@ static struct error *take_chunk(void *context, const struct trace_chunk *chunk)
                                          });
 }
 
-static int compare_moments(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
-}
-
 /* A JIT that never stops rewriting must not make memory grow. */
 static struct error *prune_code(struct recorder *recorder, u64 version)
 {
@@ -65,7 +60,7 @@ static struct error *prune_code(struct recorder *recorder, u64 version)
             TRY(vec_push(&moments, trace_ring_at(&thread->ring, i)->moment));
     /* Chunks that have not been handed over yet may have run the version before this one. */
     TRY(vec_push(&moments, version - (version > 0)));
-    vec_sort(&moments, compare_moments);
+    vec_sort(&moments, compare_u64);
     kept_code_prune(&recorder->code, &moments);
     recorder->pruned_size = recorder->code.size;
     return NULL;

@@ -40,9 +40,3 @@ int signal_from_gdb(int gdb_number)
             return number;
     return 0;
 }
-
-bool signal_is_fault(int linux_number)
-{
-    return linux_number == SIGSEGV || linux_number == SIGBUS || linux_number == SIGILL ||
-           linux_number == SIGFPE;
-}

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/escape.h"
+#include "base/signals.h"
 #include "remote/signal_number.h"
 
 static int wire_signal(const struct session *session, int signal)

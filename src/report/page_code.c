@@ -128,11 +128,6 @@ struct error *page_code_write_bodies(struct page_code *code, const struct profil
     return NULL;
 }
 
-static int compare_lines(const void *a, const void *b)
-{
-    return COMPARE(*(const u64 *)a, *(const u64 *)b);
-}
-
 static struct error *write_line(const struct source_file *file, u32 line, struct output *output)
 {
     AUTO_OUTPUT struct output text = {0};
@@ -148,7 +143,7 @@ struct error *page_code_write_files(struct page_code *code, struct output *outpu
     AUTO_VEC u64_vec lines = {0};
     vec_for_each (entry, &code->lines.entries)
         TRY(vec_push(&lines, entry->key1 << 32 | entry->key2));
-    vec_sort(&lines, compare_lines);
+    vec_sort(&lines, compare_u64);
     output_char(output, '[');
     for (size_t id = 0, next = 0; id < code->sources->files.count; id++) {
         const struct source_file *file = &code->sources->files.items[id];

@@ -158,7 +158,7 @@ static struct error *add_mapping(struct encoder *encoder, const struct module *m
 {
     char build_id[BUILD_ID_TEXT_SIZE];
     u32 file, identity;
-    const char *path = module->kind == MODULE_JIT ? module_short_name(module) : module->path;
+    const char *path = module_shown_path(module);
     TRY(interner_add_text(&encoder->strings, path, &file));
     TRY(interner_add_text(&encoder->strings, build_id_format(&module->build_id, build_id),
                           &identity));

@@ -74,11 +74,6 @@ struct error *input_frames(struct input *input, struct place place, source_stack
     return NULL;
 }
 
-const char *module_short_name(const struct module *module)
-{
-    return module->kind == MODULE_JIT ? "[jit]" : path_base(module->path);
-}
-
 const char *input_thread_label(const struct input *input, u32 tid, u64 moment,
                                char spare[THREAD_LABEL_SIZE])
 {

@@ -56,8 +56,6 @@ const char *input_thread_label(const struct input *input, u32 tid, u64 moment,
                                char spare[THREAD_LABEL_SIZE]);
 /* Whether the filter on processes and threads lets a record through. */
 bool input_admits_thread(const struct input *input, const struct perf_origin *origin, u64 moment);
-/* A module's short name. All JIT code shares one, which is the same in every run. */
-const char *module_short_name(const struct module *module);
 
 struct sample_visitor {
     bool wants_stacks; /* otherwise the walker holds only the sampled instruction */

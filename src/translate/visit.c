@@ -1,5 +1,7 @@
 #include "translate/visit.h"
 
+#include "base/signals.h"
+
 static u64 address_of(const struct visit *visit, u32 place)
 {
     return visit->cache->translation.code.address + place;
@@ -229,7 +231,7 @@ static struct error *correct_signal(const struct visit *visit, const struct site
     siginfo_t info;
     int signal = visit->tracee->stop.signal;
     bool is_access = signal == SIGSEGV || signal == SIGBUS;
-    if (!is_access && signal != SIGILL && signal != SIGFPE && signal != SIGTRAP)
+    if (!signal_is_fault(signal) && signal != SIGTRAP)
         return NULL;
     TRY(tracee_get_siginfo(visit->tracee, &info));
     if (info.si_code <= 0) /* sent by a process */

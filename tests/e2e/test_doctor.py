@@ -31,7 +31,7 @@ def record(plain_jit):
 
 def test_the_machine_is_described():
     output = perfloom("doctor").stdout
-    for label in ("perf_event", "PMU", "LBR", "Intel PT", "ptrace"):
+    for label in ("perf_event", "PMU", "LBR", "Intel PT", "libipt", "ptrace"):
         assert re.search(rf"^{label} +(yes|no) +\w", output, re.MULTILINE)
     assert re.search(r"^mlock limit +\d+ KiB", output, re.MULTILINE)
     has_cycles = perfloom("record", "-e", "cycles:u", "true", status=None).returncode == 0

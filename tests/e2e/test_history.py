@@ -5,10 +5,12 @@ import os
 import random
 import re
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 from harness import perfloom, run, tool
+from terminals import ESCAPE, Terminal, on_terminal
 from traces import (
     addresses,
     assert_events_balance,
@@ -281,3 +283,24 @@ def test_a_cut_or_damaged_recording_never_crashes(traces):
         view = chance.choice((["--calls"], ["--format=chrome"], ["--format=packets"], []))
         result = perfloom("history", "-i", "damaged.data", *view, status=None)
         assert (result.returncode in (0, 1), "Sanitizer" in result.stderr) == (True, False)
+
+
+@pytest.mark.parametrize("flags", [[], ["--calls"]])
+def test_a_terminal_gets_colour_and_a_pager(traces, flags):
+    command = ["history", "-i", traces / "shapes.data", *flags]
+    variables = {"PAGER": "cat >paged.txt; echo pager done"}
+    assert on_terminal(*command, columns=200, env=variables).endswith("pager done\n")
+    paged = Path("paged.txt").read_text()
+    assert "\x1b[1m" in paged and ESCAPE.sub("", paged) == perfloom(*command).stdout
+    assert not re.search(r"\x1b\[\d*m", on_terminal(*command, env={"NO_COLOR": "1"}))
+    assert "\x1b[1m" not in on_terminal(*command, "--format=json")
+
+
+def test_the_progress_bar_stays_until_there_is_output(traces):
+    os.mkfifo("slow.data")
+    with Terminal("history", "-i", "slow.data", "--calls", "--skip=100000") as terminal:
+        with open("slow.data", "wb") as pipe:
+            time.sleep(1.1)
+            pipe.write((traces / "busy.data").read_bytes())
+        screen = terminal.finish()
+    assert re.search(r"\rdecoding \[[# ]+\] +\d+%\x1b\[K\r\x1b\[K\S*# thread", screen)

@@ -100,10 +100,19 @@ static void check_mlock(struct output *output)
     output_text(output, "; record sizes its buffers to fit\n");
 }
 
-void host_check_write(struct output *output)
+static void check_decoder(struct output *output, const struct error *lack)
+{
+    write_row(output, "libipt", !lack, "history and serve decode traces",
+              "trace records, but history and serve cannot decode");
+    if (lack)
+        write_remedy(output, error_remedy_text(lack));
+}
+
+void host_check_write(struct output *output, const struct error *decoder_lack)
 {
     check_events(output);
     check_hardware(output);
+    check_decoder(output, decoder_lack);
     check_ptrace(output);
     check_mlock(output);
 }

@@ -3,4 +3,5 @@
 
 #include "base/output.h"
 
-void host_check_write(struct output *output);
+/* `decoder_lack` is why this build cannot decode traces, with a remedy; or NULL. */
+void host_check_write(struct output *output, const struct error *decoder_lack);
