@@ -99,8 +99,8 @@ static void read_from(void *fd)
 /* The reader has had enough. The shell must not get the terminal back before the pager is done. */
 static void leave_with_pager(int signal_number)
 {
-    closefrom(STDERR_FILENO + 1);
-    while (wait(NULL) > 0 || errno == EINTR)
+    closefrom(STDERR_FILENO + 1);            /* NOLINT(bugprone-signal-handler): one system call */
+    while (wait(NULL) > 0 || errno == EINTR) /* NOLINT(bugprone-signal-handler) */
         continue;
     _exit(signal_number == SIGPIPE ? EXIT_SUCCESS : 128 + signal_number);
 }

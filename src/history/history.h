@@ -74,10 +74,6 @@ struct history {
 MUST_CHECK struct error *history_open(const char *path, const struct search_paths *paths,
                                       struct warnings *warnings, struct history **history);
 
-/* The bytes of a perf.data, which it borrows. */
-MUST_CHECK struct error *history_open_memory(const char *name, struct bytes bytes,
-                                             struct warnings *warnings, struct history **history);
-
 struct history_process {
     u32 pid;
     struct pt_setup setup;

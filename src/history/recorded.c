@@ -258,14 +258,3 @@ struct error *history_open(const char *path, const struct search_paths *paths,
     *history = TAKE(opened);
     return NULL;
 }
-
-struct error *history_open_memory(const char *name, struct bytes bytes, struct warnings *warnings,
-                                  struct history **history)
-{
-    OWNED(history) opened = NULL;
-    TRY(history_create(name, warnings, &opened));
-    TRY(perf_file_open_memory(opened->name, bytes, warnings, &opened->code->file));
-    TRY(read_file(opened));
-    *history = TAKE(opened);
-    return NULL;
-}

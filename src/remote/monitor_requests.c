@@ -55,8 +55,8 @@ static void write_status(const struct recorded_thread *thread, struct output *te
     for (size_t i = 0; i < trace_ring_count(&thread->ring); i++)
         instructions += trace_ring_at(&thread->ring, i)->instructions;
     if (instructions)
-        output_printf(text, ", which holds %" PRIu64 " instructions in %" PRIu64, instructions,
-                      thread->ring.size);
+        output_printf(text, ", which holds %" PRIu64 " instructions in %" PRIu64 " bytes",
+                      instructions, thread->ring.size);
     output_char(text, '\n');
 }
 

@@ -3,6 +3,7 @@
 #include "base/escape.h"
 
 enum { ESCAPE = '}', ESCAPE_FLIP = 0x20, CONTROL_C = 3 };
+enum { REPEAT_BIAS = 29, LEAST_REPEATS = ' ' - REPEAT_BIAS, MOST_REPEATS = '~' - REPEAT_BIAS };
 
 static int hex_value(u8 digit)
 {
@@ -70,19 +71,41 @@ enum packet_event packet_parser_feed(struct packet_parser *parser, u8 byte)
     }
 }
 
+static void put(struct output *output, u8 byte, u8 *sum)
+{
+    output_char(output, (char)byte);
+    *sum += byte;
+}
+
+/* How many of the zeros that come next a `*` can stand for. Its count must not read as `#` or `$`.
+ */
+static size_t count_repeats(const u8 *next, size_t left)
+{
+    size_t count = 0;
+    while (count < MIN(left, (size_t)MOST_REPEATS) && next[count] == '0')
+        count++;
+    if (count + REPEAT_BIAS == '#' || count + REPEAT_BIAS == '$')
+        return '"' - REPEAT_BIAS;
+    return count < LEAST_REPEATS ? 0 : count;
+}
+
 void packet_write(struct output *output, struct bytes body)
 {
     u8 sum = 0;
     output_char(output, '$');
     for (size_t i = 0; i < body.size; i++) {
         u8 byte = body.data[i];
+        size_t repeats = byte == '0' ? count_repeats(body.data + i + 1, body.size - i - 1) : 0;
         if (byte == '$' || byte == '#' || byte == '*' || byte == ESCAPE) {
-            output_char(output, ESCAPE);
-            sum += ESCAPE;
+            put(output, ESCAPE, &sum);
             byte ^= ESCAPE_FLIP;
         }
-        output_char(output, (char)byte);
-        sum += byte;
+        put(output, byte, &sum);
+        if (repeats) {
+            put(output, '*', &sum);
+            put(output, (u8)(repeats + REPEAT_BIAS), &sum);
+            i += repeats;
+        }
     }
     output_char(output, '#');
     field_write_hex(output, &sum, 1);

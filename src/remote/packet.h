@@ -27,7 +27,7 @@ struct packet_parser {
 };
 
 enum packet_event packet_parser_feed(struct packet_parser *parser, u8 byte);
-/* Writes a whole packet, and escapes what must be. */
+/* Writes a whole packet: escapes what must be, and shortens runs of zeros, as only a server may. */
 void packet_write(struct output *output, struct bytes body);
 
 /* Reading fields. A field that is not there marks the cursor. */

@@ -197,7 +197,6 @@ const struct request query_requests[] = {
     {"QThreadSuffixSupported$", meet_lldb},
     {"QListThreadsInStopReply$", agree},
     {"QEnableErrorStrings$", enable_error_text},
-    {"qSymbol:", agree},
     {"qHostInfo$", describe_host},
     {"qProcessInfo$", describe_process},
     {"qWatchpointSupportInfo:", count_watchpoints},

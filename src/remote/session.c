@@ -4,8 +4,8 @@
 #include "base/file.h"
 
 static const struct request *const tables[] = {
-    state_requests,      run_requests,      query_requests, gdb_trace_requests,
-    lldb_trace_requests, document_requests, file_requests,  monitor_requests,
+    state_requests,    run_requests,  query_requests,   gdb_trace_requests,    lldb_trace_requests,
+    document_requests, file_requests, monitor_requests, thread_local_requests,
 };
 
 static pid_t read_id(struct cursor *request)

@@ -11,6 +11,8 @@ struct client {
     bool reads_error_text;
 };
 
+enum { GLIBC_SYMBOL_COUNT = 4 };
+
 struct session {
     struct debuggee *debuggee;
     struct connection *connection;
@@ -25,11 +27,12 @@ struct session {
     pid_t motion_tid;
     struct motion motion;
 
-    struct output document; /* what a qXfer request is reading in parts */
-    u64 ring_size;          /* for gdb's next Qbtrace */
-    u64 runs;               /* how often the program has run */
-    struct map gdb_traces;  /* (tid, 0) to what gdb has of that thread's trace */
-    VEC(int) files;         /* by the number that the client knows; -1 once closed */
+    struct output document;                /* what a qXfer request is reading in parts */
+    u64 ring_size;                         /* for gdb's next Qbtrace */
+    u64 runs;                              /* how often the program has run */
+    struct map gdb_traces;                 /* (tid, 0) to what gdb has of that thread's trace */
+    VEC(int) files;                        /* by the number that the client knows; -1 once closed */
+    u64 glibc_symbols[GLIBC_SYMBOL_COUNT]; /* their addresses, as far as gdb knows them */
 };
 
 /* Answers requests until the program is gone or released, or the connection closes. */
@@ -46,7 +49,8 @@ struct request {
 };
 
 extern const struct request query_requests[], state_requests[], run_requests[], document_requests[],
-    file_requests[], gdb_trace_requests[], lldb_trace_requests[], monitor_requests[];
+    file_requests[], gdb_trace_requests[], lldb_trace_requests[], monitor_requests[],
+    thread_local_requests[];
 
 MUST_CHECK static inline struct error *reply_ok(struct output *reply)
 {

@@ -188,7 +188,7 @@ class Client:
             assert data, "the server closed the connection"
             self.received += data
         self.received = self.received[found.end() :]
-        return found[1].decode("latin-1")
+        return re.sub(r"\*(.)", lambda run: "0" * (ord(run[1]) - 29), found[1].decode("latin-1"))
 
     def ask(self, body):
         self.send(body)

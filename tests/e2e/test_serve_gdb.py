@@ -306,3 +306,17 @@ def test_a_static_program():
     program = compile_program("serve/simple.c", "-O0", "-g", "-static")
     with serving("--", program, "crash") as server:
         gdb(program, server.address, *TO_MAIN, RECORD, "continue", *BACK_FROM_THE_CRASH)
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-static"])
+def test_thread_local_variables(linking):
+    source = "serve/thread_local.c"
+    command = [compile_program(source, "-g", "-pthread", linking)]
+    script = [("print in_program", "= 11$"), "thread 1"]
+    if linking == "-pie":
+        command += [compile_program(source, "-g", "-shared", "-fPIC", "-DLIBRARY", output="lib.so")]
+        script = [("print in_program", "= 41$"), ("print in_library", "= 31$")]
+        script += [("print (int)errno", "= 33$"), "thread 1", ("print in_library", "Cannot find")]
+    with serving("--", *command) as server:
+        start = ["break look", ("continue", "Thread 2 .*look")]
+        gdb(command[0], server.address, *start, *script, ("print in_program", "= 10$"))

@@ -39,6 +39,22 @@ TEST(any_body_survives_the_wire_whatever_came_before)
     }
 }
 
+TEST(runs_of_zeros_are_shortened_with_counts_that_end_no_packet)
+{
+    static const struct {
+        size_t zeros;
+        const char *wire;
+    } cases[] = {{3, "$000#90"},    {4, "$0* #7a"}, {7, "$0*\"0#ac"},
+                 {8, "$0*\"00#dc"}, {9, "$0*%#7f"}, {99, "$0*~0#08"}};
+    u8 zeros[99];
+    memset(zeros, '0', sizeof zeros);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_OUTPUT struct output wire = {0};
+        packet_write(&wire, (struct bytes){zeros, cases[i].zeros});
+        assert_string_equal(output_as_text(&wire), cases[i].wire);
+    }
+}
+
 TEST(bad_packets_are_told_apart)
 {
     AUTO_FREE struct packet_parser *parser = calloc(1, sizeof *parser);
@@ -80,6 +96,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_body_survives_the_wire_whatever_came_before),
+        cmocka_unit_test(runs_of_zeros_are_shortened_with_counts_that_end_no_packet),
         cmocka_unit_test(bad_packets_are_told_apart),
         cmocka_unit_test(numbers_must_fit),
         cmocka_unit_test(a_thread_s_name_stays_text_in_xml),
