@@ -52,6 +52,7 @@ struct error *jitdump_reader_start(const char *name, struct bytes bytes,
         .header = header,
         .bytes = bytes,
         .offset = is_size_sane ? header.size : JITDUMP_HEADER_SIZE,
+        .zeros_at = bytes.size,
     };
     return NULL;
 }
@@ -181,10 +182,9 @@ static bool is_likely_record(const struct jitdump_reader *reader, u64 offset)
 /* Steps over what is no record. False if that is only the zeros of a file grown ahead of use. */
 static bool skip_damage(struct jitdump_reader *reader, struct jitdump_record *record)
 {
-    u64 start = reader->offset, end = reader->bytes.size;
-    while (end > start && !reader->bytes.data[end - 1])
-        end--;
-    u64 next = start + 1;
+    while (reader->zeros_at > reader->offset && !reader->bytes.data[reader->zeros_at - 1])
+        reader->zeros_at--;
+    u64 start = reader->offset, end = MAX(start, reader->zeros_at), next = start + 1;
     while (next + JITDUMP_PREFIX_SIZE <= end && !is_likely_record(reader, next))
         next++;
     bool is_hole = next + JITDUMP_PREFIX_SIZE <= end;

@@ -56,6 +56,7 @@ struct jitdump_reader {
     struct jitdump_header header;
     struct bytes bytes;
     u64 offset, last_time;
+    u64 zeros_at; /* all from here on is known to be zero */
 };
 
 /* Whether the bytes start with the magic number, in either byte order. */
