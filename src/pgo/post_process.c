@@ -110,7 +110,10 @@ static struct error *nest(struct sample_profile *profile, bool copies_into_base)
     struct context_node tree = profile->root;
     profile->root = (struct context_node){0};
     profile->has_contexts = false;
-    return nest_below(profile, &tree, &profile->root, copies_into_base);
+    TRY(sample_profile_start_filling(profile));
+    TRY(nest_below(profile, &tree, &profile->root, copies_into_base));
+    sample_profile_end_filling(profile);
+    return NULL;
 }
 
 static struct error *run_preinliner(struct sample_profile *profile, struct binary_list binaries,

@@ -202,7 +202,9 @@ static struct error *add_binary(struct conversion *conversion, size_t index,
     const struct profiled_binary *binary = &conversion->binaries.items[index];
     SCOPED(sample_profile_free) struct sample_profile more = {.names = &conversion->names};
     struct sample_profile *own = sample_profile_is_empty(profile) ? profile : &more;
+    TRY(sample_profile_start_filling(own));
     TRY(generate(conversion, index, own));
+    sample_profile_end_filling(own);
     counters_free(&conversion->counters[index]);
     if (sample_profile_is_empty(own) && conversion->binaries.count == 1)
         return error_context(why_nothing_is_named(binary), "the profile would be empty");

@@ -35,7 +35,34 @@ static void *open_gap(struct arena *arena, void *items_pointer, u32 *count, u32 
 void sample_profile_free(struct sample_profile *profile)
 {
     arena_free(&profile->arena);
+    map_free(&profile->roots);
     profile->root = (struct context_node){0};
+}
+
+struct error *sample_profile_start_filling(struct sample_profile *profile)
+{
+    vec_for_each (child, &profile->root.children)
+        TRY(map_set(&profile->roots, child->key, 0, (uintptr_t)child->node));
+    profile->is_filling = true;
+    return NULL;
+}
+
+static int compare_children(const void *a, const void *b)
+{
+    const struct context_child *left = a, *right = b;
+    return COMPARE(left->key, right->key);
+}
+
+void sample_profile_end_filling(struct sample_profile *profile)
+{
+    vec_sort(&profile->root.children, compare_children);
+    map_free(&profile->roots);
+    profile->is_filling = false;
+}
+
+static bool is_unsorted(const struct sample_profile *profile, const struct context_node *parent)
+{
+    return profile->is_filling && parent == &profile->root;
 }
 
 static bool has_samples_below(const struct context_node *node)
@@ -70,7 +97,10 @@ static struct error *merge_below(struct sample_profile *profile, struct context_
 
 struct error *sample_profile_merge(struct sample_profile *into, const struct sample_profile *from)
 {
-    return merge_below(into, &into->root, &from->root);
+    TRY(sample_profile_start_filling(into));
+    struct error *error = merge_below(into, &into->root, &from->root);
+    sample_profile_end_filling(into);
+    return error;
 }
 
 u64 context_key(const struct name_table *names, place call, u32 name)
@@ -88,7 +118,11 @@ struct error *context_attach(struct sample_profile *profile, struct context_node
                              struct context_node *child)
 {
     u64 key = context_key(profile->names, child->call, child->name);
-    size_t index = count_below(&parent->children, key, key);
+    size_t index = parent->children.count;
+    if (is_unsorted(profile, parent))
+        TRY(map_set(&profile->roots, key, 0, (uintptr_t)child));
+    else
+        index = count_below(&parent->children, key, key);
     struct context_child *slot;
     TRY_ALLOC(slot = sorted_insert(profile, &parent->children, index));
     *slot = (struct context_child){key, child};
@@ -106,7 +140,10 @@ void context_detach(struct context_node *parent, u64 key)
 struct context_node *context_child(struct sample_profile *profile, struct context_node *parent,
                                    place call, u32 name)
 {
-    struct context_node *node = context_find_child(parent, context_key(profile->names, call, name));
+    u64 key = context_key(profile->names, call, name);
+    struct context_node *node = is_unsorted(profile, parent)
+                                    ? map_find_pointer(&profile->roots, key, 0)
+                                    : context_find_child(parent, key);
     if (node || !(node = arena_alloc(&profile->arena, sizeof *node)))
         return node;
     *node = (struct context_node){.name = name, .call = call};

@@ -60,6 +60,8 @@ struct sample_profile {
     struct name_table *names;
     bool has_contexts, has_probes, has_fs_discriminators, is_preinlined;
     struct context_node root;
+    bool is_filling;
+    struct map roots; /* while it is: the root's children by key */
     struct arena arena;
 };
 
@@ -68,6 +70,11 @@ bool sample_profile_is_empty(const struct sample_profile *profile);
 /* Adds all of `from`, which has the same names and may be freed afterwards. */
 MUST_CHECK struct error *sample_profile_merge(struct sample_profile *into,
                                               const struct sample_profile *from);
+
+/* Keeping the root's children in order while they are added takes quadratic time. Between these
+ * two calls they are in no order, and only context_child() and its callers may look them up. */
+MUST_CHECK struct error *sample_profile_start_filling(struct sample_profile *profile);
+void sample_profile_end_filling(struct sample_profile *profile);
 
 /* Functions that give a pointer create what is missing, and give NULL when memory runs out. */
 
