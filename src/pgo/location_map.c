@@ -19,7 +19,8 @@ struct error *location_map_init(struct location_map *map)
 
 void location_map_free(struct location_map *map)
 {
-    pages_free(map->locations, cache_size(map));
+    if (map->locations)
+        pages_free(map->locations, cache_size(map));
     path_trie_free(&map->stacks);
     map_free(&map->name_by_text);
     vec_free(&map->frames);
