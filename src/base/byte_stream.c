@@ -9,6 +9,7 @@
 #include <zstd.h>
 
 #include "base/cursor.h"
+#include "base/expansion.h"
 
 enum { RAW_CAPACITY = 128 * 1024, START_SIZE = 8 };
 enum encoding { PLAIN, GZIP, ZSTD };
@@ -19,7 +20,8 @@ struct byte_stream {
     enum encoding encoding;
     z_stream gzip;
     ZSTD_DStream *zstd;
-    bool in_frame; /* the compressed data may not end here */
+    bool in_frame;   /* the compressed data may not end here */
+    u64 packed_size; /* how much has been decompressed */
 
     u8 start[START_SIZE]; /* content that was read ahead */
     size_t start_size, start_used;
@@ -85,6 +87,7 @@ static struct error *decompress(struct byte_stream *input, ZSTD_outBuffer *to)
         ZSTD_inBuffer from = {input->raw, input->raw_size, input->raw_used};
         size_t before = to->pos;
         TRY(decompress_some(input, &from, to));
+        input->packed_size += from.pos - input->raw_used;
         input->raw_used = from.pos;
         if (!input->raw_size && to->pos == before && input->in_frame)
             return error_remedy(error_new("%s: the compressed data ends early", input->name),
@@ -182,8 +185,12 @@ static struct error *copy_to(struct byte_stream *input, int fd)
 {
     AUTO_FREE u8 *buffer = NULL;
     TRY_ALLOC(buffer = malloc(RAW_CAPACITY));
-    for (size_t size = RAW_CAPACITY; size == RAW_CAPACITY;) {
+    for (size_t size = RAW_CAPACITY, copied = 0; size == RAW_CAPACITY; copied += size) {
         TRY(byte_stream_read(input, buffer, RAW_CAPACITY, &size));
+        if (input->encoding != PLAIN && expands_too_far(input->packed_size, copied))
+            return error_remedy(
+                error_new("%s expands to more than %d times its size", input->name, MAX_EXPANSION),
+                "if that is right, decompress it first");
         int failure = fd_write_all(fd, buffer, size);
         if (failure)
             return error_remedy(error_system(failure, "cannot make a copy of %s", input->name),

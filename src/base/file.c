@@ -53,6 +53,9 @@ static struct error *map_file(int fd, const char *name, struct file_view *view)
     void *data = fstat(fd, &status) == 0
                      ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
                      : MAP_FAILED;
+    if (data == MAP_FAILED && errno == ENOMEM)
+        return error_remedy(error_system(ENOMEM, "cannot map %s", name),
+                            "it needs its size in address space: raise 'ulimit -v'");
     if (data == MAP_FAILED)
         return error_system(errno, "cannot map %s", name);
     *view = (struct file_view){{data, (size_t)status.st_size}, .is_mapped = true};

@@ -7,10 +7,9 @@
 #include <zstd.h>
 
 #include "base/cursor.h"
+#include "base/expansion.h"
 
 enum { COMPRESSION_ZLIB = 1, COMPRESSION_ZSTD = 2, LONGEST_NAME = 32 };
-/* Far more than DWARF ever shrinks: a larger claim comes from a damaged header. */
-enum { MAX_COMPRESSION_RATIO = 4096 };
 
 static const char *const section_names[DEBUG_SECTION_COUNT] = {
     [DEBUG_INFO] = ".debug_info",         [DEBUG_ABBREV] = ".debug_abbrev",
@@ -69,7 +68,7 @@ static struct error *decompress(struct debug_sections *sections, enum debug_sect
                                 const struct elf_file *file, const struct elf_section *section)
 {
     struct compressed packed = read_compression_header(file, section);
-    if (packed.plain_size / MAX_COMPRESSION_RATIO <= packed.data.size) {
+    if (!expands_too_far(packed.data.size, packed.plain_size)) {
         TRY_ALLOC(sections->decompressed[which] = malloc(packed.plain_size + 1));
         if (expand(&packed, sections->decompressed[which])) {
             sections->bytes[which] =

@@ -1,6 +1,7 @@
 #include "formats/perf_map.h"
 
 #include "base/cursor.h"
+#include "base/text_form.h"
 
 static int peek(const struct cursor *line)
 {
@@ -41,7 +42,7 @@ static bool read_field(struct cursor *line, u64 *value)
 static struct error *add_line(struct perf_map *map, struct bytes text)
 {
     /* Blanks pad names that are too short for perf; a file grown ahead of use ends in NULs. */
-    while (text.size && memchr(" \r", text.data[text.size - 1], sizeof " \r"))
+    while (text.size && memchr(" \t\r", text.data[text.size - 1], sizeof " \t\r"))
         text.size--;
     struct cursor line = cursor_over(text, 0);
     skip_blanks(&line);
@@ -63,6 +64,10 @@ struct error *perf_map_parse(const char *name, struct bytes bytes, struct warnin
                              struct perf_map *map)
 {
     *map = (struct perf_map){0};
+    if (warnings_add_error(warnings, text_form_accept(name, &bytes))) {
+        map->bad_lines = 1;
+        return NULL;
+    }
     struct cursor cursor = cursor_over(bytes, 0);
     u64 first_bad_line = 0;
     for (u64 number = 1; cursor_left(&cursor); number++) {

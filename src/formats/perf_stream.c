@@ -2,6 +2,8 @@
 
 #include <zstd.h>
 
+#include "base/expansion.h"
+
 enum { INFLATE_STEP = 128 * 1024, LONGEST_RECORD = UINT16_MAX, PROGRESS_STEP = 1024 };
 
 /* A record that waits for its turn. Small, since a file without rounds queues all of them. */
@@ -25,6 +27,7 @@ struct perf_stream {
     u64 packed_offset;
     u8_vec inflated;
     size_t inflated_used;
+    u64 inflated_total;
     const u8 *inflated_record; /* the newest record, if it was compressed */
 
     VEC(struct waiting) queue;
@@ -102,9 +105,14 @@ static struct error *inflate_more(struct perf_stream *stream)
     if (inflated->count > LONGEST_RECORD ||
         ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &stream->packed)))
         stop_early(stream, stream->packed_offset, "the compressed data is damaged");
+    stream->inflated_total += out.pos - inflated->count;
     inflated->count = out.pos;
     stream->zstd_has_more = stream->packed.pos < stream->packed.size || out.pos == out.size;
-    return NULL;
+    if (!expands_too_far(stream->file->data.size, stream->inflated_total))
+        return NULL;
+    return error_remedy(error_new("%s: its records expand to more than %d times their size",
+                                  stream->file->name, MAX_EXPANSION),
+                        "if that is right, decompress them with 'perf inject -i FILE -o PLAIN'");
 }
 
 static bool frame_inflated(struct perf_stream *stream)

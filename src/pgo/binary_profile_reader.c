@@ -1,12 +1,10 @@
 #include <zlib.h>
 
 #include "base/cursor.h"
+#include "base/expansion.h"
 #include "pgo/binary_profile.h"
 #include "pgo/profile_formats.h"
 #include "pgo/text_syntax.h"
-
-/* The most that zlib can shrink anything. */
-enum { MAX_COMPRESSION_RATIO = 1032 };
 
 struct reader {
     struct sample_profile *profile;
@@ -87,7 +85,8 @@ static struct error *read_contexts(struct reader *reader)
     for_each_item (reader) {
         struct context_node *node = &reader->profile->root;
         u64 depth = number(reader);
-        if (!depth || depth > MAX_CONTEXT_DEPTH)
+        TRY(check_context_depth(NULL, depth));
+        if (!depth)
             cursor_fail(&reader->cursor);
         for (place call = 0; depth; depth--, call = read_place(reader)) {
             u32 name;
@@ -117,8 +116,7 @@ static struct error *read_inlinee(struct reader *reader, struct function_samples
                                   struct function_samples **samples)
 {
     place where = read_place(reader);
-    if (depth == MAX_CONTEXT_DEPTH)
-        cursor_fail(&reader->cursor);
+    TRY(check_context_depth(NULL, (u64)depth + 2));
     u32 name;
     TRY(read_name(reader, &name));
     TRY_ALLOC(*samples = samples_inlinee(reader->profile, caller, where, name));
@@ -221,7 +219,7 @@ static struct error *decompress(struct reader *reader, u8 **plain)
     u64 origin = cursor_offset(&reader->cursor);
     uLongf size = number(reader);
     struct bytes packed = cursor_bytes(&reader->cursor, number(reader));
-    if (size / MAX_COMPRESSION_RATIO <= packed.size) {
+    if (!expands_too_far(packed.size, size)) {
         TRY_ALLOC(*plain = malloc(size + 1));
         if (uncompress(*plain, &size, packed.data, packed.size) == Z_OK) {
             reader->cursor = cursor_over((struct bytes){*plain, size}, 0);
@@ -234,12 +232,16 @@ static struct error *decompress(struct reader *reader, u8 **plain)
 static struct error *read_sections(struct reader *reader)
 {
     struct cursor table = reader->cursor;
+    size_t unclaimed = cursor_left(&table);
     for (u64 left = cursor_u64(&table); left && !table.failed; left--) {
         u64 type = cursor_u64(&table), flags = cursor_u64(&table);
         struct cursor file = table;
         cursor_seek(&file, cursor_u64(&table));
         reader->cursor = cursor_split(&file, cursor_u64(&table));
         reader->flags = (u32)(flags >> 32);
+        /* They could cost time out of all proportion to the file. */
+        if (__builtin_sub_overflow(unclaimed, cursor_left(&reader->cursor), &unclaimed))
+            return error_new("its sections overlap");
         AUTO_FREE u8 *plain = NULL;
         if ((flags & SECTION_IS_COMPRESSED) && cursor_left(&reader->cursor))
             TRY(decompress(reader, &plain));
@@ -273,5 +275,8 @@ struct error *profile_parse_binary(struct sample_profile *profile, const char *n
                                    struct bytes bytes)
 {
     SCOPED(reader_free) struct reader reader = {profile, .cursor = cursor_over(bytes, 0)};
-    return error_context(read_file(&reader), "%s", name);
+    TRY(sample_profile_start_filling(profile));
+    struct error *error = read_file(&reader);
+    sample_profile_end_filling(profile);
+    return error_context(error, "%s", name);
 }

@@ -150,6 +150,8 @@ static struct error *translate_frames(struct view *view, size_t *count)
     code_offset *frames = collector->frames;
     frames[0] = load_window_instruction(&view->window, view->code, collector->sample.frames[0]);
     *count = 1;
+    if (collector->sample.frame_count == SCRIPT_MAX_FRAMES)
+        collector->counts.full_stacks += view->weight;
     for (size_t i = 1; i < collector->sample.frame_count; i++) {
         code_offset after =
             load_window_instruction(&view->window, view->code, collector->sample.frames[i]);

@@ -1,5 +1,6 @@
 #include "pgo/counters_file.h"
 
+#include "base/text_form.h"
 #include "pgo/text_syntax.h"
 
 /* The address that stands for EXTERNAL, before the base is subtracted. */
@@ -33,8 +34,8 @@ static struct error *parse_calls(struct parser *parser, struct span text)
 {
     for (parser->labels.count = 0; span_length(text); span_accept(&text, " @ ")) {
         u64 address;
-        if (!span_accept(&text, "0x") || !span_number(&text, 16, &address) ||
-            parser->labels.count == MAX_CONTEXT_DEPTH)
+        TRY(check_context_depth(&parser->lines, parser->labels.count + 1));
+        if (!span_accept(&text, "0x") || !span_number(&text, 16, &address))
             return error_remedy(
                 line_reader_error(&parser->lines, "a context such as [0x1f @ 0x2e]"),
                 "%s has probes; counters that were made without them need "
@@ -121,6 +122,7 @@ static struct error *parse_group(struct parser *parser)
 struct error *counters_parse(struct counters *counters, const struct profiled_binary *binary,
                              const char *name, struct bytes text)
 {
+    TRY(text_form_accept(name, &text));
     struct parser parser = {counters, binary, .lines = line_reader_over(name, text)};
     struct error *error = NULL;
     while (!error && line_reader_next(&parser.lines))

@@ -158,7 +158,8 @@ static struct error *read_node(struct decoder *decoder, u32 parent, u32 call_ind
 
     u64 probe_count = cursor_uleb(cursor), child_count = cursor_uleb(cursor);
     if (depth > MAX_INLINE_DEPTH)
-        cursor_fail(cursor);
+        return error_new("%s: its pseudo probes are inlined more than %d deep",
+                         decoder->sources->file->path, MAX_INLINE_DEPTH);
     for (; probe_count && !cursor->failed; probe_count--)
         TRY(read_probe(decoder, node));
     for (; child_count && !cursor->failed; child_count--)

@@ -53,6 +53,7 @@ struct sample_counts sample_reader_counts(const struct sample_reader *reader)
         sum.ranges += counts->ranges;
         sum.invalid_ranges += counts->invalid_ranges;
         sum.cut_stacks += counts->cut_stacks;
+        sum.full_stacks += counts->full_stacks;
         sum.stacks_in_binary += counts->stacks_in_binary;
     }
     return sum;

@@ -84,6 +84,9 @@ void sample_summary_report(const struct sample_reader *reader, const struct samp
         warnings_add(notes,
                      "  cut %" PRIu64 " call stacks short; build with -fno-omit-frame-pointer",
                      counts->cut_stacks);
+    if (counts->full_stacks)
+        warnings_add(notes, "  kept the innermost %d frames of %" PRIu64 " call stacks",
+                     SCRIPT_MAX_FRAMES, counts->full_stacks);
     if (used && !sample_reader_has_branches(reader))
         warnings_add(notes, "the samples have no branch records, so the profile is flat and has no "
                             "call counts; 'perfloom record -b' gives a better one");
@@ -120,7 +123,12 @@ struct error *sample_summary_why_none(const struct sample_reader *reader,
     enum sample_fate worst = SAMPLE_ELSEWHERE;
     for (enum sample_fate fate = SAMPLE_USED + 1; fate < SAMPLE_FATE_COUNT; fate++)
         worst = counts->fates[fate] > counts->fates[worst] ? fate : worst;
+    bool may_be_offsets = reader->has_read_text && !sample_reader_has_branches(reader);
     return error_remedy(
         error_new("no sample could be used for %s: most are %s", binary->path, reasons[worst]),
-        "record a longer run that spends time in it");
+        "record a longer run that spends time in it%s",
+        may_be_offsets
+            ? "; if the text has call stacks, whose frames may be file offsets, print it "
+              "with -G or pass the perf.data"
+            : "");
 }

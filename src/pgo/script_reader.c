@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "base/text_form.h"
 #include "formats/script_event.h"
 #include "pgo/sample_reader.h"
 
@@ -46,10 +47,19 @@ struct script_reader {
 
     pthread_mutex_t lock;
     bool is_done;
+    u64 offset;          /* of the next chunk */
     u64_vec line_counts; /* for each chunk */
     u8_vec left_over;    /* the start of the next chunk */
     u8_vec line;
 };
+
+static struct error *check_start(const struct script_reader *shared, char *chunk, size_t *size)
+{
+    struct bytes text = {(const u8 *)chunk, *size};
+    TRY(text_form_accept(byte_stream_name(shared->input), &text));
+    memmove(chunk, text.data, *size = text.size);
+    return NULL;
+}
 
 static struct error *fill_chunk(struct script_reader *shared, struct worker *worker)
 {
@@ -59,8 +69,15 @@ static struct error *fill_chunk(struct script_reader *shared, struct worker *wor
     TRY(byte_stream_read(shared->input, worker->text + kept, CHUNK_SIZE - kept, &size));
     size += kept;
     shared->is_done = size < CHUNK_SIZE;
-    worker->size = shared->is_done ? 0 : script_whole_samples(worker->text, size);
-    worker->size = worker->size ? worker->size : size;
+    if (!worker->chunk)
+        TRY(check_start(shared, worker->text, &size));
+    worker->size = shared->is_done ? size : script_whole_samples(worker->text, size);
+    if (size && !worker->size)
+        return error_remedy(error_new("%s: the line at offset %" PRIu64 " is longer than %d KiB",
+                                      byte_stream_name(shared->input), shared->offset,
+                                      CHUNK_SIZE / 1024),
+                            "pass a perf.data, or the output of perf script");
+    shared->offset += worker->size;
     shared->left_over.count = 0;
     TRY(vec_append(&shared->left_over, worker->text + worker->size, size - worker->size));
     if (worker->size && worker->text[worker->size - 1] != '\n')

@@ -6,6 +6,7 @@
  *      !CFGChecksum: NUMBER
  *      !Attributes: NUMBER
  */
+#include "base/text_form.h"
 #include "pgo/profile_formats.h"
 #include "pgo/text_syntax.h"
 
@@ -223,7 +224,8 @@ static struct error *parse_inner_line(struct parser *parser, struct span text)
         return parse_body(parser, samples, where, text);
     u64 total;
     u32 name;
-    if (!span_trailing_number(&text, &total) || parser->open.count == MAX_CONTEXT_DEPTH)
+    TRY(check_context_depth(&parser->lines, parser->open.count + 1));
+    if (!span_trailing_number(&text, &total))
         return line_reader_error(&parser->lines, "PLACE: INLINEE:TOTAL");
     TRY(add_name(parser, text, &name));
     TRY_ALLOC(samples = samples_inlinee(parser->profile, samples, where, name));
@@ -244,10 +246,13 @@ static struct error *parse_line(struct parser *parser)
 struct error *profile_parse_text(struct sample_profile *profile, const char *name,
                                  struct bytes text)
 {
+    TRY(text_form_accept(name, &text));
+    TRY(sample_profile_start_filling(profile));
     struct parser parser = {profile, .lines = line_reader_over(name, text)};
     struct error *error = NULL;
     while (!error && line_reader_next(&parser.lines))
         error = parse_line(&parser);
+    sample_profile_end_filling(profile);
     vec_free(&parser.open);
     vec_free(&parser.frames);
     return error;

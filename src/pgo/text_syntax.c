@@ -38,6 +38,16 @@ struct error *line_reader_error(const struct line_reader *reader, const char *ex
                      expected, length, reader->line.next);
 }
 
+struct error *check_context_depth(const struct line_reader *reader, u64 depth)
+{
+    if (depth <= MAX_CONTEXT_DEPTH)
+        return NULL;
+    struct error *error =
+        error_remedy(error_new("calls are nested more than %d deep", MAX_CONTEXT_DEPTH),
+                     "make the file with --csprof-max-context-depth");
+    return reader ? error_context(error, "%s:%" PRIu64, reader->name, reader->number) : error;
+}
+
 size_t span_skip_blanks(struct span *span)
 {
     const char *start = span->next;
@@ -112,7 +122,8 @@ struct error *parse_context(const struct line_reader *reader, struct span text,
         text.next = separator ? separator + 3 : text.end;
         place where = 0;
         bool has_place = take_place(&part, &where);
-        if ((separator && !has_place) || !span_length(part) || frames->count == MAX_CONTEXT_DEPTH)
+        TRY(check_context_depth(reader, frames->count + 1));
+        if ((separator && !has_place) || !span_length(part))
             return line_reader_error(reader, "a context such as [main:1 @ parse]");
         u32 name, frame;
         TRY(name_table_add(names, part.next, span_length(part), &name));

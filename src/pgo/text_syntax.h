@@ -25,6 +25,9 @@ bool line_reader_next(struct line_reader *reader);
 /* Names the file and the line, and says what was expected there. */
 MUST_CHECK struct error *line_reader_error(const struct line_reader *reader, const char *expected);
 
+/* Refuses more than MAX_CONTEXT_DEPTH frames. `reader` is NULL for a binary file. */
+MUST_CHECK struct error *check_context_depth(const struct line_reader *reader, u64 depth);
+
 static inline size_t span_length(struct span span)
 {
     return (size_t)(span.end - span.next);

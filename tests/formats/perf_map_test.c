@@ -25,6 +25,9 @@ TEST(reads_what_real_producers_write)
     check_map("7f00 1A JS:~f a.js:1:2\n", "7f00+1a=JS:~f a.js:1:2|", NULL);
     check_map("0x0000ff 0X10 int A.b(int, long)\r\n\n", "ff+10=int A.b(int, long)|", NULL);
     check_map("10 1 f\n10\t2  g\n20 0 empty\n", "10+1=f|10+2=g|", NULL);
+    check_map("\xef\xbb\xbf"
+              "10 1 f\t\n",
+              "10+1=f|", NULL);
     check_map("10 1 last", "10+1=last|cut", NULL);
 }
 
@@ -33,6 +36,9 @@ TEST(counts_bad_lines)
     check_map("10 1 f\nzz 1 g\n10 1\n10000000000000000 1 h\nffffffffffffffff 2 i\n20 1x j\n30",
               "10+1=f|",
               "m:2: expected \"START SIZE name\" with hexadecimal numbers; lines skipped: 6");
+    check_map("10 1 f\r20 1 g\r", "",
+              "m: its lines end with a carriage return alone; convert it with "
+              "\"tr '\\r' '\\n'\"");
 }
 
 int main(void)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/escape.h"
+#include "base/text_form.h"
 #include "formats/jit_files.h"
 #include "report/doctor/dump_check.h"
 #include "report/doctor/map_check.h"
@@ -105,6 +106,7 @@ static struct error *examine_map(const char *path, struct bytes bytes, struct ou
     if (!map.entries.count && !ends_with(path, ".map"))
         return error_remedy(error_new("%s is no recording, jitdump or perf map", path),
                             "name a perf.data, a jit-PID.dump or a perf-PID.map");
+    TRY(text_form_accept(path, &bytes));
     if (listing)
         map_list(&map, listing);
     TRY(map_check(path, bytes, &map, findings));

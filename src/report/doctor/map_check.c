@@ -1,5 +1,7 @@
 #include "report/doctor/map_check.h"
 
+#include <ctype.h>
+
 #include "base/escape.h"
 
 enum { SHORTEST_NAME = 3 };
@@ -12,7 +14,7 @@ static struct error *check_name_lengths(const char *path, struct bytes bytes,
     for (size_t at = 0; at < bytes.size; at++) {
         if (bytes.data[at] != '\n') {
             name_length += blanks == 2;
-            blanks += blanks < 2 && bytes.data[at] == ' ';
+            blanks += blanks < 2 && bytes.data[at] == ' ' && at && isxdigit(bytes.data[at - 1]);
             continue;
         }
         if (name_length && name_length < SHORTEST_NAME)
