@@ -1,9 +1,11 @@
-# make | make demo | make test | make bench [ONLY=name] | make install [PREFIX=/usr/local] | make deb
+# make | make demo | make test | make bench [ONLY=name] | make fuzz [ONLY=name]
+# make install [PREFIX=/usr/local] | make deb
 BUILD ?= build
 PREFIX ?= /usr/local
 DEB_FOLDER ?= $(BUILD)
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
+FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 # Debian's own Python is the one that sees Debian's pytest.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
@@ -12,10 +14,10 @@ export PERFLOOM_BUILD := $(abspath $(BUILD))
 define build
 	@scripts/install-packages $(1)
 	@cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(2) $(CMAKE_FLAGS)
-	@cmake --build $(BUILD) --parallel $(JOBS)
+	@cmake --build $(BUILD) --parallel $(JOBS) $(addprefix --target ,$(3))
 endef
 
-.PHONY: all demo test bench install deb clean
+.PHONY: all demo test bench fuzz install deb clean
 all:
 	$(call build,build)
 
@@ -30,6 +32,13 @@ test:
 bench:
 	$(call build,build test peer bench,-DPERFLOOM_TESTS=ON)
 	$(PYTHON) bench/run.py $(ONLY)
+
+fuzz: BUILD = build-fuzz
+fuzz: FUZZ_FLAGS = -DPERFLOOM_FUZZ=ON -DPERFLOOM_SANITIZE=address,undefined \
+	-DCMAKE_C_COMPILER=clang-22 -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_C_FLAGS='-O1 -g1'
+fuzz:
+	$(call build,build fuzz,$(FUZZ_FLAGS),fuzzers)
+	@scripts/fuzz $(BUILD) $(FUZZ_SECONDS) $(ONLY)
 
 install: all
 	cmake --install $(BUILD) --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"

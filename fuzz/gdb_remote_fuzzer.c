@@ -1,0 +1,85 @@
+/* gdb-remote packets. The input is read twice: as bytes on the wire, for the framing alone, and as
+ * one request on each line, for a session. That serves a saved trace, so there is no process to
+ * start or signal, and confinement.c enforces that. Paths start at the subject's folder. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "confinement.h"
+#include "fuzzer.h"
+#include "remote/session.h"
+
+/* Each may ask for the whole history. */
+enum { MOST_REQUESTS = 64 };
+
+static void frame(struct bytes wire)
+{
+    AUTO_MEMORY_FILE struct memory_file input = memory_file_open(wire);
+    AUTO_MEMORY_FILE struct memory_file replies = memory_file_open((struct bytes){0});
+    OWNED(connection) connection = NULL;
+    REQUIRE_OK(connection_open(input.fd, replies.fd, -1, &connection));
+    for (struct bytes body; connection_receive(connection, &body);)
+        connection_send(connection, body);
+}
+
+static void write_request(struct cursor line, struct output *wire)
+{
+    AUTO_OUTPUT struct output body = {0};
+    if (field_skip(&line, "vFile:open:") || field_skip(&line, "vFile:readlink:")) {
+        output_write(&body, line.start, (size_t)(line.next - line.start));
+        field_write_hex_text(&body, SUBJECT_FOLDER "/");
+    } else if (field_skip(&line, "qRcmd,")) {
+        output_text(&body, "qRcmd,");
+        field_write_hex(&body, line.next, cursor_left(&line));
+        line.next = line.end;
+    }
+    output_write(&body, line.next, cursor_left(&line));
+    packet_write(wire, output_content(&body));
+}
+
+/* The trace names its program by a run of slashes, which leaves room to say where it is now. */
+static struct memory_file open_trace(int subject_folder)
+{
+    static const char room[] = "////////////////////////";
+    char folder[sizeof room];
+    size_t length = (size_t)snprintf(folder, sizeof folder, "/proc/self/fd/%d", subject_folder);
+    SCOPED(file_view_close) struct file_view view = {0};
+    REQUIRE_OK(file_view_open(CORPUS_FOLDER "/trace/seed-translated", &view));
+    AUTO_VEC u8_vec trace = {0};
+    REQUIRE_OK(vec_append(&trace, view.bytes.data, view.bytes.size));
+    for (u8 *path; (path = memmem(trace.items, trace.count, room, strlen(room)));)
+        memcpy(path, folder, length);
+    return memory_file_open((struct bytes){trace.items, trace.count});
+}
+
+static void converse(struct bytes lines)
+{
+    AUTO_OUTPUT struct output wire = {0};
+    struct cursor rest = cursor_over(lines, 0);
+    for (int i = 0; i < MOST_REQUESTS && cursor_left(&rest); i++)
+        write_request(field_until(&rest, '\n'), &wire);
+
+    AUTO_CLOSE int subject_folder = open(SUBJECT_FOLDER, O_PATH | O_CLOEXEC);
+    AUTO_MEMORY_FILE struct memory_file trace = open_trace(subject_folder);
+    SCOPED(warnings_free) struct warnings warnings = {0};
+    SCOPED(debuggee_close) struct debuggee debuggee = {0};
+    REQUIRE_OK(debuggee_open_saved(&debuggee, trace.path, &warnings));
+
+    AUTO_MEMORY_FILE struct memory_file input = memory_file_open(output_content(&wire));
+    AUTO_MEMORY_FILE struct memory_file replies = memory_file_open((struct bytes){0});
+    OWNED(connection) connection = NULL;
+    REQUIRE_OK(connection_open(input.fd, replies.fd, -1, &connection));
+    confine(true);
+    session_serve(&debuggee, connection);
+    confine(false);
+}
+
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
+{
+    frame((struct bytes){data, size});
+#ifdef PERFLOOM_HAVE_LIBIPT
+    converse((struct bytes){data, size});
+#else
+    (void)converse;
+#endif
+    return 0;
+}

@@ -1,0 +1,135 @@
+#!/usr/bin/env python3
+"""Usage: make_seeds.py BUILD_FOLDER
+
+Records corpus/*/seed-* again, which is needed when the code of subject.c changes.
+Needs a build with the tests, llvm-22 and binutils."""
+
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SAMPLES_KEPT = 2
+FOOTER, ATTACHMENT = struct.Struct("<QIIQ"), struct.Struct("<IIQI")
+VDSO, KALLSYMS = 4, 6
+JIT_PROGRAM = "inline twice(x) = x + x\nfn start() = sum(i, 0, 999, twice(i) % 7)\n"
+
+
+def run(command: str) -> bytes:
+    return subprocess.run(command, shell=True, check=True, stdout=subprocess.PIPE).stdout
+
+
+def anonymous(content: bytes) -> bytes:
+    """Keeps every length. Paths then start at the folder that the targets take as the root."""
+    for text in os.uname().nodename.encode(), os.uname().release.encode():
+        content = content.replace(b"\0" + text + b"\0", b"\0" + b"-" * len(text) + b"\0")
+    return content.replace(os.getcwd().encode(), b"/" * len(os.getcwd()))
+
+
+def recording(path: str) -> bytes:
+    """Without the attachments that are parts of the kernel."""
+    content = Path(path).read_bytes()
+    start, count, version, magic = FOOTER.unpack(content[-FOOTER.size :])
+    result, kept, at = content[:start], 0, start
+    for _ in range(count):
+        kind, _, size, path_size = ATTACHMENT.unpack_from(content, at)
+        head = content[at : at + ATTACHMENT.size + path_size]
+        at += len(head) + -(at + len(head)) % 8 + size
+        if kind not in (VDSO, KALLSYMS):
+            result += head + bytes(-len(result + head) % 8) + content[at - size : at]
+            kept += 1
+    return result + FOOTER.pack(start, kept, version, magic)
+
+
+def keep(target: str, name: str, content: bytes) -> None:
+    (HERE / "corpus" / target).mkdir(parents=True, exist_ok=True)
+    (HERE / "corpus" / target / f"seed-{name}").write_bytes(anonymous(content))
+
+
+def section(binary: str, name: str) -> bytes:
+    run(f"objcopy --dump-section {name}=section {binary} copy")
+    return Path("section").read_bytes()
+
+
+def first_samples(script: bytes) -> bytes:
+    lines = script.splitlines(keepends=True)
+    ends = [number for number, line in enumerate(lines) if b"/0x" in line]
+    return b"".join(lines[: ends[:SAMPLES_KEPT][-1] + 1])
+
+
+def convert_samples(binary: str) -> None:
+    run(f"perfloom record -q -b -g --burst 32 -F 100 -o {binary}.data -- ./{binary} long")
+    for name, flags in (
+        ("stacks", "-F ip,brstack"),
+        ("columns", "-G -F comm,pid,tid,time,event,ip,brstack"),
+    ):
+        script = run(f"perfloom script -i {binary}.data --show-mmap-events {flags}")
+        keep("perf_script", f"{binary}-{name}", first_samples(script))
+    profgen = f"perfloom profgen --binary={binary} --perfdata={binary}.data --output=-"
+    for kind, flags in ("flat", "--ignore-stack-samples"), ("context", "--csspgo-preinliner=0"):
+        counters = run(f"{profgen} {flags} --skip-symbolization")
+        keep("unsymbolized_profile", f"{binary}-{kind}", counters)
+        for form in "text", "extbinary":
+            profile = run(f"{profgen} {flags} --gen-cs-nested-profile=0 --format={form}")
+            keep("sample_profile", f"{binary}-{kind}-{form}", profile)
+    keep("sample_profile", f"{binary}-md5", run(f"{profgen} --use-md5"))
+    keep(
+        "sample_profile",
+        f"{binary}-binary",
+        run(f"{profgen} --ignore-stack-samples --use-dwarf-correlation --format=binary"),
+    )
+    run(f"{profgen} > made")
+    run("llvm-profdata-22 merge --sample --extbinary --compress-all-sections made -o packed")
+    keep("sample_profile", f"{binary}-compressed", Path("packed").read_bytes())
+
+
+def record() -> None:
+    for name, flags in ("branches", "-b -g --burst 32"), ("stacks", "--call-graph dwarf,64"):
+        run(f"perfloom record -q {flags} -F 30 -o made -- ./lines long")
+        keep("perf_data", name, recording("made"))
+    keep("perf_script", "addresses", run("perfloom script -i made --show-mmap-events"))
+    run("perfloom trace -q --backend translate -o made -- ./lines")
+    keep("trace", "translated", recording("made"))
+
+
+def describe_jit_code() -> None:
+    jit = "example-jit --seconds 0.1 --move jit.expr"
+    Path("jit.expr").write_text(JIT_PROGRAM)
+    run(f"perfloom record -q --call-graph dwarf,64 -F 60 -o made -- ./{jit}")
+    keep("perf_data", "jit", recording("made"))
+    for name, flags in ("spaced", ""), ("packed", "--packed"):
+        pid = int(run(f"echo $$; JITDUMPDIR=. PERFLOOM_JIT=both exec ./{jit} {flags} >&2"))
+        keep("jitdump", name, Path(f"jit-{pid}.dump").read_bytes())
+        perf_map = Path(f"/tmp/perf-{pid}.map")
+        keep("perf_map", "example", perf_map.read_bytes())
+        perf_map.unlink()
+
+
+def main() -> None:
+    build = Path(sys.argv[1]).resolve()
+    os.environ["PATH"] = f"{build}:{os.environ['PATH']}"
+    with tempfile.TemporaryDirectory(prefix="perfloom-fuzz-seeds-", dir="/tmp") as folder:
+        os.chdir(folder)
+        shutil.copytree(build / "fuzz/subject", ".", dirs_exist_ok=True)
+        shutil.copy(build / "example-jit", ".")
+        for binary in "lines", "probes":
+            convert_samples(binary)
+        descriptions = section("probes", ".pseudo_probe_desc")
+        probes = section("probes", ".pseudo_probe")
+        keep(
+            "pseudo_probe",
+            "subject",
+            len(descriptions).to_bytes(2, "little") + descriptions + probes,
+        )
+        keep("unwind_table", "eh-frame", section("lines", ".eh_frame"))
+        keep("unwind_table", "debug-frame", section("debug-frame", ".debug_frame"))
+        record()
+        describe_jit_code()
+
+
+if __name__ == "__main__":
+    main()
