@@ -21,8 +21,7 @@ static struct completer completer_of(const char *argument)
 static struct completer operands_of(const struct command *command, const struct help *help)
 {
     if (help->operands == OPERANDS_COMMAND)
-        return (struct completer){"command",
-                                  "'(-)1:command:_command_names -e' '*::argument:_normal'"};
+        return (struct completer){"command", "'*:::command:_normal'"};
     if (strstr(command->usage, "COMMAND"))
         return (struct completer){"file-then-command", "'1:file:_files' '*:::command:_normal'"};
     if (help->operands == OPERANDS_NONE || strstr(command->usage, "SYMBOL"))
