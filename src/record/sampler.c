@@ -144,10 +144,13 @@ static void close_from(struct sampler *sampler, size_t first)
 static int open_everywhere(struct sampler *sampler, u32 event)
 {
     size_t first = sampler->opened.count;
+    struct perf_event_attr *attr = &sampler->events.items[event].attr;
+    /* Newer kernels deny an ordinary user the kernel's part of a chain, even where it is empty. */
+    attr->exclude_callchain_kernel =
+        attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
     vec_for_each (tid, &sampler->tids) {
         for (u32 cpu = 0; cpu < sampler->cpus.count; cpu++) {
-            int fd = perf_event_open(&sampler->events.items[event].attr, (pid_t)*tid,
-                                     (int)sampler->cpus.items[cpu], -1);
+            int fd = perf_event_open(attr, (pid_t)*tid, (int)sampler->cpus.items[cpu], -1);
             if (fd == -ESRCH)
                 break;
             if (fd < 0) {
