@@ -174,8 +174,20 @@ void fd_close(int *fd)
     *fd = -1;
 }
 
+struct error *folder_make(const char *path)
+{
+    if (mkdir(path, 0777) != 0 && errno != EEXIST)
+        return error_system(errno, "cannot make the folder %s", path);
+    return NULL;
+}
+
 const char *path_base(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+void path_folder(const char *path, char *folder, size_t size)
+{
+    snprintf(folder, size, "%.*s.", (int)(path_base(path) - path), path);
 }

@@ -47,5 +47,10 @@ MUST_CHECK int fd_write_all(int fd, const void *data, size_t size);
 void fd_close(int *fd);
 #define AUTO_CLOSE SCOPED(fd_close)
 
+/* Makes the folder unless it exists. */
+MUST_CHECK struct error *folder_make(const char *path);
+
 /* The part after the last slash. */
 const char *path_base(const char *path);
+/* A name for the folder that holds `path`. */
+void path_folder(const char *path, char *folder, size_t size);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,29 +11,55 @@
 #include "base/file.h"
 
 enum { BUFFER_SIZE = 128 * 1024, NAME_ATTEMPTS = 100 };
+#define OWN_DESCRIPTORS "/proc/self/fd"
 
 struct output output_to_fd(int fd, const char *name)
 {
     return (struct output){.has_fd = true, .fd = fd, .name = name};
 }
 
-/* Not mkstemp, whose mode would ignore the umask. */
-static int create_temporary(struct output *output)
+static bool create_named(struct output *output, const char *name)
+{
+    /* Not mkstemp, whose mode would ignore the umask. */
+    output->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return output->fd >= 0;
+}
+
+static bool link_unnamed(struct output *output, const char *name)
+{
+    char source[sizeof OWN_DESCRIPTORS + 16];
+    snprintf(source, sizeof source, OWN_DESCRIPTORS "/%d", output->fd);
+    return linkat(AT_FDCWD, source, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+}
+
+/* Finds a free name beside the final one. On failure, errno says why. */
+static bool take_temporary_name(struct output *output,
+                                bool (*take)(struct output *output, const char *name))
 {
     const char *path = output->final_path;
-    int folder_length = (int)(path_base(path) - path), fd = -1;
+    int folder_length = (int)(path_base(path) - path);
     errno = EEXIST;
-    for (int attempt = 0; fd < 0 && errno == EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
-        char *name;
+    for (int attempt = 0; errno == EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
+        AUTO_FREE char *name = NULL;
         if (asprintf(&name, "%.*s.perfloom-%d-%d.tmp", folder_length, path, getpid(), attempt) < 0)
-            return -1;
-        fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (fd >= 0)
-            output->temporary_path = name;
-        else
-            free(name);
+            name = NULL;
+        if (name && take(output, name)) {
+            output->temporary_path = TAKE(name);
+            return true;
+        }
     }
-    return fd;
+    return false;
+}
+
+/* A file with no name is not left behind by a kill. Not every file system has them. */
+static void create_temporary(struct output *output)
+{
+    char folder[PATH_MAX];
+    path_folder(output->final_path, folder, sizeof folder);
+    if (access(OWN_DESCRIPTORS, X_OK) == 0)
+        output->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (output->fd < 0)
+        take_temporary_name(output, create_named);
 }
 
 struct error *output_to_file(const char *path, struct output *output)
@@ -51,7 +78,7 @@ struct error *output_to_file(const char *path, struct output *output)
         /* Replace what a symlink points to, not the link. */
         char *target = exists ? realpath(path, NULL) : NULL;
         TRY_ALLOC(output->final_path = target ? target : strdup(path));
-        output->fd = create_temporary(output);
+        create_temporary(output);
         if (output->fd >= 0 && exists)
             fchmod(output->fd, status.st_mode & 0777);
     }
@@ -117,26 +144,38 @@ struct error *output_check(const struct output *output)
     struct error *error = error_system(output->failure, "cannot write %s", output->name);
     if (output->failure == ENOSPC || output->failure == EDQUOT)
         return error_remedy(error, "free some space, or write to another disk");
+    if (output->failure == EFBIG)
+        return error_remedy(error, "raise the limit with 'ulimit -f', or write to another disk");
     return error;
+}
+
+static struct error *give_name(struct output *output)
+{
+    if (output->final_path && !output->temporary_path && !output->failure &&
+        !take_temporary_name(output, link_unnamed))
+        output->failure = errno;
+    return output_check(output);
 }
 
 struct error *output_publish(struct output *output)
 {
-    if (output->temporary_path && rename(output->temporary_path, output->final_path) != 0)
+    TRY(give_name(output));
+    if (output->final_path && rename(output->temporary_path, output->final_path) != 0)
         return error_system(errno, "cannot replace %s", output->name);
     free(TAKE(output->temporary_path));
+    free(TAKE(output->final_path));
     return NULL;
 }
 
 struct error *output_finish(struct output *output)
 {
     output_flush(output);
+    TRY(give_name(output));
     if (output->owns_fd && output->fd >= 0) {
-        if (close(output->fd) != 0 && !output->failure)
+        if (close(output->fd) != 0)
             output->failure = errno;
         output->fd = -1;
     }
-    TRY(output_check(output));
     return output_publish(output);
 }
 

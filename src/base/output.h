@@ -12,7 +12,8 @@ struct output {
     int failure; /* an errno value */
     u64 flushed;
     const char *name;
-    char *final_path, *temporary_path;
+    char *final_path;     /* while a file is waiting to be put there */
+    char *temporary_path; /* NULL while that file has no name */
     /* May be NULL. Is called once, before the first write to `fd`, which it may replace. */
     void (*on_first_write)(struct output *output);
     void *context;

@@ -1,4 +1,6 @@
 /* Picks the command, and turns its error into a message and an exit status. */
+#include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -72,10 +74,30 @@ static struct error *run(char **argv, struct invocation *invocation)
     return dispatch(name, argv + 2, invocation);
 }
 
+/* Or a file would get the number of a closed stream, and its messages. The stand-in refuses every
+ * use, and a command that perfloom starts does not inherit it. */
+static void reserve_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+}
+
+/* The write then fails with an error. Blocked, since a child would inherit an ignored signal. */
+static void survive_file_size_limit(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 1)
         return EXIT_USAGE;
+    reserve_closed_streams();
+    survive_file_size_limit();
     struct terminal terminal = terminal_detect();
     SCOPED(warnings_free)
     struct warnings warnings = {

@@ -35,7 +35,7 @@ struct error *perf_writer_create(const char *path, struct perf_writer **writer)
                             "name a file with -o");
     TRY(output_to_file(created->path, &created->file));
     /* Stacks and code are as private as the program's memory. */
-    if (created->file.temporary_path)
+    if (created->file.final_path)
         fchmod(created->file.fd, S_IRUSR | S_IWUSR);
     *writer = TAKE(created);
     return NULL;
@@ -119,7 +119,7 @@ struct error *perf_writer_publish(struct perf_writer *writer)
     write_header_and_events(writer);
     output_flush(file);
     TRY(output_check(file));
-    if (!file->temporary_path)
+    if (!file->final_path)
         return NULL;
     char old_path[PATH_MAX + sizeof ".old"];
     snprintf(old_path, sizeof old_path, "%s.old", file->final_path);

@@ -1,6 +1,3 @@
-#include <errno.h>
-#include <sys/stat.h>
-
 #include "base/escape.h"
 #include "formats/mapping_name.h"
 #include "history/bundle.h"
@@ -26,14 +23,6 @@ static struct error *open_member(struct bundle_writer *writer, const char *name,
     const char *path = arena_printf(&writer->arena, "%s/%s", writer->folder, name);
     TRY_ALLOC(path);
     return output_to_file(path, output);
-}
-
-static struct error *make_folder(const char *path)
-{
-    TRY_ALLOC(path);
-    if (mkdir(path, 0777) != 0 && errno != EEXIST)
-        return error_system(errno, "cannot make the folder %s", path);
-    return NULL;
 }
 
 static struct error *write_thread(struct bundle_writer *writer, struct history_thread *thread)
@@ -64,7 +53,9 @@ static struct error *copy_module(struct bundle_writer *writer, const struct hist
     if ((*name = map_find_pointer(&writer->copied, key, 0)))
         return NULL;
     size_t number = writer->copied.entries.count;
-    TRY(make_folder(arena_printf(&writer->arena, "%s/module-%zu", writer->folder, number)));
+    const char *folder = arena_printf(&writer->arena, "%s/module-%zu", writer->folder, number);
+    TRY_ALLOC(folder);
+    TRY(folder_make(folder));
     TRY_ALLOC(*name =
                   arena_printf(&writer->arena, "module-%zu/%s", number, path_base(module->path)));
     AUTO_OUTPUT struct output copy = {0};
@@ -137,7 +128,7 @@ struct error *bundle_write(struct history_thread *const *threads, size_t thread_
     SCOPED(bundle_writer_free) struct bundle_writer writer = {.folder = folder};
     SCOPED(map_free) struct map written = {0};
     struct pt_setup cpu = pt_setup_with_cpu(&threads[0]->history->setup);
-    TRY(make_folder(folder));
+    TRY(folder_make(folder));
     TRY(open_member(&writer, "trace.json", &writer.description));
     output_printf(
         &writer.description,

@@ -292,7 +292,7 @@ static struct error *write_outputs(struct conversion *conversion)
     if (!is_one_each)
         TRY(convert(conversion, 0, conversion->binaries.count, settings->output, &is_written));
     else
-        mkdir(settings->output, 0777);
+        TRY(folder_make(settings->output));
     for (size_t i = 0; is_one_each && i < conversion->binaries.count; i++) {
         const char *path;
         TRY(path_in(conversion, settings->output, i, extension_of(settings), &path));

@@ -35,8 +35,7 @@ void jit_folder_open(struct jit_folder *folder, const char *recording_path)
 
     /* Beside the recording first: a command with a private /tmp can still see that. */
     char beside[PATH_MAX];
-    snprintf(beside, sizeof beside, "%.*s.", (int)(path_base(recording_path) - recording_path),
-             recording_path);
+    path_folder(recording_path, beside, sizeof beside);
     folder->path = NULL;
     folder->is_ours = create_in(folder, beside) || create_in(folder, getenv("TMPDIR")) ||
                       create_in(folder, "/tmp") || create_in(folder, "/var/tmp");
