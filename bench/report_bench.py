@@ -18,7 +18,9 @@ def stock_perf() -> Cost:
 
 
 def main() -> None:
-    measure(["perf", "record", "-o", "perf.data", "-N", "-k", "1", "-F", "20000", "-g", "--", *WORKLOAD])
+    measure(
+        ["perf", "record", "-o", "perf.data", "-N", "-k", "1", "-F", "20000", "-g", "--", *WORKLOAD]
+    )
     dump = next(Path().glob("jit-*.dump"))
     print(f"  {Path('perf.data').stat().st_size >> 20} MB of samples, ", end="")
     print(f"{dump.stat().st_size >> 20} MB of jitdump")

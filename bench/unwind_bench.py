@@ -31,7 +31,10 @@ def main() -> None:
     # Without inlined frames perf starts no addr2line, which would cost it far more.
     flags = ["report", "--children", "--stdio", "--no-inline"]
     costs = interleave(
-        {"perfloom": lambda: measure([PERFLOOM, *flags]), "perf": lambda: measure(["perf", *flags])},
+        {
+            "perfloom": lambda: measure([PERFLOOM, *flags]),
+            "perf": lambda: measure(["perf", *flags]),
+        },
         rounds=3,
     )
     verdict("times as fast as perf", costs["perf"].seconds / costs["perfloom"].seconds, at_least=10)
@@ -39,7 +42,9 @@ def main() -> None:
     pairs = zip(user_stacks(PERFLOOM), user_stacks("perf"), strict=True)
     unwound = [(ours, theirs) for ours, theirs in pairs if len(theirs) > 1]
     same = sum(ours == theirs for ours, theirs in unwound)
-    deeper = sum(len(ours) > len(theirs) and ours[: len(theirs)] == theirs for ours, theirs in unwound)
+    deeper = sum(
+        len(ours) > len(theirs) and ours[: len(theirs)] == theirs for ours, theirs in unwound
+    )
     print(f"  of {len(unwound)} stacks that perf unwinds, ours goes further in {deeper}")
     verdict("percent of stacks that are the same", 100 * same / len(unwound), at_least=99)
 

@@ -35,6 +35,13 @@ struct error *background_await(struct background *background)
     return TAKE(background->error);
 }
 
+void background_rearm(struct background *background)
+{
+    warnings_free(&background->held);
+    background->held = (struct warnings){0};
+    background->state = BACKGROUND_IDLE;
+}
+
 void background_free(struct background *background)
 {
     if (background->state == BACKGROUND_RUNNING)

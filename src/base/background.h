@@ -22,4 +22,6 @@ struct background {
 void background_start(struct background *background);
 /* Waits for the work, or does it now. Only the first call gives its error. */
 MUST_CHECK struct error *background_await(struct background *background);
+/* Lets work that has been awaited be done once more. */
+void background_rearm(struct background *background);
 void background_free(struct background *background);

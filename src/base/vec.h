@@ -85,15 +85,10 @@ static inline int compare_u64(const void *a, const void *b)
 /* In an array sorted by `field`, how many items have `field <= key`. */
 #define count_up_to(array, array_count, field, key)                                                \
     ({                                                                                             \
-        size_t low_ = 0, high_ = (array_count);                                                    \
-        while (low_ < high_) {                                                                     \
-            size_t middle_ = low_ + (high_ - low_) / 2;                                            \
-            if ((array)[middle_].field <= (key))                                                   \
-                low_ = middle_ + 1;                                                                \
-            else                                                                                   \
-                high_ = middle_;                                                                   \
-        }                                                                                          \
-        low_;                                                                                      \
+        size_t low_ = 0, left_ = (array_count);                                                    \
+        for (; left_ > 1; left_ -= left_ / 2) /* with no branch to mispredict */                   \
+            low_ += (array)[low_ + left_ / 2 - 1].field <= (key) ? left_ / 2 : 0;                  \
+        low_ + (left_ && (array)[low_].field <= (key));                                            \
     })
 
 /* In a vector sorted by `field`, the last item with `field <= key`, or NULL. */

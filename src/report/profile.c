@@ -1,75 +1,28 @@
 #include "report/profile.h"
 
+#include "report/path_counter.h"
 #include "report/profile_names.h"
-
-/* A step of the path that is being added. Its hash covers the whole path up to it, so the slots of
- * all steps are known, and can be fetched from memory together, before any node is. */
-struct path_step {
-    u32 site, hash;
-};
 
 struct loader {
     struct profile *profile;
     struct input *input;
     u32_vec event_by_index, site_by_place; /* the latter plus one */
-    struct map root_nodes;                 /* by (event and comm, pid and tid) */
-    struct node_slot {
-        u32 hash, node; /* 0 is a root, so it marks a free slot */
-    } * slots;
-    size_t slot_count;
+    struct map roots;                      /* by (event and comm, pid and tid) */
     struct map prepared;
-    u32 root_node, pid; /* of the current sample */
+    struct path_counter *counter;
+    u32 root, pid; /* of the current sample */
     u64 moment;
-    VEC(struct path_step) path;
+    u32_vec path;
 };
 
 static void loader_free(struct loader *loader)
 {
     vec_free(&loader->event_by_index);
     vec_free(&loader->site_by_place);
-    map_free(&loader->root_nodes);
+    map_free(&loader->roots);
     map_free(&loader->prepared);
-    free(loader->slots);
+    path_counter_close(loader->counter);
     vec_free(&loader->path);
-}
-
-static struct error *add_node(struct profile *profile, u32 parent, u32 site, u32 root, u32 *node)
-{
-    if (profile->nodes.count >= PROFILE_NONE / 2)
-        return error_remedy(error_new("the call tree has over 2 billion nodes"),
-                            "narrow it with --time or --pid");
-    *node = (u32)profile->nodes.count;
-    return vec_push(&profile->nodes, (struct profile_node){
-                                         parent, site, root, PROFILE_NONE, PROFILE_NONE, {0}, {0}});
-}
-
-static struct node_slot *first_slot(const struct loader *loader, u32 hash)
-{
-    return &loader->slots[hash & (loader->slot_count - 1)];
-}
-
-static struct node_slot *next_slot(const struct loader *loader, const struct node_slot *slot)
-{
-    return first_slot(loader, (u32)(slot - loader->slots) + 1);
-}
-
-static struct error *grow_slots(struct loader *loader)
-{
-    size_t old_count = loader->slot_count, count = MAX(old_count * 2, (size_t)1024);
-    struct node_slot *larger;
-    TRY_ALLOC(larger = table_alloc(count, sizeof *larger));
-    AUTO_FREE struct node_slot *old = loader->slots;
-    loader->slots = larger;
-    loader->slot_count = count;
-    for (size_t i = 0; i < old_count; i++) {
-        if (!old[i].node)
-            continue;
-        struct node_slot *slot = first_slot(loader, old[i].hash);
-        while (slot->node)
-            slot = next_slot(loader, slot);
-        *slot = old[i];
-    }
-    return NULL;
 }
 
 /* Other cores read the first binaries while this one counts samples. */
@@ -82,7 +35,7 @@ static struct error *prepare_module(struct loader *loader, struct module *module
     return map_set(&loader->prepared, (uintptr_t)module, 0, true);
 }
 
-static struct error *site_of(struct loader *loader, u32 place, u64 address, u32 *site)
+static inline struct error *site_of(struct loader *loader, u32 place, u64 address, u32 *site)
 {
     struct profile *profile = loader->profile;
     TRY(vec_extend_to(&loader->site_by_place, (size_t)place + 1));
@@ -101,54 +54,9 @@ static struct error *site_of(struct loader *loader, u32 place, u64 address, u32 
     return NULL;
 }
 
-static inline struct error *extend_path(struct loader *loader, u32 place, u64 address)
-{
-    struct path_step step;
-    TRY(site_of(loader, place, address, &step.site));
-    u64 before = loader->path.count ? vec_last(&loader->path)->hash : ~loader->root_node;
-    step.hash =
-        (u32)((before << 32 | step.site) * 0x9e3779b97f4a7c15ULL >> 32) ^ (u32)(before >> 7);
-    __builtin_prefetch(first_slot(loader, step.hash));
-    return vec_push(&loader->path, step);
-}
-
-/* Moves `node` to its child for the step. */
-static inline struct error *descend(struct loader *loader, struct path_step step, u32 *node)
-{
-    struct profile *profile = loader->profile;
-    const struct profile_node *nodes = profile->nodes.items;
-    struct node_slot *slot = first_slot(loader, step.hash);
-    for (; slot->node; slot = next_slot(loader, slot)) {
-        if (slot->hash == step.hash && nodes[slot->node].parent == *node &&
-            nodes[slot->node].site == step.site) {
-            *node = slot->node;
-            return NULL;
-        }
-    }
-    TRY(add_node(profile, *node, step.site, nodes[*node].root, node));
-    *slot = (struct node_slot){step.hash, *node};
-    return NULL;
-}
-
-static struct error *count_path(struct loader *loader, struct weight weight)
-{
-    struct profile *profile = loader->profile;
-    while ((profile->nodes.count + loader->path.count) * 3 >= loader->slot_count * 2)
-        TRY(grow_slots(loader));
-    vec_for_each (step, &loader->path)
-        __builtin_prefetch(&profile->nodes.items[first_slot(loader, step->hash)->node]);
-    u32 node = loader->root_node;
-    vec_for_each (step, &loader->path)
-        TRY(descend(loader, *step, &node));
-    weight_add(&profile->nodes.items[node].self, weight);
-    loader->path.count = 0;
-    return NULL;
-}
-
 static struct error *start_sample(struct loader *loader, const struct perf_sample *sample,
                                   u64 moment)
 {
-    u32 *node = &loader->root_node;
     loader->pid = sample->origin.pid;
     loader->moment = moment;
     struct profile *profile = loader->profile;
@@ -158,16 +66,11 @@ static struct error *start_sample(struct loader *loader, const struct perf_sampl
     char unnamed[THREAD_LABEL_SIZE];
     TRY(interner_add_text(
         &profile->texts, input_thread_label(loader->input, root.tid, moment, unnamed), &root.comm));
-    struct map_entry *known;
-    TRY_ALLOC(known = map_get(&loader->root_nodes, (u64)root.event << 32 | root.comm,
+    const struct map_entry *known;
+    TRY_ALLOC(known = map_get(&loader->roots, (u64)root.event << 32 | root.comm,
                               (u64)root.pid << 32 | root.tid));
-    if (!known->value) {
-        TRY(add_node(profile, PROFILE_NONE, PROFILE_NONE, (u32)profile->roots.count, node));
-        TRY(vec_push(&profile->roots, root));
-        known->value = *node + 1;
-    }
-    *node = (u32)known->value - 1;
-    return NULL;
+    loader->root = (u32)(known - loader->roots.entries.items);
+    return loader->root < profile->roots.count ? NULL : vec_push(&profile->roots, root);
 }
 
 static struct error *add_stack(void *context, const struct perf_sample *sample, u64 moment)
@@ -175,11 +78,15 @@ static struct error *add_stack(void *context, const struct perf_sample *sample, 
     struct loader *loader = context;
     const struct stack_walker *walker = &loader->input->walker;
     TRY(start_sample(loader, sample, moment));
-    for (size_t i = walker->frames.count; i-- > 0;) {
-        const struct stack_frame *frame = &walker->frames.items[i];
-        TRY(extend_path(loader, frame->place, frame->address - frame->is_after_place));
+    size_t depth = walker->frames.count;
+    TRY(vec_extend_to(&loader->path, depth));
+    for (size_t i = 0; i < depth; i++) {
+        const struct stack_frame *frame = &walker->frames.items[depth - 1 - i];
+        TRY(site_of(loader, frame->place, frame->address - frame->is_after_place,
+                    &loader->path.items[i]));
     }
-    TRY(count_path(loader, (struct weight){1, MAX(sample->period, 1)}));
+    TRY(path_counter_add(loader->counter, loader->root, loader->path.items, depth,
+                         MAX(sample->period, 1)));
     loader->profile->has_stacks |= walker->frames.count > 1;
     loader->profile->stack_ends[walker->end]++;
     return NULL;
@@ -194,14 +101,14 @@ static struct error *add_branches(void *context, const struct perf_sample *sampl
     TRY(start_sample(loader, sample, moment));
     for (size_t i = 0; i < perf_sample_branch_count(sample); i++) {
         struct perf_branch branch = perf_sample_branch(sample, i);
-        u32 from, to;
+        u32 from, to, sites[2];
         if (!branch.from && !branch.to) /* an unused entry */
             continue;
         TRY(machine_locate(machine, space, branch.from, moment, &from));
         TRY(machine_locate(machine, space, branch.to, moment, &to));
-        TRY(extend_path(loader, from, branch.from));
-        TRY(extend_path(loader, to, branch.to));
-        TRY(count_path(loader, (struct weight){1, 1}));
+        TRY(site_of(loader, from, branch.from, &sites[0]));
+        TRY(site_of(loader, to, branch.to, &sites[1]));
+        TRY(path_counter_add(loader->counter, loader->root, sites, COUNT_OF(sites), 1));
     }
     return NULL;
 }
@@ -272,10 +179,11 @@ struct error *profile_load(struct profile *profile, const text_vec *paths,
 {
     SCOPED(loader_free) struct loader loader = {.profile = profile};
     profile->options = *options;
-    TRY(grow_slots(&loader));
+    TRY(path_counter_open(&loader.counter));
     vec_for_each (path, paths)
         TRY(load_input(&loader, *path, reading, warnings));
-    free(TAKE(loader.slots));
+    TRY(path_counter_finish(loader.counter, &profile->nodes));
+    path_counter_close(TAKE(loader.counter));
     sum_subtrees(profile);
     TRY(profile_name_sites(profile, warnings));
     vec_for_each (input, &profile->inputs)

@@ -66,6 +66,7 @@ struct profile_node {
     u32 first_child, next_sibling;
     struct weight self, total;
 };
+typedef VEC(struct profile_node) profile_node_vec;
 
 struct profile_options {
     /* In place of stacks, each branch record is a path from its source to its target, of weight 1.
@@ -80,7 +81,7 @@ struct profile {
     VEC(struct input *) inputs;
     VEC(struct profile_event) events;
     VEC(struct profile_root) roots;
-    VEC(struct profile_node) nodes;
+    profile_node_vec nodes;
     VEC(struct profile_site) sites;
     VEC(struct profile_frame) frames;
     VEC(struct profile_function) functions;
