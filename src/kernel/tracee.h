@@ -117,8 +117,12 @@ MUST_CHECK struct error *tracee_get_blocked(const struct tracee *tracee, u64 *si
 MUST_CHECK struct error *tracee_set_blocked(const struct tracee *tracee, u64 signals);
 /* At STOP_SYSCALL: whether it is the entry. */
 MUST_CHECK struct error *tracee_is_entering(const struct tracee *tracee, bool *entering);
-/* The address of its `struct rseq`, or 0. */
-u64 tracee_rseq_address(const struct tracee *tracee);
+/* The start of the kernel's ptrace_rseq_configuration. */
+struct tracee_rseq {
+    u64 area; /* the thread's `struct rseq`, or 0 if it has none */
+    u32 size, signature;
+};
+struct tracee_rseq tracee_get_rseq(const struct tracee *tracee);
 bool tracee_has_shadow_stack(const struct tracee *tracee);
 
 /* Some system calls fail with EINTR at any stop, even one that the program would never have

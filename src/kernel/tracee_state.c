@@ -139,11 +139,11 @@ struct error *tracee_is_entering(const struct tracee *tracee, bool *entering)
     return NULL;
 }
 
-u64 tracee_rseq_address(const struct tracee *tracee)
+struct tracee_rseq tracee_get_rseq(const struct tracee *tracee)
 {
-    u64 address = 0; /* the first field of ptrace_rseq_configuration */
-    ptrace((int)REQUEST_RSEQ_CONFIGURATION, tracee->tid, sizeof address, &address);
-    return address;
+    struct tracee_rseq rseq = {0};
+    ptrace((int)REQUEST_RSEQ_CONFIGURATION, tracee->tid, sizeof rseq, &rseq);
+    return rseq;
 }
 
 bool tracee_has_shadow_stack(const struct tracee *tracee)

@@ -145,19 +145,11 @@ static struct error *make_system_call(struct burst_job *job, const struct regist
     return watched_call_begin(&job->call, &job->tracee);
 }
 
-/* The kernel may have forgotten the sequence by now, so do what it does after a preemption. */
-static struct error *abort_sequence(struct burst_job *job, struct registers *registers)
-{
-    if (tracee_rseq_address(&job->tracee))
-        registers->rip = rseq_sections_find(&job->space->view.sections, registers->rip)->abort;
-    return tracee_set_registers(&job->tracee, registers);
-}
-
 static struct error *finish_natively(struct burst_job *job, enum burst_end end,
                                      struct registers *registers)
 {
-    if (job->space && rseq_sections_find(&job->space->view.sections, registers->rip))
-        TRY(abort_sequence(job, registers));
+    if (job->space)
+        TRY(rseq_abort(&job->space->view.sections, &job->tracee, registers));
     return finish(job, end, registers);
 }
 
@@ -179,7 +171,7 @@ static struct error *proceed(struct burst_job *job, struct registers *registers)
     case OBSTACLE_INSTRUCTION:
         return finish(job, BURST_INSTRUCTION, registers);
     default:
-        return finish(job, BURST_CUT, registers);
+        return finish_natively(job, BURST_CUT, registers);
     }
 }
 
@@ -317,8 +309,7 @@ static struct error *first_stop(struct burst_job *job)
         return unmap_cache(job, &registers);
     if (registers.cs != CODE_SEGMENT_64_BIT)
         return refuse(job, BURST_NOT_X86_64, tracee_check_program(tracee->tid));
-    /* Starting at the call's return would count the code there once for all the time in the call.
-     */
+    /* Starting at its return would count the code there for all the time in the call. */
     if (job->wanted && registers.orig_rax != NO_SYSTEM_CALL)
         return finish(job, BURST_MISSED, NULL);
     if (callbacks->started)

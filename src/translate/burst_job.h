@@ -18,8 +18,7 @@ enum burst_phase {
     PHASE_STOPPING,
     PHASE_IN_CACHE,
     PHASE_IN_CALL,
-    PHASE_MENDING, /* reported already, but the stop cut a transfer short, which is being finished
-                    */
+    PHASE_MENDING, /* reported already; a transfer that the stop cut short is being finished */
     PHASE_DONE,
 };
 

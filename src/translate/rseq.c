@@ -37,13 +37,29 @@ void rseq_sections_forget(struct rseq_sections *sections, u64 start, u64 end)
 
 bool rseq_read_armed(const struct tracee *tracee, u64 *descriptor)
 {
-    u64 area = tracee_rseq_address(tracee);
+    u64 area = tracee_get_rseq(tracee).area;
     return area && tracee_read_some(tracee->tid, area + ARMED_OFFSET, descriptor,
                                     sizeof *descriptor) == sizeof *descriptor;
 }
 
+struct error *rseq_abort(const struct rseq_sections *sections, struct tracee *tracee,
+                         struct registers *registers)
+{
+    const struct rseq_section *section = rseq_sections_find(sections, registers->rip);
+    if (!section)
+        return NULL;
+    struct tracee_rseq rseq = tracee_get_rseq(tracee);
+    u32 signature;
+    u64 at = section->abort - sizeof signature;
+    if (!rseq.area || tracee_read(tracee, at, &signature, sizeof signature) != sizeof signature ||
+        signature != rseq.signature)
+        return NULL;
+    registers->rip = section->abort;
+    return tracee_set_registers(tracee, registers);
+}
+
 struct error *rseq_disarm(const struct tracee *tracee)
 {
-    u64 area = tracee_rseq_address(tracee);
+    u64 area = tracee_get_rseq(tracee).area;
     return area ? tracee_write(tracee, area + ARMED_OFFSET, &(u64){0}, sizeof(u64)) : NULL;
 }

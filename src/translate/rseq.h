@@ -24,5 +24,10 @@ void rseq_sections_forget(struct rseq_sections *sections, u64 start, u64 end);
 
 /* The descriptor that a stopped thread last gave the kernel, or 0. False if it uses none at all. */
 bool rseq_read_armed(const struct tracee *tracee, u64 *descriptor);
+/* If a stopped thread is in a sequence, which the kernel may have forgotten by now, does what the
+ * kernel does after a preemption. Like the kernel it demands the thread's signature before the
+ * handler: any table of pointers may look like a descriptor. */
+MUST_CHECK struct error *rseq_abort(const struct rseq_sections *sections, struct tracee *tracee,
+                                    struct registers *registers);
 /* Keeps the kernel from aborting the sequence that the thread is in. */
 MUST_CHECK struct error *rseq_disarm(const struct tracee *tracee);

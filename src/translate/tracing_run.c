@@ -193,14 +193,9 @@ static struct error *run_in_sequence(struct thread *thread)
 struct error *thread_abort_sequence(struct thread *thread)
 {
     struct space *space = thread->space;
-    const struct rseq_section *section =
-        rseq_sections_find(&space->view.sections, thread->registers.rip);
     if (space->in_sequence == thread)
         space->in_sequence = NULL;
-    if (!section || !tracee_rseq_address(thread_tracee(thread)))
-        return NULL;
-    thread->registers.rip = section->abort;
-    return tracee_set_registers(thread_tracee(thread), &thread->registers);
+    return rseq_abort(&space->view.sections, thread_tracee(thread), &thread->registers);
 }
 
 static struct error *run_traced(struct thread *thread)

@@ -73,6 +73,10 @@ def test_libraries_that_come_and_go(means):
     play(means, subject("processes.c"), "dlopen", ["in_first", "in_second"])
 
 
+def test_a_table_that_looks_like_a_restartable_sequence():
+    assert "restartable" in play("bursts", subject("machine.c"), "rseq-look-alike", [])
+
+
 def test_what_ran_natively_is_counted():
     summary = play("bursts", subject("machine.c"), "faults", [])
     complete, bursts = map(int, re.findall(r"(\d+) of (\d+) bursts were complete", summary)[0])

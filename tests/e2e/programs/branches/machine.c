@@ -134,6 +134,31 @@ static void sequences(void)
     REQUIRE(additions == 0);
 }
 
+static SEPARATE void work_beside_table(void)
+{
+    REQUIRE(collatz() == 111);
+}
+
+/* It has the shape of a sequence's descriptor, but `never` follows no signature. */
+static const struct {
+    _Alignas(32) long zero;
+    void (*step)(void);
+    long size;
+    void (*never)(void);
+} table = {0, work_beside_table, 8, faults};
+
+static SEPARATE void call_through_table(void)
+{
+    __typeof__(table) *volatile entry = &table;
+    entry->step();
+}
+
+static void look_alike(void)
+{
+    repeat_for(0.1, call_through_table);
+    REQUIRE(sent == 0);
+}
+
 /* The sums stay in the upper halves of registers from branch to branch. */
 static SEPARATE __attribute__((target("avx2"))) void work_on_vectors(void)
 {
@@ -181,8 +206,13 @@ static void jit(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"signals", signals}, {"faults", faults}, {"rseq", sequences},
-        {"avx", vectors},     {"jit", jit},       {0},
+        {"signals", signals},
+        {"faults", faults},
+        {"rseq", sequences},
+        {"avx", vectors},
+        {"jit", jit},
+        {"rseq-look-alike", look_alike},
+        {0},
     };
     return play_scene(scenes, argc, argv);
 }
