@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/llvm_flags.h"
+#include "cli/terminal.h"
 #include "pgo/profgen.h"
 #include "pgo/profile_summary.h"
 
@@ -72,6 +73,7 @@ static void request_free(struct request *request)
     SWITCH("fill-zero-for-all-funcs", fill_zero_for_all, "give counts of 0 to functions that never ran"), \
     SWITCH("update-total-samples", update_totals, "make totals the sum of the body counts"),       \
     SWITCH("trim-cold-profile", trim_cold, "leave out cold functions"),                            \
+    SWITCH("mark-all-context-preinlined", mark_preinlined, "flat: have clang inline what the binary had inlined"), \
     CUTOFF("profile-summary-cutoff-hot", hot_cutoff, "the share per million that is hot (990000)"), \
     CUTOFF("profile-summary-cutoff-cold", cold_cutoff, "the share beyond which all is cold (999999)"), \
     INTEGER("profile-summary-hot-count", hot_count, 0, INT64_MAX, "the lowest hot count"),         \
@@ -168,6 +170,13 @@ static void print_note(void *context, const char *message)
     say("%s", message);
 }
 
+/* A progress bar would get in their way. */
+static bool prints_results(const struct profgen_settings *settings)
+{
+    return settings->show_disassembly || settings->show_disassembly_only || settings->show_probes ||
+           settings->show_mmap_events || settings->show_density || same_text(settings->output, "-");
+}
+
 static struct error *run(struct invocation *invocation)
 {
     SCOPED(request_free) struct request request = {.settings = profgen_default_settings()};
@@ -178,6 +187,7 @@ static struct error *run(struct invocation *invocation)
     TRY(check(&request));
     if (request.settings.use_md5 && request.settings.format != FORMAT_EXTBINARY)
         warnings_add(invocation->warnings, "--use-md5 is ignored: it needs --format=extbinary");
+    invocation->terminal->has_output = prints_results(&request.settings);
     SCOPED(warnings_free) struct warnings notes = {.emit = print_note};
     AUTO_OUTPUT struct output listing = output_to_fd(STDOUT_FILENO, "standard output");
     struct error *error = profgen_run(&request.settings, &listing, invocation->warnings, &notes);

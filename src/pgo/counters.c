@@ -95,6 +95,15 @@ bool counters_next_group(const counter_vec *counters, struct counter_group *grou
     return true;
 }
 
+void counters_show_progress(const counter_vec *counters, const struct counter_group *group,
+                            const char *activity, struct warnings *warnings)
+{
+    enum { GROUPS_PER_REPORT = 64 };
+    if (group->context % GROUPS_PER_REPORT == 0)
+        warnings_progress(warnings, activity, (u64)(group->ranges - counters->items),
+                          counters->count);
+}
+
 struct error *coverage_add(struct coverage *coverage, struct stretch range)
 {
     return vec_push(&coverage->ranges, range);

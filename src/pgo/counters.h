@@ -2,6 +2,7 @@
  * context: all that a profile needs from the samples. LLVM calls it an unsymbolized profile. */
 #pragma once
 
+#include "base/warnings.h"
 #include "pgo/instruction_map.h"
 #include "pgo/path_trie.h"
 #include "pgo/tally.h"
@@ -39,6 +40,9 @@ struct counter_group {
 };
 
 bool counters_next_group(const counter_vec *counters, struct counter_group *group);
+/* For a loop over the groups. */
+void counters_show_progress(const counter_vec *counters, const struct counter_group *group,
+                            const char *activity, struct warnings *warnings);
 
 /* Code in [start, end) whose instructions all ran `count` times. */
 struct stretch {

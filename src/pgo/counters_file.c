@@ -63,6 +63,18 @@ static struct error *parse_context_line(struct parser *parser, u32 *context)
                          context);
 }
 
+/* A range that sticks out of the code counts for what it covers. False if that is nothing. */
+static bool clip_range(const struct profiled_binary *binary, u64 from, u64 to,
+                       struct counter *range)
+{
+    const struct instruction_map *code = &binary->code;
+    if (range->from == EXTERNAL && from + base_of(binary) > code->origin)
+        return false;
+    if (range->to == EXTERNAL && to + base_of(binary) > code->origin)
+        range->to = code->size - 1;
+    return range->to != EXTERNAL;
+}
+
 static struct error *parse_counter(struct parser *parser, struct counter counter)
 {
     struct span text = parser->lines.line;
@@ -75,7 +87,7 @@ static struct error *parse_counter(struct parser *parser, struct counter counter
                                  counter.is_branch ? "FROM->TO:COUNT" : "START-END:COUNT");
     counter.from = offset_of(parser, from);
     counter.to = offset_of(parser, to);
-    if (!counter.is_branch && (counter.from == EXTERNAL || counter.to == EXTERNAL))
+    if (!counter.is_branch && !clip_range(parser->binary, from, to, &counter))
         return NULL;
     if (!counter.is_branch && counter.from > counter.to)
         return line_reader_error(&parser->lines, "a range that starts before it ends");

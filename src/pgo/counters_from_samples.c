@@ -201,6 +201,7 @@ static struct error *add_contexts(struct conversion *conversion, struct collecte
     tally_free(&collected->in_contexts);
     TRY(counters_sort(&by_stack, path_trie_size(&collected->callers)));
     for (struct counter_group group = {0}; counters_next_group(&by_stack, &group);) {
+        counters_show_progress(&by_stack, &group, "unwinding", conversion->binary->warnings);
         conversion->calls.count = 0;
         TRY(path_trie_labels(&collected->callers, group.context, &conversion->calls));
         TRY(conversion->counters->kind == CONTEXTS_OF_CALLS

@@ -1,6 +1,8 @@
 /* Profiles without calling contexts, by lines or by probes. */
 #include "pgo/generate.h"
 
+enum { STRETCHES_PER_REPORT = 256 };
+
 /* What the instructions of one location add up to. */
 struct location_sum {
     struct function_samples *samples; /* of its innermost function; NULL until needed */
@@ -66,6 +68,10 @@ static struct error *sum_instructions(struct flat *flat)
 {
     const struct instruction_map *code = &flat->binary->code;
     vec_for_each (stretch, &flat->coverage.stretches) {
+        size_t done = (size_t)(stretch - flat->coverage.stretches.items);
+        if (done % STRETCHES_PER_REPORT == 0)
+            warnings_progress(flat->binary->warnings, "naming", done,
+                              flat->coverage.stretches.count);
         for_each_instruction (offset, code, stretch) {
             u32 location;
             TRY(locate(flat, offset, &location));

@@ -139,6 +139,7 @@ struct error *generate_line_contexts(struct sample_profile *profile, struct prof
     SCOPED(generator_free) struct generator generator = {profile, .binary = binary};
     SCOPED(context_index_free) struct context_index index = {profile, .paths = &counters->contexts};
     for (struct counter_group group = {0}; counters_next_group(&counters->all, &group);) {
+        counters_show_progress(&counters->all, &group, "naming", binary->warnings);
         struct context_node *node;
         TRY_ALLOC(node = context_index_node(&index, group.context));
         if (group.context != EMPTY_PATH) {

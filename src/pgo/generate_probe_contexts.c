@@ -203,6 +203,7 @@ struct error *generate_probe_contexts(struct sample_profile *profile,
     if (binary->settings->infer_missing_frames)
         TRY(tail_calls_build(&generator.tail_calls, binary, counters));
     for (struct counter_group group = {0}; counters_next_group(&counters->all, &group);) {
+        counters_show_progress(&counters->all, &group, "naming", binary->warnings);
         generator.group++;
         generator.calls.count = 0;
         TRY(path_trie_labels(&counters->contexts, group.context, &generator.calls));

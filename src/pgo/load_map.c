@@ -1,6 +1,6 @@
 #include "pgo/load_map.h"
 
-enum { SMALLEST_PAGE = 4096, LARGEST_PAGE = 65536, FEW_LOADS = 16 };
+enum { SMALLEST_PAGE = 4096, LARGEST_PAGE = 65536, HUGE_PAGE = 2 << 20, FEW_LOADS = 16 };
 #define ANY_PID UINT32_MAX
 
 static u64 end_of(u64 start, u64 size)
@@ -103,9 +103,19 @@ static struct load load_of(const struct profiled_binary *binary, const struct lo
     return load;
 }
 
+/* Large programs copy their own code onto huge pages, which then show as another mapping. */
+static bool moves_code_to_huge_pages(const struct load_event *event, const load_vec *loads)
+{
+    const struct load *load = vec_floor(loads, start, event->start);
+    return event->binary == NO_BINARY && (event->start | event->size) % HUGE_PAGE == 0 && load &&
+           event->start < load->end;
+}
+
 static struct error *apply_mapping(struct load_map *map, const struct load_event *event,
                                    struct process_loads *process)
 {
+    if (moves_code_to_huge_pages(event, &process->loads))
+        return NULL;
     bool is_wanted = map->only_pid == NOT_SET || map->only_pid == event->pid;
     if (event->binary != NO_BINARY && is_wanted)
         map->states.items[event->binary] = BINARY_IN_PROCESSES;

@@ -163,6 +163,20 @@ static void drop_unwanted(const struct name_table *names, struct context_node *n
     node->children.count = kept;
 }
 
+static void mark_for_inlining(struct function_samples *samples)
+{
+    samples->attributes |= SHOULD_BE_INLINED;
+    vec_for_each (inlinee, &samples->inlinees)
+        mark_for_inlining(inlinee->samples);
+}
+
+static void mark_preinlined(struct sample_profile *profile)
+{
+    vec_for_each (child, &profile->root.children)
+        mark_for_inlining(child->node->samples);
+    profile->is_preinlined = true;
+}
+
 static u64 threshold(const struct profile_summary *summary, i64 given, i64 cutoff)
 {
     return given == NOT_SET ? summary_count_at(summary, cutoff) : (u64)given;
@@ -177,6 +191,8 @@ struct error *post_process(struct sample_profile *profile, struct binary_list bi
     u64 cold_count = threshold(&summary, settings->cold_count, settings->cold_cutoff);
     if (!profile->has_contexts) {
         drop_unwanted(profile->names, &profile->root, settings->trim_cold ? cold_count : 0);
+        if (settings->mark_preinlined)
+            mark_preinlined(profile);
         return NULL;
     }
     if (settings->preinline)

@@ -128,7 +128,10 @@ static struct error *read_counters(struct conversion *conversion, size_t index)
     struct counters *counters = &conversion->counters[index];
     counters->knows_inlining = conversion->settings->recover_inlined;
     size_t sorted_count = 0;
-    vec_for_each (given, &conversion->settings->counter_files) {
+    const text_vec *files = &conversion->settings->counter_files;
+    vec_for_each (given, files) {
+        warnings_progress(conversion->warnings, "reading", (u64)(given - files->items),
+                          files->count);
         const char *path = *given;
         struct stat status;
         if (is_folder(*given)) {
@@ -265,7 +268,8 @@ static struct error *convert(struct conversion *conversion, size_t first, size_t
     SCOPED(sample_profile_free) struct sample_profile profile = {.names = &conversion->names};
     for (size_t i = first; i < first + count; i++) {
         TRY(profiled_binary_describe(&conversion->binaries.items[i]));
-        if (conversion->counters[i].all.count)
+        if (conversion->counters[i].all.count ||
+            (settings->fill_zero_for_all && settings->counter_files.count))
             TRY(add_binary(conversion, i, &profile));
     }
     if (settings->profiles.count)

@@ -19,7 +19,7 @@ struct profgen_settings {
 
     bool skip_symbolization, use_offset, offsets_from_first_segment, recover_inlined;
     bool ignore_stacks, use_dwarf_correlation, functions_from_symbols;
-    bool fill_zero_for_all, update_totals, trim_cold;
+    bool fill_zero_for_all, update_totals, trim_cold, mark_preinlined;
     bool use_md5, symbol_list, vtable_flag;
 
     i64 recursion_limit, max_context_depth, max_address_context_depth;

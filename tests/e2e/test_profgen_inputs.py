@@ -5,6 +5,7 @@ import os
 import random
 import re
 import shlex
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +31,7 @@ from profgen_support import (
     walk,
     write,
 )
+from terminals import Terminal
 
 MODES = [(probes, stacks) for probes in (False, True) for stacks in (False, True)]
 
@@ -347,6 +349,16 @@ def test_an_empty_profile_is_an_error_with_its_cause():
     run(tool("objcopy"), "--strip-debug", binary, "app")
     assert "no debug information" in failure("--binary=app", "--ps=-", input=trace.text())
     assert "would be empty" in failure("--binary", binary, "--up=-", input="0\n0\n")
+
+
+def test_slow_work_has_a_progress_bar_that_is_cleared():
+    text = trace_of(app()).text(stacks=True)
+    os.mkfifo("slow")
+    with Terminal("profgen", "--binary", app(), "--ps=slow", "-o", "out") as terminal:
+        with open("slow", "w") as pipe:
+            time.sleep(1.1)
+            pipe.write(text)
+        assert re.search(r"\r\w+ \[[# ]+\] +\d+%\x1b\[K\r\x1b\[K", terminal.finish())
 
 
 def test_refusals():

@@ -80,6 +80,7 @@ TRIM = "--trim-cold-profile"
 FLAGS = [
     ("flat lines", "", "--update-total-samples"),
     ("flat lines", "", "-fill-zero-for-all-funcs=true"),
+    ("flat lines", "", "--mark-all-context-preinlined"),
     ("flat probes", "", "--use-dwarf-correlation"),
     ("flat lines", "--profile-summary-cold-count=50000", TRIM),
     ("flat probes", TRIM, "--profile-summary-cutoff-cold 500000"),
@@ -207,6 +208,7 @@ def decoded(path):
         ("flat lines", "--populate-profile-symbol-list"),
         ("flat lines", "--extbinary-write-vtable-type-prof"),
         ("flat probes", ""),
+        ("flat probes", "--mark-all-context-preinlined"),
         ("hybrid lines", "--generate-merged-base-profiles"),
         ("hybrid probes", ""),
         ("hybrid probes", f"{UNNESTED} --use-md5"),
@@ -249,6 +251,25 @@ def test_post_processing_an_existing_profile(kind):
 def test_reading_counters(kind):
     binary, *script = input_of(kind)
     same_as_oracle(binary, "--up", write("counters", profile(binary, *script, COUNTERS)))
+
+
+@pytest.mark.parametrize("kind", ["flat lines", "flat probes"])
+def test_counters_beyond_the_code(kind):
+    binary, _ = walked(kind)
+    middle = disassemble(binary)[1]["main"]
+    ranges = f"0-0:1\nf-fffff0:2\nff-{middle:x}:3\n{middle:x}-ffffff:4\nffffff-ffffff:5"
+    same_as_oracle(binary, "--use-offset=0", "--up", write("counters", f"5\n{ranges}\n0\n"))
+
+
+def test_zeros_from_empty_counters():
+    same_as_oracle(build(*LINES), "--fill-zero-for-all-funcs", "--up", write("none", "0\n0\n"))
+
+
+def test_code_that_moves_to_huge_pages():
+    binary = build("gcc", "-O2", "-no-pie", "-Wl,-z,noseparate-code", *C)
+    own = Mapping(0x400000, 0x400000, 0, str(binary))
+    trace = Trace([own, Mapping(0x400000, 0x200000, 0, "//anon")], walk(binary, "main"))
+    same_as_oracle(binary, "--ps", write("script.txt", trace.text()))
 
 
 def test_odd_lines():
