@@ -3,7 +3,8 @@
  * docs/llvm-jits.md is the guide; C++ hosts of LLVM want perfloom/orc.hpp.
  *
  * The conventions are those of perfloom/jit.h. Different objects may be loaded and freed on
- * different threads at once. */
+ * different threads at once. Running out of memory gives ENOMEM, with one exception: libdw, which
+ * reads the DWARF, may end the process when one of its own few allocations fails. */
 #ifndef PERFLOOM_OBJECT_H
 #define PERFLOOM_OBJECT_H
 

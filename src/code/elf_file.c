@@ -1,5 +1,6 @@
 #include "code/elf_file.h"
 
+#include <errno.h>
 #include <gelf.h>
 
 #include "base/file.h"
@@ -97,7 +98,10 @@ static struct error *parse(struct elf_file *file)
     if (file->image.size < EI_NIDENT || memcmp(file->image.data, ELFMAG, SELFMAG) != 0)
         return error_new("%s is not an ELF file", file->path);
     elf_version(EV_CURRENT);
+    errno = 0;
     file->handle = elf_memory((char *)file->image.data, file->image.size);
+    if (!file->handle && errno == ENOMEM)
+        return error_no_memory();
     GElf_Ehdr header;
     if (!file->handle || !gelf_getehdr(file->handle, &header))
         return damaged(file, "ELF header");

@@ -305,7 +305,8 @@ def test_steps_become_the_right_rules(host, start):
 
 
 def test_each_allocation_may_fail():
-    program = build("no_memory", "-fno-builtin", main=HOST.with_name("no_memory.c"))
+    allocator = HOST.with_name("failing_allocator.c")
+    program = build("no_memory", "-fno-builtin", allocator, main=HOST.with_name("no_memory.c"))
     pid, reported = run(program).stdout.split()
     Path(f"/tmp/perf-{pid}.map").unlink()
     assert int(reported) >= 12

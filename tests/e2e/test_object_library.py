@@ -4,10 +4,12 @@ import json
 import re
 
 import pytest
-from harness import BUILD, ROOT, SANITIZED, compile_program, run, tool
+from harness import BUILD, PROGRAMS, ROOT, SANITIZED, compile_program, run, tool
 from llvm_workload import dump_events
 
 DESCRIBE = BUILD / "describe-object"
+LINKING = ["-I", ROOT / "include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}"]
+LINKING += ["-lperfloom-object", "-lperfloom-jit"]
 
 
 def build(compiler, *flags):
@@ -80,12 +82,21 @@ def test_damaged_objects_do_no_harm():
     assert 0 < int(re.match(r"refused (\d+)", output)[1]) < 2000
 
 
+@pytest.mark.skipif(SANITIZED, reason="it replaces the allocator, as ASan does")
+def test_each_allocation_may_fail():
+    source = """static int inlined(volatile int *p) { return *p * 7; }
+                int entry(volatile int *p) { return inlined(p) + 1; }"""
+    run(tool("gcc"), "-O2", "-g", "-c", "-xc", "-", "-o", "n.o", input=source)
+    others = [PROGRAMS / "llvm/engine.c", PROGRAMS / "jit_library/failing_allocator.c"]
+    program = compile_program("llvm/no_memory.c", *others, "-fno-builtin", "-rdynamic", *LINKING)
+    assert int(run(program, "n.o").stdout) > 50
+
+
 def test_draining_follows_the_list():
     for name in ("aaa", "bbb"):
         run(tool("gcc"), "-c", "-xc", "-", "-o", name, input=f"void {name}(void) {{}}")
     engine = compile_program("llvm/engine.c", "-shared", "-fPIC", output="engine.so")
-    flags = [engine, "-I", ROOT / "include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}"]
-    flags += ["-lperfloom-object", "-lperfloom-jit"]
+    flags = [engine, *LINKING]
     flags += ["-fsanitize=address,undefined"] if SANITIZED else []
     program = compile_program("llvm/draining.c", *flags, compiler="clang-22")
     *results, last = run(program, "aaa", "bbb").stdout.splitlines()

@@ -1,71 +1,11 @@
-/* Lets each allocation and mapping fail in turn, those inside libc too, and checks that the call
- * reports it and leaks nothing. Prints how many there were. */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
-#include <err.h>
-#include <errno.h>
-#include <stdbool.h>
+/* Uses all of libperfloom-jit while its allocations fail. Prints its pid, and how many did. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <perfloom/jit.h>
 
-void *__libc_realloc(void *memory, size_t size);
-void __libc_free(void *memory);
-
-static long countdown = -1, live;
-
-static bool fails(void)
-{
-    errno = ENOMEM;
-    return countdown-- == 0;
-}
-
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
-void *realloc(void *memory, size_t size)
-{
-    if (fails())
-        return NULL;
-    live += !memory;
-    return __libc_realloc(memory, size);
-}
-
-void *malloc(size_t size)
-{
-    return realloc(NULL, size);
-}
-
-void *calloc(size_t count, size_t size)
-{
-    void *memory = malloc(count * size);
-    return memory ? memset(memory, 0, count * size) : NULL;
-}
-
-void free(void *memory)
-{
-    live -= memory != NULL;
-    __libc_free(memory);
-}
-
-void *mmap64(void *address, size_t size, int protection, int flags, int fd, off64_t offset)
-{
-    if (fails())
-        return MAP_FAILED;
-    live++;
-    return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
-}
-
-int munmap(void *address, size_t size)
-{
-    live--;
-    return (int)syscall(SYS_munmap, address, size);
-}
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+#include "failing_allocator.h"
 
 static int use_everything(void)
 {
@@ -87,27 +27,9 @@ static int use_everything(void)
     return error.code;
 }
 
-static int lowest_free_descriptor(void)
-{
-    int fd = dup(0);
-    close(fd);
-    return fd;
-}
-
 int main(void)
 {
     dprintf(STDOUT_FILENO, "%d\n", getpid());
-    long live_before = live, reported = 0;
-    int descriptor = lowest_free_descriptor();
-    for (long failing = 0;; failing++) {
-        countdown = failing;
-        int code = use_everything();
-        if (live != live_before || lowest_free_descriptor() != descriptor)
-            errx(1, "a leak after failure %ld", failing);
-        if (code && code != ENOMEM)
-            errx(1, "failure %ld gave error %d", failing, code);
-        if (countdown >= 0)
-            return dprintf(STDOUT_FILENO, "%ld\n", reported) < 0 || code;
-        reported += code == ENOMEM;
-    }
+    dprintf(STDOUT_FILENO, "%ld\n", fail_each_allocation(use_everything));
+    return 0;
 }
