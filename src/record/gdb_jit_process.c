@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "formats/jit_files.h"
 #include "kernel/thread_status.h"
 
 enum { INT3 = 0xcc };
@@ -27,7 +28,7 @@ static struct error *keep_dump(struct gdb_jit_process *process, const char *fold
     if (fd < 0)
         return error ? error : error_system(errno, "cannot open %s", path);
     unlink(path);
-    snprintf(path, sizeof path, "[gdb-jit]/jit-%d.dump", process->pid);
+    snprintf(path, sizeof path, GDB_JIT_DUMP_FOLDER "jit-%d.dump", process->pid);
     return error_first(error, recording_keep_file(process->session->recording,
                                                   PERF_ATTACHMENT_JITDUMP, options.pid, path, fd));
 }

@@ -17,6 +17,7 @@ def test_stock_lli(version, flags):
     result = perfloom(*RECORD, "--gdb-jit", "--", *lli, compile_workload(version, "-emit-llvm"))
     assert "--gdb-jit" not in result.stderr
     check_profile()
+    assert "[gdb-jit]" not in perfloom("doctor", "-i", "perf.data", status=None).stdout
 
 
 @pytest.fixture

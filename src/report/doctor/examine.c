@@ -33,6 +33,9 @@ static struct error *check_announcement(u32 pid, const struct jit_source *source
 static struct error *check_dump_source(const struct input *input, u32 pid,
                                        const struct jit_source *source, struct findings *findings)
 {
+    /* The JIT did not write this one, so there is nothing in it for the user to mend. */
+    if (starts_with(source->path, GDB_JIT_DUMP_FOLDER))
+        return NULL;
     TRY(check_announcement(pid, source, findings));
     if (!source->bytes.data)
         return findings_add(findings, FAULT_DUMP_MISSING, false, source->path,
