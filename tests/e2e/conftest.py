@@ -5,7 +5,7 @@ import pytest
 pytest.register_assert_rewrite("harness", "installing", "profiles")
 
 from installing import prefix  # noqa: E402, F401
-from profiles import native, plain_jit  # noqa: E402, F401
+from profiles import native, plain_jit, tidy_tmp  # noqa: E402, F401
 
 
 @pytest.fixture(autouse=True)

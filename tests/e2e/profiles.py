@@ -2,11 +2,12 @@
 
 import json
 import os
+import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, compile_program, perf, perfloom, run, tool
+from harness import PROGRAMS, compile_program, missing, perf, perfloom, run, tool
 
 
 def hot_line(source):
@@ -87,3 +88,19 @@ def native(tmp_path_factory):
     return compile_program(
         "profile/native.cpp", "-O2", "-g", "-pthread", "-fno-builtin", "-fno-inline", output=output
     )
+
+
+@pytest.fixture
+def tidy_tmp():
+    """Removes what the recorded processes left in /tmp."""
+    yield
+    for row in rows("--sort", "pid") if Path("perf.data").exists() else []:
+        Path(f"/tmp/perf-{row['pid']}.map").unlink(missing_ok=True)
+        Path(f"/tmp/jit-{row['pid']}.dump").unlink(missing_ok=True)
+
+
+def python_with_jitdump():
+    found = filter(None, map(shutil.which, ["python3.13", "python3.14"]))
+    # A version manager's stub may stand there with no Python behind it.
+    working = (path for path in found if not run(path, "-V", status=None).returncode)
+    return next(working, None) or missing("Python 3.13")

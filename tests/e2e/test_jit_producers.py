@@ -6,8 +6,16 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROGRAMS, missing, perfloom, run, tool
-from profiles import hot_line, rows, share_of_stacks, shares, stacks, stock_record
+from harness import BUILD, PROGRAMS, perfloom, run, tool
+from profiles import (
+    hot_line,
+    python_with_jitdump,
+    rows,
+    share_of_stacks,
+    shares,
+    stacks,
+    stock_record,
+)
 
 EXAMPLE = BUILD / "example-jit"
 RECORDERS = {
@@ -15,15 +23,6 @@ RECORDERS = {
     "perf": lambda *words, **options: stock_record("-k", "1", *words, **options),
 }
 either_recorder = pytest.mark.parametrize("record", RECORDERS.values(), ids=RECORDERS)
-
-
-@pytest.fixture
-def tidy_tmp():
-    """Removes what the recorded processes left in /tmp."""
-    yield
-    for row in rows("--sort", "pid") if Path("perf.data").exists() else []:
-        Path(f"/tmp/perf-{row['pid']}.map").unlink(missing_ok=True)
-        Path(f"/tmp/jit-{row['pid']}.dump").unlink(missing_ok=True)
 
 
 def top_jit_row():
@@ -94,9 +93,6 @@ def test_the_example_jit(record):
 
 
 def test_python_gives_whole_stacks(tidy_tmp):
-    found = filter(None, map(shutil.which, ["python3.13", "python3.14"]))
-    # A version manager's stub may stand there with no Python behind it.
-    python = next((path for path in found if not run(path, "-V", status=None).returncode), None)
     Path("deep.py").write_text(
         "import time\n"
         "def leaf():\n    while time.process_time() < 0.4:\n        [i * i for i in range(9999)]\n"
@@ -108,7 +104,7 @@ def test_python_gives_whole_stacks(tidy_tmp):
         "record",
         "--call-graph",
         "dwarf,16384",
-        python or missing("Python 3.13"),
+        python_with_jitdump(),
         "-X",
         "perf_jit",
         "deep.py",
