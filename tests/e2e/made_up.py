@@ -57,14 +57,14 @@ class Recording:
         self.records, self.dump, self.functions = [], [], {}
         self.has_branches = False
         self.thread("main", pid)
-        self._map(base, 1 << 32, "//anon")
-        self._map(base - 4096, 4096, self.dump_path)
+        self.map(base, 1 << 32, "//anon")
+        self.map(base - 4096, 4096, self.dump_path)
 
     def _add(self, kind, body, tid, pid=None):
         body += struct.pack("<IIQQ", pid or self.pid, tid, self.time, 1)
         self.records.append(struct.pack("<IHH", kind, 2, len(body) + 8) + body)
 
-    def _map(self, start, size, path):
+    def map(self, start, size, path):
         fields = struct.pack("<IIQQQ24xII", self.pid, self.pid, start, size, 0, 5, 2)
         self._add(10, fields + terminated(path, 8), self.pid)
 

@@ -168,6 +168,21 @@ def test_source_and_disassembly(small):
     assert "dec" in small.text("#listing tr:focus")
 
 
+def test_without_the_source_file_the_disassembly_comes_first(small):
+    Path("parse.c").unlink()
+    small.open()
+    assert "dec    %rdi" in small.text("#listing")
+    small.click("#code-views button", "Source")
+    assert ["81.8%", "45", "", "2", ""] in small.cells("#listing")
+
+
+def test_a_long_trunk_is_scrolled_past_even_beside_a_helper_thread(page):
+    trunk = ";".join(f"start{i}" for i in range(40))
+    recording_of({f"{trunk};left": 35, f"{trunk};right": 35, "collector": 30})
+    page.open()
+    assert page.text("#current-frame") == "start39"
+
+
 def test_the_keyboard_is_enough(small):
     small.press(TAB * 8)
     assert small.evaluate("#flame:focus", "e.id") == ["flame"]

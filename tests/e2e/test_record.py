@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, PERFLOOM, perf, perfloom, run, tool
 from profiles import namespaces, report, rows, shares, take_map
+from sampling import subject
 
 
 def start(*command):
@@ -110,6 +111,13 @@ def test_a_failed_start_says_why_and_keeps_the_earlier_recording():
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [
         ("perf.data", "earlier")
     ]
+
+
+def test_cycles_are_sampled_where_there_is_a_pmu():
+    stand_in = {"LD_PRELOAD": subject("lbr_kernel.c", "-shared", "-fPIC")}
+    messages = perfloom("record", "true", env=stand_in).stderr
+    assert "type=0 config=0 freq=4000 filter=0" in messages and " of cycles" in messages
+    assert set(perf("script", "-F", "event,ip").stdout.split()) == {"cycles:", "2000"}
 
 
 def test_an_event_that_the_machine_lacks_is_refused_with_a_remedy():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, PERFLOOM, compile_program, perf, perfloom, run, tool
+from made_up import Function, Recording
 from profiles import hot_line, report, rows, shares, stacks, stock_record
 
 HOT = "shapes::burn<int>"
@@ -53,12 +54,18 @@ def test_recursion_counts_once_in_the_total():
     "flags", [[], ["-fcf-protection", "-Wl,-z,ibtplt"], ["-Wl,-z,now", "-no-pie"]]
 )
 def test_plt_stubs_are_named(flags):
-    Path("calls.c").write_text(
-        "int abs(int);\nint main() { for (int i = 0; i < 1e8; i++) abs(i); }"
-    )
+    """Some processors never interrupt a stub, so the samples are placed where objdump says."""
+    Path("calls.c").write_text("int abs(int), rand();\nint main() { return abs(rand()); }")
     program = compile_program(Path("calls.c").resolve(), "-fno-builtin", *flags)
-    perfloom("record", "-F", "10000", program)
-    assert shares()["abs@plt"] > 0 and shares()[None] < 0.01
+    listing = run(tool("objdump"), "-dF", program).stdout
+    stubs = dict(re.findall(r"^\w+ <(\w+@plt)> \(File Offset: (\w+)\):", listing, re.MULTILINE))
+    recording, base = Recording(), 0x10000000
+    recording.map(base, program.stat().st_size, program)
+    for count, offset in enumerate(stubs.values(), 1):
+        recording.sample([Function(base + int(offset, 16))], count)
+    recording.write()
+    assert {"abs@plt", "rand@plt"} <= set(stubs)
+    assert [row["symbol"] for row in rows()] == [*reversed(stubs)]
 
 
 def split_off_debug_file(native):

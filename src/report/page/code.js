@@ -196,7 +196,7 @@ function disassemblyListing(fn, body) {
 
 export class CodeView {
   constructor() {
-    this.wanted = "source";
+    this.wanted = null;
     this.press = choice("code-views", (mode) => this.choose(mode));
     byId("version").addEventListener("change", () => this.draw());
   }
@@ -240,7 +240,7 @@ export class CodeView {
   draw() {
     const view = byId("listing");
     const body = this.bodies[byId("version").selectedIndex];
-    this.press(this.wanted);
+    this.press(this.wanted ?? "source");
     byId("code-facts").textContent = body
       ? `${counted(body.samples, "sample")} in ${counted(body.size, "byte")}`
       : "";
@@ -252,8 +252,10 @@ export class CodeView {
       view.replaceChildren(element("p", "empty", why));
       return;
     }
-    const hasLines = tallyLines(this.fn, body).size > 0;
-    const isSource = this.wanted === "source" && hasLines;
+    const files = [...tallyLines(this.fn, body).keys()];
+    const hasLines = files.length > 0;
+    const hasText = files.some((file) => Object.keys(file.lines).length > 0);
+    const isSource = this.wanted ? this.wanted === "source" && hasLines : hasText;
     const listing = (isSource ? sourceListing : disassemblyListing)(this.fn, body);
     this.press(isSource ? "source" : "disassembly");
     if (!hasLines) byId("code-facts").append(", without line information");

@@ -47,8 +47,9 @@ export class Flame {
   /** A runtime's start-up calls can fill the view, and say little. */
   scrollPastTrunk() {
     let fork = this.root;
-    while (this.childrenOf(fork)[0]?.size > TRUNK_SHARE * this.measure.size(fork))
-      [fork] = fork.children;
+    // Helper threads may take a good part at the root, and the main thread still has its trunk.
+    const least = () => (fork === this.root ? 0.5 : TRUNK_SHARE) * this.measure.size(fork);
+    while (this.childrenOf(fork)[0]?.size > least()) [fork] = fork.children;
     if (fork.depth * ROW_HEIGHT < this.view.clientHeight * (2 / 3)) return;
     this.current = fork;
     this.draw();

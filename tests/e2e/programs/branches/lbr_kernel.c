@@ -1,6 +1,6 @@
-/* Preloaded into perfloom, it stands in for a kernel that has a last-branch buffer. It follows
- * perf_event_open(2): each sampling event with a branch stack gets a ring with one sample, and its
- * attr is described on standard error. Every other event goes to the real kernel. */
+/* Preloaded into perfloom, it stands in for a kernel that has a PMU and a last-branch buffer. It
+ * follows perf_event_open(2): each hardware event gets a ring with one sample, and its attr is
+ * described on standard error. Every other event goes to the real kernel. */
 #include <dlfcn.h>
 #include <linux/perf_event.h>
 #include <stdarg.h>
@@ -35,11 +35,13 @@ static size_t write_sample(uint64_t *words, const struct perf_event_attr *attr, 
         words[count++] = PERF_CONTEXT_USER;
         words[count++] = 0x2000;
     }
-    words[count++] = DEPTH;
-    for (uint64_t i = 0; i < DEPTH; i++) {
-        words[count++] = 0x1000 + i;
-        words[count++] = 0x2000 + i;
-        words[count++] = i % 2 ? 1 : 2; /* mispredicted or predicted */
+    if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK) {
+        words[count++] = DEPTH;
+        for (uint64_t i = 0; i < DEPTH; i++) {
+            words[count++] = 0x1000 + i;
+            words[count++] = 0x2000 + i;
+            words[count++] = i % 2 ? 1 : 2; /* mispredicted or predicted */
+        }
     }
     *(struct perf_event_header *)words = (struct perf_event_header){
         PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, (uint16_t)(count * sizeof *words)};
@@ -73,8 +75,7 @@ long syscall(long sysno, ...)
         given[i] = va_arg(arguments, long);
     va_end(arguments);
     const struct perf_event_attr *attr = (void *)given[0];
-    if (sysno == SYS_perf_event_open && attr->type == PERF_TYPE_HARDWARE &&
-        (attr->sample_type & PERF_SAMPLE_BRANCH_STACK))
+    if (sysno == SYS_perf_event_open && attr->type == PERF_TYPE_HARDWARE)
         return open_event(attr, given[1]);
     return REAL(syscall)(sysno, given[0], given[1], given[2], given[3], given[4], given[5]);
 }
