@@ -39,7 +39,8 @@ TEST(rows_equal_libdws)
     OWNED(elf_file) file = NULL;
     assert_ok(elf_file_open(library.dli_fname, &file));
     const struct elf_section *section = elf_file_section(file, ".eh_frame");
-    SCOPED(frame_table_free) struct frame_table table = {.bytes = section->bytes, .address = section->address};
+    SCOPED(frame_table_free)
+    struct frame_table table = {.bytes = section->bytes, .address = section->address};
     assert_ok(frame_table_index(&table));
     assert_true(table.entries.count > 1000);
 

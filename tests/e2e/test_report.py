@@ -174,7 +174,8 @@ def test_branches_are_sorted_by_source_and_target(native):
 def test_rust_names_are_demangled():
     names = ["_ZN4core3fmt5write17h0123456789abcdefE", "_RNvCs1234_7mycrate4spin"]
     loops = [
-        f'void f{i}(void) asm("{name}");\nvoid f{i}(void) {{ for (volatile int i = 0; i < 5e7; i++); }}\n'
+        f'void f{i}(void) asm("{name}");\n'
+        f"void f{i}(void) {{ for (volatile int i = 0; i < 5e7; i++); }}\n"
         for i, name in enumerate(names)
     ]
     Path("rusty.c").write_text("".join(loops) + "int main() { f0(); f1(); }")

@@ -34,13 +34,18 @@ static struct perf_origin at(u32 pid, u64 time)
 
 static void map(struct perf_writer *writer, struct perf_origin origin, const char *path)
 {
-    struct perf_mmap mmap = {.pid = origin.pid, .tid = origin.tid, .start = BASE, .size = SIZE,
-                             .protection = PROT_EXEC, .path = path};
+    struct perf_mmap mmap = {.pid = origin.pid,
+                             .tid = origin.tid,
+                             .start = BASE,
+                             .size = SIZE,
+                             .protection = PROT_EXEC,
+                             .path = path};
     perf_encode_mmap(perf_writer_records(writer), &attr, &mmap, &origin);
 }
 
-static struct perf_file *finish(struct perf_writer *writer, const struct perf_attachment *attachments,
-                                size_t count, struct warnings *warnings)
+static struct perf_file *finish(struct perf_writer *writer,
+                                const struct perf_attachment *attachments, size_t count,
+                                struct warnings *warnings)
 {
     assert_ok(perf_writer_end_records(writer));
     for (size_t i = 0; i < count; i++)
