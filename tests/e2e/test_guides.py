@@ -64,7 +64,7 @@ def test_pgo_in_a_vm():
     result = follow("pgo-in-a-vm.md")
     Path("perf.data").unlink()
     assert re.search(r"Promote indirect call to \S*on_letter", result.stderr)
-    before, after = re.findall(r"\d+ words on \d+ lines", result.stdout)
+    _, before, after = re.findall(r"\d+ words on \d+ lines", result.stdout)
     assert before == after
 
 
