@@ -5,6 +5,7 @@ Records corpus/*/seed-* again, which is needed when the code of subject.c change
 Needs a build with the tests, llvm-22 and binutils."""
 
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -16,6 +17,7 @@ HERE = Path(__file__).resolve().parent
 SAMPLES_KEPT = 2
 FOOTER, ATTACHMENT = struct.Struct("<QIIQ"), struct.Struct("<IIQI")
 VDSO, KALLSYMS = 4, 6
+KERNEL_BUILD_ID = re.compile(rb"\x14\0\0\0\x03\0\0\0GNU\0(.{20})", re.DOTALL)
 JIT_PROGRAM = "inline twice(x) = x + x\nfn start() = sum(i, 0, 999, twice(i) % 7)\n"
 
 
@@ -27,6 +29,9 @@ def anonymous(content: bytes) -> bytes:
     """Keeps every length. Paths then start at the folder that the targets take as the root."""
     for text in os.uname().nodename.encode(), os.uname().release.encode():
         content = content.replace(b"\0" + text + b"\0", b"\0" + b"-" * len(text) + b"\0")
+    # With the id of the running kernel, each input would read all of its symbols.
+    for kernel in KERNEL_BUILD_ID.findall(Path("/sys/kernel/notes").read_bytes()):
+        content = content.replace(kernel, b"-" * len(kernel))
     return content.replace(os.getcwd().encode(), b"/" * len(os.getcwd()))
 
 

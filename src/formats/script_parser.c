@@ -183,7 +183,7 @@ static bool read_count_line(struct script_parser *parser, struct script_sample *
 {
     u64 count;
     const char *end = read_decimal(parser->next, &count);
-    if (end == parser->next || end[*end == '\r'] != '\n')
+    if (end == parser->next || *skip_blanks(end) != '\n')
         return false;
     sample->weight = count;
     finish_line(parser, end);
