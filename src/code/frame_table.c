@@ -147,6 +147,8 @@ struct interpreter {
     u64 location;
     struct unwind_row *row;
     struct unwind_row initial, saved[SAVED_ROWS];
+    /* The CFA's offset from its register, which outlasts an expression that takes their place. */
+    i32 cfa_offset, saved_cfa_offsets[SAVED_ROWS];
     size_t saved_count;
 };
 
@@ -226,12 +228,26 @@ static bool define_cfa(struct interpreter *state, u8 operation)
         cfa->source = read_source(&state->program);
     }
     if (operation == DW_CFA_def_cfa || operation == DW_CFA_def_cfa_offset)
-        cfa->offset = (i32)cursor_uleb(&state->program);
+        state->cfa_offset = (i32)cursor_uleb(&state->program);
     else if (operation == DW_CFA_def_cfa_sf || operation == DW_CFA_def_cfa_offset_sf)
-        cfa->offset = read_factored(state, true);
-    else
-        return has_register;
+        state->cfa_offset = read_factored(state, true);
+    else if (!has_register)
+        return false;
+    if (cfa->kind != RULE_IS_EXPRESSION)
+        cfa->offset = state->cfa_offset;
     return true;
+}
+
+static void remember_row(struct interpreter *state)
+{
+    state->saved_cfa_offsets[state->saved_count] = state->cfa_offset;
+    state->saved[state->saved_count++] = *state->row;
+}
+
+static void restore_row(struct interpreter *state)
+{
+    *state->row = state->saved[--state->saved_count];
+    state->cfa_offset = state->saved_cfa_offsets[state->saved_count];
 }
 
 static void execute_extended(struct interpreter *state, u8 operation)
@@ -247,9 +263,9 @@ static void execute_extended(struct interpreter *state, u8 operation)
     else if (operation == DW_CFA_advance_loc4)
         state->location += cursor_u32(program) * factor;
     else if (operation == DW_CFA_remember_state && state->saved_count < SAVED_ROWS)
-        state->saved[state->saved_count++] = *state->row;
+        remember_row(state);
     else if (operation == DW_CFA_restore_state && state->saved_count)
-        *state->row = state->saved[--state->saved_count];
+        restore_row(state);
     else if (operation == DW_CFA_GNU_args_size)
         cursor_uleb(program);
     else if (operation != DW_CFA_nop && !define_cfa(state, operation))

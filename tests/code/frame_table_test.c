@@ -56,8 +56,32 @@ TEST(rows_equal_libdws)
     assert_false(row.is_known);
 }
 
+TEST(the_frames_offset_outlasts_an_expression)
+{
+    // clang-format off
+    static const u8 bytes[] = {
+        12, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0x78, UNWIND_RIP, DW_CFA_def_cfa, 7, 8,
+        31, 0, 0, 0, 20, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 0,
+        DW_CFA_def_cfa_expression, 1, DW_OP_lit5, DW_CFA_def_cfa_offset, 120,
+        DW_CFA_advance_loc | 1, DW_CFA_def_cfa_register, UNWIND_RBP, 0, 0, 0,
+    };
+    // clang-format on
+    SCOPED(frame_table_free) struct frame_table table = {.bytes = {bytes, sizeof bytes}};
+    assert_ok(frame_table_index(&table));
+    struct unwind_row row;
+    frame_table_row(&table, 0, &row);
+    assert_true(row.is_known && row.cfa.kind == RULE_IS_EXPRESSION);
+    assert_int_equal(row.expressions[row.cfa.offset], DW_OP_lit5);
+    frame_table_row(&table, 1, &row);
+    assert_true(row.cfa.kind == RULE_IN_REGISTER && row.cfa.source == UNWIND_RBP);
+    assert_int_equal(row.cfa.offset, 120);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(rows_equal_libdws)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rows_equal_libdws),
+        cmocka_unit_test(the_frames_offset_outlasts_an_expression),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
