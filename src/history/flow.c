@@ -448,6 +448,18 @@ static struct error *settle_count(struct walker *walker, struct history_segment 
     return NULL;
 }
 
+/* Segments are read in any order, so the whole file is released now and then. */
+static void keep_memory_flat(struct history *history, struct bytes packets)
+{
+    enum { STEP = 4 << 20 };
+    const struct perf_file *file = history->code->file;
+    history->unreleased += packets.size;
+    if (file && history->unreleased >= STEP) {
+        file_view_release(&file->view, file->view.bytes);
+        history->unreleased = 0;
+    }
+}
+
 struct error *flow_decode(struct flow *flow, struct history_thread *thread, size_t segment)
 {
     struct history_segment *decoded = &thread->segments.items[segment];
@@ -459,6 +471,7 @@ struct error *flow_decode(struct flow *flow, struct history_thread *thread, size
         .is_shown = true};
     flow->runs.count = flow->gaps.count = 0;
     warnings_progress(thread->history->warnings, "decoding", segment, thread->segments.count);
+    keep_memory_flat(thread->history, decoded->piece.packets);
     if (decoded->piece.flags & PT_PIECE_AFTER_LOSS)
         TRY(add_gap(flow, (struct gap){.cause = GAP_PACKETS_LOST}));
     TRY(decode_spans(&walker, decoded->piece.packets));

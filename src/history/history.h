@@ -66,6 +66,7 @@ struct history {
     struct block_cache *blocks;
     VEC(struct history_thread *) cpus; /* the packets of whole CPUs, before they were shared out */
     VEC(struct file_view) views;
+    u64 unreleased; /* bytes of packets that were decoded since memory was given back */
     struct arena arena;
 };
 
