@@ -2,7 +2,8 @@
 """Usage: make_seeds.py BUILD_FOLDER
 
 Records corpus/*/seed-* again, which is needed when the code of subject.c changes.
-Needs a build with the tests, llvm-22 and binutils."""
+The requests in corpus/gdb_remote name the traced thread, so give them its new id.
+Needs a build with the tests, perf, llvm-22 and binutils."""
 
 import os
 import re
@@ -17,6 +18,9 @@ HERE = Path(__file__).resolve().parent
 SAMPLES_KEPT = 2
 FOOTER, ATTACHMENT = struct.Struct("<QIIQ"), struct.Struct("<IIQI")
 VDSO, KALLSYMS = 4, 6
+PIPE_HEADER_SIZE, FEATURE_RECORD = 16, 80
+# Build ids, architecture, CPU count, events, groups, sample times, clock, compression.
+FEATURES_KEPT = 2, 6, 7, 12, 17, 21, 23, 27
 KERNEL_BUILD_ID = re.compile(rb"\x14\0\0\0\x03\0\0\0GNU\0(.{20})", re.DOTALL)
 JIT_PROGRAM = "inline twice(x) = x + x\nfn start() = sum(i, 0, 999, twice(i) % 7)\n"
 
@@ -48,6 +52,28 @@ def recording(path: str) -> bytes:
             result += head + bytes(-len(result + head) % 8) + content[at - size : at]
             kept += 1
     return result + FOOTER.pack(start, kept, version, magic)
+
+
+def without_machine(content: bytes) -> bytes:
+    """Takes the features that describe the machine out of a file that perf wrote."""
+    if struct.unpack_from("<Q", content, 8)[0] == PIPE_HEADER_SIZE:
+        result, at = content[:PIPE_HEADER_SIZE], PIPE_HEADER_SIZE
+        while at < len(content):
+            kind, _, size = struct.unpack_from("<IHH", content, at)
+            if kind != FEATURE_RECORD or content[at + 8] in FEATURES_KEPT:
+                result += content[at : at + size]
+            at += size
+        return result
+    start, size, bits = struct.unpack_from("<QQ16xQ", content, 40)
+    present = [bit for bit in range(64) if bits >> bit & 1]
+    kept = [bit for bit in present if bit in FEATURES_KEPT]
+    end, table, parts = start + size, b"", b""
+    for bit in kept:
+        at, length = struct.unpack_from("<QQ", content, end + 16 * present.index(bit))
+        table += struct.pack("<QQ", end + 16 * len(kept) + len(parts), length)
+        parts += content[at : at + length]
+    new_bits = struct.pack("<Q", sum(1 << bit for bit in kept))
+    return content[:72] + new_bits + content[80:end] + table + parts
 
 
 def keep(target: str, name: str, content: bytes) -> None:
@@ -101,6 +127,19 @@ def record() -> None:
     keep("trace", "translated", recording("made"))
 
 
+def record_with_perf() -> None:
+    """The forms that only perf writes, and fields that perfloom never asks for."""
+    perf = "perf record -q -N --no-bpf-event --all-user -F 20"
+    fields = "-d -W -T -R -s --sample-cpu --phys-data --data-page-size --user-regs=ip,sp -Iax"
+    for name, flags in (
+        ("pipe", "-e cpu-clock -g -o - -- ./lines long > made"),
+        ("zstd", "-e cpu-clock -z -k mono --switch-events -o made -- ./lines long"),
+        ("fields", f"-e '{{cpu-clock,task-clock}}:S' {fields} -o made -- ./lines long"),
+    ):
+        run(f"{perf} {flags}")
+        keep("perf_data", name, without_machine(Path("made").read_bytes()))
+
+
 def describe_jit_code() -> None:
     jit = "example-jit --seconds 0.1 --move jit.expr"
     Path("jit.expr").write_text(JIT_PROGRAM)
@@ -133,6 +172,7 @@ def main() -> None:
         keep("unwind_table", "eh-frame", section("lines", ".eh_frame"))
         keep("unwind_table", "debug-frame", section("debug-frame", ".debug_frame"))
         record()
+        record_with_perf()
         describe_jit_code()
 
 
