@@ -89,14 +89,17 @@ def unwinding() -> None:
 
 def conversions() -> None:
     python, work = profgen_bench.PYTHON, profgen_bench.PYTHON_WORK
-    trace = profgen_bench.record("perf.data", "-g", "--", python, "-c", work)
-    profgen = partial(reader, "profgen", "--binary", python, "--output=out")
+    profgen = partial(reader, "profgen", "--binary", python, "--format=text", "--output=out")
+    profgen_bench.record("perf.data", "--", python, "-c", work)
     repeat_samples("perf.data")
     compare("profgen on perf.data", profgen("--perfdata"), FLAT)
+    trace = profgen_bench.record("perf.data", "-g", "--", python, "-c", work)
     for what, megabytes, stacks in ("branch", 200, False), ("hybrid", 50, True):
+        profgen_bench.write_text(trace, megabytes * profgen_bench.MB, stacks)
+        text = Path("script.txt").read_bytes()
         for scale in 1, SCALE:
-            profgen_bench.write_text(trace, megabytes * scale * profgen_bench.MB, stacks)
-            Path("script.txt").rename(f"{scale}.data")
+            with open(f"{scale}.data", "wb") as copy:
+                copy.writelines([text] * scale)
         compare(f"profgen on {what} text", profgen("--perfscript"), FLAT)
 
 
