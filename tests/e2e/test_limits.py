@@ -141,6 +141,14 @@ def test_sections_of_a_profile_that_overlap():
     assert "given: its sections overlap" in refusal("llvm-sample-profile", content)
 
 
+def test_a_sample_with_too_many_branches_is_reported():
+    text = (CORPUS / "perf_script/seed-lines-stacks").read_text()
+    sample = "\n\t200370\n{}\n".format
+    branch = " 0x200410/0x200400/P"
+    assert "cannot read" not in convert("ps", text + sample(branch * 4096)).stderr
+    assert "cannot read all of the line" in convert("ps", text + sample(branch * 4097)).stderr
+
+
 def test_stacks_beyond_profgens_depth_are_counted():
     lines = (CORPUS / "perf_script/seed-lines-stacks").read_text().splitlines(keepends=True)
     text = "".join("\t1\n" * 3000 + line if "/0x" in line else line for line in lines)
@@ -153,6 +161,19 @@ def test_the_deepest_stack_that_a_record_holds(form):
     recording.sample([f"f{level % 100}" for level in range(8170)])
     capped("report", "-i", recording.write(), "--children", f"--format={form}", "-o", "out")
     assert form == "pprof" or "f69" in Path("out").read_text()
+
+
+def test_a_name_that_expands_too_far_stays_mangled():
+    def doubled(times):
+        """Each argument of the template is a pair of the one before."""
+        pairs = "".join(
+            f"S0_IS{digit}_S{digit}_E" for digit in "123456789ABCDEFGHIJKLMNOPQRSTUVWXY"[:times]
+        )
+        return f"_Z1fI1pIiiE{pairs}Evv"
+
+    recording_of({doubled(1): 1, doubled(34): 1})
+    stacks = capped("report", "--format=folded", timeout=20).stdout
+    assert "f<p<int, int>, p<p<int, int>, p<int, int> > >" in stacks and doubled(34) in stacks
 
 
 TEXTS = {
@@ -193,3 +214,4 @@ def test_forms_of_a_perf_map():
         assert listing(change(text + "\n ").encode()).stdout == expected
     for change, cause in REFUSED_FORMS:
         assert f"perf-1.map: {cause}" in listing(change(text), status=1).stderr
+    assert "perf-1.map names no function" in listing(b"", status=1).stderr

@@ -42,6 +42,8 @@ TEST(reads_columns_counts_and_stacks)
     assert_true(sample.has_ip && sample.ip == 0x4005d0 && !sample.branch_count);
     assert_int_equal(parse(" 0x1/0x2/P 0x3/4/P 0x5/0x6/P\n"), SCRIPT_DAMAGED_SAMPLE);
     assert_int_equal(sample.branch_count, 1);
+    assert_int_equal(parse("12 \t\n\t  40\n 0x1/0x2/P\n"), SCRIPT_SAMPLE);
+    assert_true(sample.weight == 12 && sample.frame_count == 1 && sample.ip == 0x40);
     assert_int_equal(parse("Warning:\n"), SCRIPT_UNKNOWN_LINE);
     assert_int_equal(parse("\n \n12\n"), SCRIPT_END);
 }

@@ -110,6 +110,9 @@ static struct error *examine_map(const char *path, struct bytes bytes, struct ou
         return error_remedy(error_new("%s is no recording, jitdump or perf map", path),
                             "name a perf.data, a jit-PID.dump or a perf-PID.map");
     TRY(text_form_accept(path, &bytes));
+    if (!map.entries.count && !map.bad_lines)
+        return error_remedy(error_new("%s names no function", path),
+                            "see that the JIT flushes its map, and look again after it has run");
     if (listing)
         map_list(&map, listing);
     TRY(map_check(path, bytes, &map, findings));
