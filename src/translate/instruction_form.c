@@ -6,7 +6,8 @@
 
 #include "base/cursor.h"
 
-enum { REX_B = 1, REX_W = 8, MAP_VECTOR = 0xff, RBX = 3, RSI = 6, RDI = 7 };
+enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, MAP_VECTOR = 0xff };
+enum { RCX = 1, RBX = 3, CH = 5, RSI = 6, RDI = 7 };
 
 /* What either decoder finds, beyond the fields of the form that it fills in itself. */
 struct parts {
@@ -233,6 +234,38 @@ static u8 spare_register(u8 modrm, const struct parts *parts)
     return parts->has_high_base ? *spare + 8 : *spare;
 }
 
+/* `field` has the register in its low three bits, and `high_bit` is the bit of REX that extends it.
+ */
+static bool names_rcx(const struct instruction_form *form, unsigned field, unsigned high_bit)
+{
+    return (field & 7) == RCX && !(form->rex & high_bit);
+}
+
+static bool operands_name_rcx(const struct instruction_form *form, const u8 *modrm)
+{
+    bool is_register = modrm[0] >= 0xc0;
+    bool may_name_ch = !form->rex && (form->map || form->opcode % 2 == 0);
+    if (may_name_ch && ((modrm[0] >> 3 & 7) == CH || (is_register && (modrm[0] & 7) == CH)))
+        return true;
+    if (names_rcx(form, modrm[0] >> 3, REX_R))
+        return true;
+    if (is_register || (modrm[0] & 7) != 4)
+        return names_rcx(form, modrm[0], REX_B);
+    return names_rcx(form, modrm[1], REX_B) || names_rcx(form, modrm[1] >> 3, REX_X);
+}
+
+/* Of the common opcodes only the shifts by cl use it unnamed. Nothing is claimed of the others. */
+static bool spares_rcx(const u8 *code, const struct instruction_form *form)
+{
+    unsigned opcode = form->map << 8 | form->opcode;
+    bool is_common = form->map <= 1 && shapes[form->map][form->opcode];
+    if ((!is_common && opcode != 0x0ff && opcode != 0x11e) || opcode == 0x0d2 || opcode == 0x0d3)
+        return false;
+    if (form->modrm_at)
+        return !operands_name_rcx(form, code + form->modrm_at);
+    return !((opcode == 0x051 || opcode == 0x059 || opcode == 0x0b9) && !(form->rex & REX_B));
+}
+
 static void classify(const u8 *code, u64 address, const struct parts *parts,
                      struct instruction_form *form)
 {
@@ -240,6 +273,7 @@ static void classify(const u8 *code, u64 address, const struct parts *parts,
     u64 next = address + form->length;
     form->branch = (u8)branch_of(form, modrm >> 3 & 7);
     form->kind = form->branch == BRANCH_NONE ? kind_of(form, modrm, parts->immediate) : FORM_BRANCH;
+    form->spares_rcx = spares_rcx(code, form);
     form->is_rip_relative = (modrm & 0xc7) == 0x05;
     if (form->is_rip_relative) {
         form->operand = next + (u64)(i64)(i32)load_u32(code + form->modrm_at + 1);

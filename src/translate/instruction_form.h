@@ -29,7 +29,8 @@ struct instruction_form {
     u8 modrm_at; /* 0 if it has no ModRM byte */
     u8 spare;    /* a register that it does not use, and that could be its memory operand's base */
     bool is_rip_relative, has_fs, has_address_size, has_repeat;
-    u16 popped; /* by a return, besides the address */
+    bool spares_rcx; /* it is known neither to read nor to write any part of rcx */
+    u16 popped;      /* by a return, besides the address */
 };
 
 /* False if `code`, which lies at `address`, does not start with a whole and valid instruction. */

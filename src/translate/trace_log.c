@@ -11,7 +11,7 @@ static struct error *close_chunk(struct trace_log *log)
     struct trace_chunk chunk = {
         .pid = log->pid,
         .tid = log->tid,
-        .packets = {log->encoder.bytes, log->encoder.size},
+        .packets = pt_encoder_packets(&log->encoder),
         .first_instruction = log->first_instruction,
         .instructions = log->counts->instructions - log->first_instruction,
         .code_version = log->version,
@@ -21,7 +21,8 @@ static struct error *close_chunk(struct trace_log *log)
 
 static bool needs_chunk(const struct trace_log *log, u32 version)
 {
-    return log->encoder.size >= CHUNK_SIZE || version > log->version;
+    return (log->is_open && pt_encoder_packets(&log->encoder).size >= CHUNK_SIZE) ||
+           version > log->version;
 }
 
 static struct error *start_chunk(struct trace_log *log, u32 version)
@@ -30,7 +31,7 @@ static struct error *start_chunk(struct trace_log *log, u32 version)
     log->is_open = true;
     log->version = MAX(log->version, version);
     log->first_instruction = log->counts->instructions;
-    pt_encoder_restart(&log->encoder, log->is_enabled ? &log->address : NULL);
+    pt_encoder_restart(&log->encoder, &log->room, log->is_enabled ? &log->address : NULL);
     return error;
 }
 
@@ -71,7 +72,8 @@ static struct error *arrive(struct trace_log *log, u64 address, u32 version)
 }
 
 /* For an unconditional branch. */
-static inline void encode_branch(struct pt_encoder *encoder, u8 kind, u64 following, u64 target)
+static ALWAYS_INLINE void encode_branch(struct pt_encoder *encoder, u8 kind, u64 following,
+                                        u64 target)
 {
     if (kind == BRANCH_RETURN) {
         pt_encoder_return(encoder, target);
@@ -96,18 +98,20 @@ static size_t encode_edges(struct trace_log *log, const struct path *given, size
 {
     const struct path path = *given;
     const u32 version = log->version;
-    struct pt_encoder *encoder = &log->encoder;
+    const u8 *full = log->room.bytes + CHUNK_SIZE;
+    struct pt_encoder encoder = log->encoder;
     u64 tally = 0;
-    for (; index < path.count && encoder->size < CHUNK_SIZE; index++) {
+    for (; index < path.count && encoder.next < full; index++) {
         const struct edge *edge = &path.edges[path.numbers[index]];
         if (UNLIKELY(edge->version > version))
             break;
         u8 kind = edge->kind;
         tally += edge->tally;
-        pt_encoder_outcomes(encoder, edge->conditionals, edge->is_conditional);
+        pt_encoder_outcomes(&encoder, edge->conditionals, edge->is_conditional);
         if (kind >= BRANCH_CALL && kind != BRANCH_NONE)
-            encode_branch(encoder, kind, edge->start + edge->end, path_target(&path, index));
+            encode_branch(&encoder, kind, edge->start + edge->end, path_target(&path, index));
     }
+    log->encoder = encoder;
     add_tally(log->counts, tally);
     return index;
 }

@@ -17,6 +17,7 @@ struct trace_log {
     u32 version;
     u64 first_instruction;
     struct pt_encoder encoder;
+    struct pt_encoder_room room;
 };
 
 /* One instruction, and the version of the code that it was read from. */

@@ -6,12 +6,13 @@
 #include "base/cursor.h"
 #include "translate/routines.h"
 
-enum { REX_W = 0x48, OPCODE_LEA = 0x8d, SITES_PER_INSTRUCTION = 5, CHECK_BIAS = 128 };
+enum { REX_W = 0x48, OPCODE_LEA = 0x8d, SITES_PER_INSTRUCTION = 6, CHECK_BIAS = 128 };
 enum { PREFETCH_DISTANCE = 1024 };
 
 /* A forward conditional branch, whose edge is written after the body to keep that short. */
 struct postponed {
     u32 distance_place, edge;
+    u8 still_saved;
 };
 
 struct builder {
@@ -22,6 +23,7 @@ struct builder {
     size_t index, offset; /* of the instruction at hand */
     u8 not_taken;
     bool is_copying;
+    u8 still_saved;           /* SAVED_RCX, until an instruction needs rcx */
     u32 return_address_place; /* of the distance in a push, or 0 */
     struct postponed postponed[FRAGMENT_MAX_CONDITIONALS];
     size_t postponed_count;
@@ -38,7 +40,7 @@ static void mark_before(struct builder *b, enum site_kind kind, size_t offset, u
     translation_mark(b->translation, (struct site){.kind = kind,
                                                    .subject = b->fragment,
                                                    .offset = (u8)offset,
-                                                   .saved = saved,
+                                                   .saved = saved | b->still_saved,
                                                    .spare = spare});
 }
 
@@ -46,6 +48,22 @@ static void mark_edge(struct builder *b, enum site_kind kind, u32 edge, u8 saved
 {
     b->is_copying = false;
     translation_mark(b->translation, (struct site){.kind = kind, .subject = edge, .saved = saved});
+}
+
+/* Edges need rcx. Most fragments do not, and moving it to and fro would be a third of their cost.
+ */
+
+static void reclaim_rcx(struct builder *b)
+{
+    mark_before(b, SITE_BEFORE, b->offset, 0, 0);
+    emit_restore(b->a, RCX, SLOT(rcx));
+    b->still_saved = 0;
+}
+
+static void borrow_rcx(const struct builder *b)
+{
+    if (!b->still_saved)
+        emit_save(b->a, RCX, SLOT(rcx));
 }
 
 /* The program's code */
@@ -140,8 +158,9 @@ static void emit_direct_edge(struct builder *b, u32 number)
 {
     struct assembler *a = b->a;
     struct edge *edge = &b->translation->edges.items[number];
-    mark_edge(b, SITE_UNLOGGED, number, 0);
-    emit_save(a, RCX, SLOT(rcx));
+    if (!b->still_saved)
+        mark_edge(b, SITE_UNLOGGED, number, 0);
+    borrow_rcx(b);
     mark_edge(b, SITE_UNLOGGED, number, SAVED_RCX);
     emit_log(a, number, edge->to < edge->start + edge->end); /* every loop has such an edge */
     mark_edge(b, SITE_LOGGED, number, SAVED_RCX);
@@ -213,7 +232,7 @@ static void emit_indirect(struct builder *b, const struct instruction_form *form
     struct assembler *a = b->a;
     mark_before(b, SITE_BEFORE, b->offset, 0, 0);
     emit_save(a, RAX, SLOT(rax));
-    emit_save(a, RCX, SLOT(rcx));
+    borrow_rcx(b);
     mark_before(b, SITE_BEFORE, b->offset, SAVED_RAX, 0);
     if (form->branch != BRANCH_RETURN) {
         emit_load_target(b, form);
@@ -255,7 +274,8 @@ static void emit_conditional(struct builder *b, const struct instruction_form *f
         assembler_land(b->a, not_taken);
     } else {
         EMIT(b->a, 0x0f, 0x80 | condition);
-        b->postponed[b->postponed_count++] = (struct postponed){assembler_place(b->a), edge};
+        b->postponed[b->postponed_count++] =
+            (struct postponed){assembler_place(b->a), edge, b->still_saved};
         emit_u32(b->a, 0);
     }
     b->not_taken++;
@@ -263,6 +283,8 @@ static void emit_conditional(struct builder *b, const struct instruction_form *f
 
 static void emit_instruction(struct builder *b, const struct instruction_form *form)
 {
+    if (b->still_saved && !form->spares_rcx)
+        reclaim_rcx(b);
     if (form->branch == BRANCH_NONE && form->is_rip_relative) {
         copy_rip_relative(b, form);
     } else if (form->branch == BRANCH_NONE) {
@@ -339,7 +361,7 @@ static void emit_check(struct builder *b)
     enum reach reach = reach_of(b);
     if (reach == REACH_BY_RAX) {
         emit_save(a, RAX, SLOT(rax));
-        mark_before(b, SITE_ENTRY, 0, SAVED_RAX | SAVED_RCX, 0);
+        mark_before(b, SITE_ENTRY, 0, SAVED_RAX, 0);
         emit_constant(a, RAX, b->plan->start + CHECK_BIAS);
     }
     EMIT(a, 0xb9, 0, 0, 0, 0); /* mov ecx, 0 */
@@ -380,6 +402,7 @@ static void emit_ending(struct builder *b)
     }
     for (size_t i = 0; i < b->postponed_count; i++) {
         point_here(b->a, b->postponed[i].distance_place);
+        b->still_saved = b->postponed[i].still_saved;
         emit_direct_edge(b, b->postponed[i].edge);
     }
 }
@@ -392,6 +415,7 @@ struct error *translation_add_fragment(struct translation *translation,
     struct builder b = {.translation = translation,
                         .a = &translation->code,
                         .plan = plan,
+                        .still_saved = SAVED_RCX,
                         .fragment = (u32)translation->fragments.count};
     TRY(vec_push(&translation->fragments,
                  (struct fragment){.start = plan->start,
@@ -400,10 +424,9 @@ struct error *translation_add_fragment(struct translation *translation,
                                    .size = (u8)plan->size,
                                    .is_checked = plan->is_checked}));
     struct fragment *fragment = vec_last(&translation->fragments);
-    mark_before(&b, SITE_ENTRY, 0, SAVED_RCX, 0);
+    mark_before(&b, SITE_ENTRY, 0, 0, 0);
     if (plan->is_checked)
         emit_check(&b);
-    emit_restore(b.a, RCX, SLOT(rcx));
     for (; b.index < plan->count; b.index++) {
         emit_instruction(&b, &plan->forms[b.index]);
         b.offset += plan->forms[b.index].length;

@@ -3,8 +3,8 @@
  * A fragment is a copy of the program's code from one address up to the first branch that is always
  * taken. A thread leaves it by an edge, whose number it logs: that tells the whole way that it went
  * through the fragment. Sites tell, for every address in the cache, what the program's own state is
- * there. A fragment is entered with rcx still saved in the context. Fragments and edges are
- * numbered from 1, and last until the translation is freed. */
+ * there. A fragment is entered with rcx still saved in the context, where it stays until needed.
+ * Fragments and edges are numbered from 1, and last until the translation is freed. */
 #pragma once
 
 #include "translate/assembler.h"

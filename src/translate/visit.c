@@ -270,7 +270,7 @@ static struct error *depart(struct visit *visit, u32_vec *storage, struct depart
     restore_borrowed(visit->context, site, registers);
     registers->gs_base = visit->gs_base;
     registers->orig_rax = NO_SYSTEM_CALL;
-    departure->is_mid_instruction = site->kind == SITE_BEFORE && site->saved == SAVED_RAX;
+    departure->is_mid_instruction = site->kind == SITE_BEFORE && (site->saved & SAVED_RAX);
     if (!error && is_non_canonical(registers->rip) && departure->path.count)
         undo_last_branch(departure);
     error = error_first(error, tracee_set_registers(visit->tracee, registers));
