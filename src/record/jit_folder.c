@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -53,7 +54,9 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 void jit_folder_close(struct jit_folder *folder)
 {
     enum { OPEN_FOLDERS = 8 };
-    if (folder->is_ours && !folder->must_stay)
+    if (folder->is_ours && folder->must_stay)
+        rmdir(folder->path); /* only if it is empty */
+    else if (folder->is_ours)
         nftw(folder->path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     *folder = (struct jit_folder){0};
 }

@@ -96,6 +96,8 @@ struct error *recording_begin(struct recording *recording)
 {
     describe_host(recording->writer);
     TRY(perf_writer_publish(recording->writer));
+    /* Until the dumps are safe in the recording, their folder is the only copy. */
+    recording->jit_folder.must_stay = true;
     struct perf_mmap kernel;
     if (recording->samples_kernel && kernel_symbols_describe(recording->writer, &kernel))
         TRY(recording_add_mmap(recording, &kernel, 0));
@@ -205,8 +207,6 @@ const struct recording_summary *recording_summary(const struct recording *record
 struct error *recording_finish(struct recording *recording)
 {
     struct jit_folder *folder = &recording->jit_folder;
-    /* Until the dumps are safe in the recording, their folder is the only copy. */
-    folder->must_stay = true;
     TRY(perf_writer_end_records(recording->writer));
     TRY(kept_files_attach(recording->kept, folder->path, &recording->summary.jit_files));
     TRY(kernel_symbols_attach(&recording->kernel, recording->writer));

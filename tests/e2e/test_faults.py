@@ -1,5 +1,6 @@
 """Every command that writes, against a world that does not cooperate."""
 
+import contextlib
 import os
 import resource
 import shlex
@@ -163,13 +164,34 @@ def test_a_recording_survives_sigkill_with_its_jit_names(recorder, victim):
             if victim == "recorder":
                 recording.kill()
         finally:
-            os.kill(target, signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError):  # a traced one dies with its tracer
+                os.kill(target, signal.SIGKILL)
         assert recording.wait(60) == (-9 if victim == "recorder" else 128 + 9)
     result = read(recorder)
     assert "spin" in result.stdout
     assert ("recorder was killed" in result.stderr) == (victim == "recorder")
     # The dumps stay in their folder until the recording holds them.
     assert len(list(Path().glob(".perfloom-jit-*"))) == (victim == "recorder")
+
+
+@each_recorder
+def test_a_recording_that_fills_the_disk_keeps_its_jit_names(recorder):
+    Path("spin.expr").write_text(SPIN)
+    larger = "--call-graph dwarf" * ("-g" in recorder)
+    reader = "history --last 2000" if "trace" in recorder else "report"
+    script = f"""mkdir disk; mount -t tmpfs -o size=1m none disk; cd disk
+        {PERFLOOM} {shlex.join(recorder)} {larger} {EXAMPLE} --seconds 5 ../spin.expr
+        test $? = 1 && {PERFLOOM} {reader}"""
+    result = run(*namespaces("-m"), "sh", "-c", script)
+    assert "cannot write perf.data: No space left" in result.stderr
+    assert "spin" in result.stdout and "cut short" in result.stderr
+
+
+def test_a_temporary_folder_that_is_missing_is_named(inputs):
+    words = ("profgen", "--binary=loop", "--perfdata=-", "--output=-")
+    piped = {"input": (inputs / "perf.data").read_bytes(), "text": False}
+    result = perfloom(*words, cwd=inputs, env={"TMPDIR": "absent"}, status=1, **piped)
+    assert b"copy of standard input in absent: No such file" in result.stderr
 
 
 def test_every_command_works_for_an_ordinary_user(inputs):
@@ -199,6 +221,12 @@ def test_every_command_works_for_an_ordinary_user(inputs):
         assert "instructions:u" in as_user("stat --exact -o - true")
         for subject in ("-- true", "-i trace.data"):
             assert as_user(f"serve - {subject}", input="$?#3f+").startswith("+$T")
+        # The target is perfloom's child, which even Yama lets it attach to.
+        attach = 'sleep 60 >/dev/null 2>&1 & echo $! >pid; exec ./perfloom "$@" -o x -p $! -- true'
+        for words in [*RECORDERS, ["record", "-b", "-g"], ["record", "--gdb-jit"], ["stat"]]:
+            result = run("sh", "-c", attach, "sh", *words, cwd=folder, **user, status=None)
+            os.kill(int(Path(folder, "pid").read_text()), signal.SIGKILL)
+            assert result.returncode == 0, result.stderr
         Path(folder, "private").mkdir(0o555)
         for words in writers("private/out"):
             refused = run("./perfloom", *words, cwd=folder, **user, status=1)
