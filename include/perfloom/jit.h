@@ -147,7 +147,8 @@ PERFLOOM_API int perfloom_jit_load(struct perfloom_jit *jit,
                                    struct perfloom_error *error);
 
 /* The function that was at `old_address` is now as `function` says. If you no longer have its
- * lines or unwind information, leave them out: perfloom keeps the old ones, stock perf does not. */
+ * lines or unwind information, leave them out: perfloom keeps the old ones, stock perf does not.
+ * Its size stays the same; for code that grows or shrinks, unload and load instead. */
 PERFLOOM_API int perfloom_jit_move(struct perfloom_jit *jit, uint64_t old_address,
                                    const struct perfloom_jit_function *function,
                                    struct perfloom_error *error);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -191,10 +190,7 @@ static struct error *copy_to(struct byte_stream *input, int fd)
             return error_remedy(
                 error_new("%s expands to more than %d times its size", input->name, MAX_EXPANSION),
                 "if that is right, decompress it first");
-        int failure = fd_write_all(fd, buffer, size);
-        if (failure)
-            return error_remedy(error_system(failure, "cannot make a copy of %s", input->name),
-                                "set TMPDIR to a folder with more room");
+        TRY(temporary_copy_append(input->name, fd, (struct bytes){buffer, size}));
     }
     return NULL;
 }
@@ -205,14 +201,8 @@ struct error *byte_stream_view(struct byte_stream *input, struct file_view *view
     if (input->encoding == PLAIN && fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode) &&
         lseek(input->fd, -(off_t)input->start_size, SEEK_CUR) == 0)
         return file_view_from_fd(input->fd, input->name, view);
-    const char *folder = getenv("TMPDIR");
-    char path[4096];
-    snprintf(path, sizeof path, "%s/perfloom-XXXXXX", folder && *folder ? folder : "/tmp");
-    AUTO_CLOSE int copy = mkostemp(path, O_CLOEXEC);
-    if (copy < 0)
-        return error_remedy(error_system(errno, "cannot make a copy of %s", input->name),
-                            "set TMPDIR to a writable folder");
-    unlink(path);
+    AUTO_CLOSE int copy = -1;
+    TRY(temporary_copy_create(input->name, &copy));
     TRY(copy_to(input, copy));
     lseek(copy, 0, SEEK_SET);
     return file_view_from_fd(copy, input->name, view);

@@ -27,20 +27,40 @@ static struct error *read_until(int fd, const char *name, size_t enough, u8_vec 
     return NULL;
 }
 
-static int create_unnamed_file(void)
+const char *temporary_folder(void)
 {
     const char *folder = getenv("TMPDIR");
-    return open(folder && *folder ? folder : "/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    return folder && *folder ? folder : "/tmp";
+}
+
+static struct error *copy_failure(int cause, const char *name)
+{
+    return error_remedy(
+        error_system(cause, "cannot make a temporary copy of %s in %s", name, temporary_folder()),
+        "set TMPDIR to a writable folder with enough room");
+}
+
+struct error *temporary_copy_create(const char *name, int *fd)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/perfloom-XXXXXX", temporary_folder());
+    if ((*fd = mkostemp(path, O_CLOEXEC)) < 0)
+        return copy_failure(errno, name);
+    unlink(path);
+    return NULL;
+}
+
+struct error *temporary_copy_append(const char *name, int fd, struct bytes bytes)
+{
+    int cause = fd_write_all(fd, bytes.data, bytes.size);
+    return cause ? copy_failure(cause, name) : NULL;
 }
 
 /* Copies `content` and the rest of the stream. */
 static struct error *spool(int fd, const char *name, u8_vec *content, int copy)
 {
     while (content->count) {
-        int cause = fd_write_all(copy, content->items, content->count);
-        if (cause)
-            return error_remedy(error_system(cause, "cannot make a temporary copy of %s", name),
-                                "point TMPDIR at a disk with more room");
+        TRY(temporary_copy_append(name, copy, (struct bytes){content->items, content->count}));
         content->count = 0;
         TRY(read_until(fd, name, 1, content));
     }
@@ -72,8 +92,8 @@ struct error *file_view_from_fd(int fd, const char *name, struct file_view *view
     AUTO_VEC u8_vec content = {0};
     TRY(read_until(fd, name, LONG_STREAM, &content));
     if (content.count >= LONG_STREAM) {
-        AUTO_CLOSE int copy = create_unnamed_file();
-        if (copy >= 0) {
+        AUTO_CLOSE int copy = -1;
+        if (!error_discard(temporary_copy_create(name, &copy))) {
             TRY(spool(fd, name, &content, copy));
             return map_file(copy, name, view);
         }

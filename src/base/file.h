@@ -41,6 +41,12 @@ MUST_CHECK struct error *file_read_text(char **text, const char *path_format, ..
 /* The number that a file of /proc or /sys starts with. */
 bool file_read_number(const char *path, i64 *number);
 
+/* $TMPDIR, or else /tmp. */
+const char *temporary_folder(void);
+/* A file with no name there, for a copy of the stream that messages call `name`. */
+MUST_CHECK struct error *temporary_copy_create(const char *name, int *fd);
+MUST_CHECK struct error *temporary_copy_append(const char *name, int fd, struct bytes bytes);
+
 /* Returns 0 or an errno value. */
 MUST_CHECK int fd_write_all(int fd, const void *data, size_t size);
 /* Closes the descriptor unless it is negative, and sets it to -1. */

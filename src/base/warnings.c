@@ -1,5 +1,6 @@
 #include "base/warnings.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -30,6 +31,14 @@ bool warnings_add_error(struct warnings *warnings, struct error *error)
     warnings_add(warnings, "%s%s%s", error_message(error), remedy ? "; " : "",
                  remedy ? remedy : "");
     return error_discard(error);
+}
+
+struct error *warnings_tolerate(struct warnings *warnings, struct error *error)
+{
+    if (error && error_number(error) == ENOMEM)
+        return error;
+    warnings_add_error(warnings, error);
+    return NULL;
 }
 
 void warnings_progress(struct warnings *warnings, const char *activity, u64 done, u64 total)

@@ -15,6 +15,8 @@ struct warnings {
 void warnings_add(struct warnings *warnings, const char *format, ...) PRINTF_LIKE(2);
 /* Turns an error and its remedy into a warning, and frees it. Says whether there was one. */
 bool warnings_add_error(struct warnings *warnings, struct error *error);
+/* For a failure that costs only a part: the same, but running out of memory stays an error. */
+MUST_CHECK struct error *warnings_tolerate(struct warnings *warnings, struct error *error);
 /* Long work calls this many times a second. `activity` is a word or two, such as "reading". */
 void warnings_progress(struct warnings *warnings, const char *activity, u64 done, u64 total);
 void warnings_free(struct warnings *warnings);

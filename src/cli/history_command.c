@@ -4,7 +4,6 @@
 #include "history/print.h"
 
 enum { DEFAULT_COUNT = 100, MOST_THREADS_NAMED = 8 };
-#define NOT_GIVEN UINT64_MAX
 
 /* They follow those of enum history_format. */
 enum { FORMAT_PACKETS = HISTORY_CHROME + 1, FORMAT_LLDB };

@@ -1,9 +1,9 @@
 /* Picks the command, and turns its error into a message and an exit status. */
 #include <fcntl.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/signals.h"
 #include "cli/command.h"
 #include "cli/suggestion.h"
 #include "cli/terminal.h"
@@ -83,21 +83,13 @@ static void reserve_closed_streams(void)
             open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
 }
 
-/* The write then fails with an error. Blocked, since a child would inherit an ignored signal. */
-static void survive_file_size_limit(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-}
-
 int main(int argc, char **argv)
 {
     if (argc < 1)
         return EXIT_USAGE;
     reserve_closed_streams();
-    survive_file_size_limit();
+    /* The write then fails with an error. Blocked, since a child would inherit an ignored one. */
+    signal_mask(SIG_BLOCK, SIGXFSZ);
     struct terminal terminal = terminal_detect();
     SCOPED(warnings_free)
     struct warnings warnings = {

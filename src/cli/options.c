@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -47,7 +48,12 @@ static struct error *parse_number(const struct option_spec *option, const char *
         return error_usage(
             "--%s takes %s, not '%s'", option->name,
             option->kind == OPTION_SIZE ? "a size such as 64K or 8M" : "a whole number", text);
-    *(u64 *)option->value = value;
+    if (option->kind != OPTION_PID)
+        *(u64 *)option->value = value;
+    else if (value && value <= INT_MAX)
+        *(pid_t *)option->value = (pid_t)value;
+    else
+        return error_usage("--%s takes the id of a process, not '%s'", option->name, text);
     return NULL;
 }
 
@@ -210,4 +216,10 @@ struct error *options_parse(struct invocation *invocation, const struct option_s
     }
     operands->items[operands->count] = NULL;
     return NULL;
+}
+
+struct error *options_require_target(const struct operands *command, pid_t pid)
+{
+    return command->count || pid ? NULL
+                                 : error_usage("name a command to run, or a process with -p");
 }

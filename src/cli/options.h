@@ -1,6 +1,8 @@
 /* Flags from a table, which also gives --help and suggestions for mistyped ones. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "base/vec.h"
 #include "cli/command.h"
 
@@ -10,9 +12,13 @@ enum option_kind {
     OPTION_LIST,   /* text_vec, one item each time that it is given */
     OPTION_WORDS,  /* struct option_words: the same, and split at commas */
     OPTION_NUMBER, /* u64 */
+    OPTION_PID,    /* pid_t, above 0 */
     OPTION_SIZE,   /* u64, with K, M or G for powers of 1024 */
     OPTION_CHOICE, /* an enum or int: the position in `argument`, which reads "a|b|c" */
 };
+
+/* A first value for a number, to tell whether its flag was given. */
+#define NOT_GIVEN UINT64_MAX
 
 struct option_words {
     text_vec words;
@@ -41,6 +47,13 @@ MUST_CHECK struct error *options_parse(struct invocation *invocation,
                                        const struct option_spec *const *tables,
                                        enum operand_rule rule, struct operands *operands);
 #define OPTION_TABLES(...) ((const struct option_spec *const[]){__VA_ARGS__, NULL})
+
+/* For a command that measures COMMAND, or else a process while COMMAND runs. */
+#define TARGET_PID_OPTION(pid)                                                                     \
+    {                                                                                              \
+        'p', "pid", OPTION_PID, pid, "PID", "a running process, until Ctrl-C or COMMAND ends"      \
+    }
+MUST_CHECK struct error *options_require_target(const struct operands *command, pid_t pid);
 
 /* The position of `word` in `choices` ("a|b|c"), or a usage error that names `what`. */
 MUST_CHECK struct error *options_choose(const char *what, const char *choices, const char *word,

@@ -1,5 +1,3 @@
-#include <limits.h>
-
 #include "base/clock.h"
 #include "base/output.h"
 #include "cli/options.h"
@@ -10,8 +8,6 @@ enum {
     DEFAULT_STACK_SIZE = 8192,
     LARGEST_STACK_SIZE = 65528, /* a record's size has 16 bits */
 };
-
-#define NOT_GIVEN UINT64_MAX
 
 static struct error *parse_call_graph(const char *text, struct sampler_options *sampling)
 {
@@ -36,7 +32,7 @@ struct record_flags {
     const char *call_graph;
     bool wants_stacks, is_quiet;
     int clock;
-    u64 pid, frequency, burst_length;
+    u64 frequency, burst_length;
 };
 
 static void record_flags_free(struct record_flags *flags)
@@ -136,8 +132,7 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
     struct sampler_options *sampling = &options->sampling;
     const struct option_spec table[] = {
         {'o', "output", OPTION_TEXT, &options->path, "FILE", "where to write (perf.data)"},
-        {'p', "pid", OPTION_NUMBER, &flags->pid, "PID",
-         "a running process, until Ctrl-C or COMMAND ends"},
+        TARGET_PID_OPTION(&options->pid),
         {'e', "event", OPTION_WORDS, &flags->events, "EVENTS",
          "cycles, or cpu-clock without a PMU"},
         {'F', "freq", OPTION_NUMBER, &flags->frequency, "HZ",
@@ -173,11 +168,9 @@ static struct error *run_record(struct invocation *invocation)
     TRY(read_flags(invocation, &flags, &options, &command));
     if (command.helped)
         return NULL;
-    if ((!command.count && !flags.pid) || flags.pid > INT_MAX)
-        return error_usage("name a command to run, or a process with -p");
+    TRY(options_require_target(&command, options.pid));
     TRY(apply_sampling_flags(&flags, &options.sampling));
     TRY(apply_branch_flags(&flags, &options));
-    options.pid = (pid_t)flags.pid;
     options.command = command.items;
 
     struct record_result result;

@@ -1,5 +1,3 @@
-#include <limits.h>
-
 #include "cli/options.h"
 #include "remote/server.h"
 
@@ -8,26 +6,23 @@ static void announce(const char *address, pid_t pid)
     say("serving process %d on %s", pid, same_text(address, "-") ? "standard input" : address);
 }
 
-static struct error *choose_subject(struct server_options *options, const struct operands *operands,
-                                    u64 pid)
+static struct error *choose_subject(struct server_options *options, const struct operands *operands)
 {
     if (!operands->count)
         return error_usage("say where to listen: :PORT, the path of a socket, or -");
     options->address = operands->items[0];
     bool has_command = operands->count > 1;
-    if (has_command + (pid > 0) + (options->saved_path != NULL) != 1 || pid > INT_MAX)
+    if (has_command + (options->live.pid > 0) + (options->saved_path != NULL) != 1)
         return error_usage("name one thing to debug: a command after --, -p PID or -i FILE");
     options->live.command = has_command ? operands->items + 1 : NULL;
-    options->live.pid = (pid_t)pid;
     return NULL;
 }
 
 static struct error *run_serve(struct invocation *invocation)
 {
     struct server_options options = {.on_ready = announce};
-    u64 pid = 0;
     const struct option_spec flags[] = {
-        {'p', "pid", OPTION_NUMBER, &pid, "PID", "attach to a running process"},
+        {'p', "pid", OPTION_PID, &options.live.pid, "PID", "attach to a running process"},
         {'i', "input", OPTION_TEXT, &options.saved_path, "FILE", "serve a saved trace"},
         {0, "backend", OPTION_CHOICE, &options.live.backend, "auto|pt|translate|step",
          "how to trace, once the debugger asks (auto)"},
@@ -41,7 +36,7 @@ static struct error *run_serve(struct invocation *invocation)
     TRY(options_parse(invocation, OPTION_TABLES(flags), OPERANDS_ANYWHERE, &operands));
     if (operands.helped)
         return NULL;
-    TRY(choose_subject(&options, &operands, pid));
+    TRY(choose_subject(&options, &operands));
     return server_run(&options, invocation->warnings, &invocation->exit_status);
 }
 

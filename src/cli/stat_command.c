@@ -1,4 +1,3 @@
-#include <limits.h>
 #include <unistd.h>
 
 #include "cli/options.h"
@@ -53,11 +52,10 @@ static struct error *run_stat(struct invocation *invocation)
     struct stat_format format = {0};
     SCOPED(option_words_free) struct option_words events = {0};
     const char *path = NULL;
-    u64 pid = 0;
     bool is_exact = false;
     const struct option_spec flags[] = {
         {'e', "event", OPTION_WORDS, &events, "EVENTS", "what to count, by perf's names"},
-        {'p', "pid", OPTION_NUMBER, &pid, "PID", "a running process, until Ctrl-C or COMMAND ends"},
+        TARGET_PID_OPTION(&options.pid),
         {0, "per-thread", OPTION_FLAG, &options.per_thread, NULL, "count each thread by itself"},
         {0, "exact", OPTION_FLAG, &is_exact, NULL,
          "count instructions, branches and calls with no PMU"},
@@ -71,14 +69,12 @@ static struct error *run_stat(struct invocation *invocation)
     TRY(options_parse(invocation, OPTION_TABLES(flags), OPERANDS_COMMAND, &command));
     if (command.helped)
         return NULL;
-    if ((!command.count && !pid) || pid > INT_MAX)
-        return error_usage("name a command to run, or a process with -p");
+    TRY(options_require_target(&command, options.pid));
     if (format.separator && (format.is_json || !*format.separator))
         return error_usage("-x takes a separator, and does not go with --json");
     if (format.separator && same_text(format.separator, "\\t"))
         format.separator = "\t";
     options.events = events.words;
-    options.pid = (pid_t)pid;
     options.command = command.items;
 
     AUTO_OUTPUT struct output output = output_to_fd(STDERR_FILENO, "standard error");

@@ -1,11 +1,9 @@
-#include <limits.h>
 #include <stdio.h>
 
 #include "cli/options.h"
 #include "record/trace.h"
 
 enum { LEAST_RING_SIZE = 16 << 10 };
-#define NOT_GIVEN UINT64_MAX
 
 static void print_summary(void *context, const struct trace_summary *summary)
 {
@@ -27,11 +25,11 @@ static void print_summary(void *context, const struct trace_summary *summary)
 static struct error *run_trace(struct invocation *invocation)
 {
     struct trace_options options = {.path = "perf.data", .report = print_summary};
-    u64 pid = 0, last = NOT_GIVEN;
+    u64 last = NOT_GIVEN;
     bool is_quiet = false;
     const struct option_spec flags[] = {
         {'o', "output", OPTION_TEXT, &options.path, "FILE", "where to write (perf.data)"},
-        {'p', "pid", OPTION_NUMBER, &pid, "PID", "a running process, until Ctrl-C or COMMAND ends"},
+        TARGET_PID_OPTION(&options.pid),
         {0, "backend", OPTION_CHOICE, &options.method, "auto|pt|translate|step",
          "Intel PT hardware, a code cache, or single-stepping"},
         {0, "last", OPTION_SIZE, &last, "SIZE",
@@ -45,14 +43,12 @@ static struct error *run_trace(struct invocation *invocation)
     TRY(options_parse(invocation, OPTION_TABLES(flags), OPERANDS_COMMAND, &command));
     if (command.helped)
         return NULL;
-    if ((!command.count && !pid) || pid > INT_MAX)
-        return error_usage("name a command to run, or a process with -p");
+    TRY(options_require_target(&command, options.pid));
     if (!last)
         return error_usage("--last takes a size in bytes, such as 64K or 4M");
     if (options.stop_at && !*options.stop_at)
         return error_usage("--stop-at takes the name of a function");
     options.last = last == NOT_GIVEN ? 0 : MAX(last, LEAST_RING_SIZE);
-    options.pid = (pid_t)pid;
     options.command = command.items;
     options.context = is_quiet ? NULL : &options;
     return trace_run(&options, invocation->warnings, &invocation->exit_status);

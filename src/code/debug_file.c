@@ -35,10 +35,8 @@ PRINTF_LIKE(2) static struct error *try_path(struct search *search, const char *
 
     OWNED(elf_file) candidate = NULL;
     OWNED(error) error = elf_file_open(path, &candidate);
-    if (error && error_number(error) == ENOMEM)
-        return TAKE(error);
     if (error && error_number(error) != ENOENT && error_number(error) != ENOTDIR)
-        warnings_add_error(search->warnings, TAKE(error));
+        TRY(warnings_tolerate(search->warnings, TAKE(error)));
     if (candidate && belongs(search, candidate))
         search->found = TAKE(candidate);
     else if (candidate)

@@ -1,7 +1,6 @@
 #include "code/debug_info.h"
 
 #include <dwarf.h>
-#include <errno.h>
 
 #include "code/line_table.h"
 #include "code/scope_index.h"
@@ -82,11 +81,8 @@ void debug_info_close(struct debug_info *info)
 /* Damage costs only the unit that it is in. */
 static struct error *tolerate(struct debug_info *info, struct error *error)
 {
-    if (error && error_number(error) == ENOMEM)
-        return error;
-    warnings_add_error(info->warnings,
-                       error_context(error, "some DWARF of %s is unusable", info->file->path));
-    return NULL;
+    return warnings_tolerate(
+        info->warnings, error_context(error, "some DWARF of %s is unusable", info->file->path));
 }
 
 static struct error *read_scopes(struct debug_info *info, struct unit *unit)

@@ -1,7 +1,5 @@
 #include "code/elf_module.h"
 
-#include <errno.h>
-
 #include "base/background.h"
 #include "code/debug_file.h"
 #include "code/debug_info.h"
@@ -28,15 +26,6 @@ static bool once(bool *done)
     return is_first;
 }
 
-/* A damaged part of a file costs only that part. */
-static struct error *tolerate(const struct elf_module *elf, struct error *error)
-{
-    if (error && error_number(error) == ENOMEM)
-        return error;
-    warnings_add_error(elf->warnings, error);
-    return NULL;
-}
-
 static struct error *find_debug_file(struct elf_module *elf)
 {
     if (!once(&elf->has_sought_debug_file) || elf_file_section(elf->file, ".debug_info"))
@@ -50,9 +39,10 @@ static struct error *read_symbols(struct elf_module *elf)
         return NULL;
     TRY(find_debug_file(elf));
     if (elf->debug_file)
-        TRY(tolerate(elf, symbol_table_add_elf(&elf->functions, elf->debug_file)));
+        TRY(warnings_tolerate(elf->warnings,
+                              symbol_table_add_elf(&elf->functions, elf->debug_file)));
     if (!elf->functions.symbols.count)
-        TRY(tolerate(elf, symbol_table_add_elf(&elf->functions, elf->file)));
+        TRY(warnings_tolerate(elf->warnings, symbol_table_add_elf(&elf->functions, elf->file)));
     return symbol_table_seal(&elf->functions);
 }
 
@@ -62,8 +52,9 @@ static struct error *read_dwarf(struct elf_module *elf)
         return NULL;
     TRY(find_debug_file(elf));
     struct debug_info_options options = {.warnings = elf->warnings};
-    return tolerate(
-        elf, debug_info_open(elf->debug_file ? elf->debug_file : elf->file, &options, &elf->dwarf));
+    return warnings_tolerate(
+        elf->warnings,
+        debug_info_open(elf->debug_file ? elf->debug_file : elf->file, &options, &elf->dwarf));
 }
 
 static struct error *read_ahead(void *context, struct warnings *warnings)
@@ -93,7 +84,8 @@ static struct error *find_symbol(struct module *module, u64 address, struct symb
     if (symbol->name)
         return NULL;
     if (once(&elf->has_read_stubs)) {
-        TRY(tolerate(elf, plt_add_symbols(&elf->stubs, elf->file, &elf->functions)));
+        TRY(warnings_tolerate(elf->warnings,
+                              plt_add_symbols(&elf->stubs, elf->file, &elf->functions)));
         TRY(symbol_table_seal(&elf->stubs));
     }
     *symbol = symbol_table_find(&elf->stubs, address);
@@ -105,7 +97,9 @@ static struct error *find_frames(struct module *module, u64 address, source_stac
     struct elf_module *elf = (struct elf_module *)module;
     TRY(settle(elf));
     TRY(read_dwarf(elf));
-    return elf->dwarf ? tolerate(elf, debug_info_frames(elf->dwarf, address, stack)) : NULL;
+    return elf->dwarf
+               ? warnings_tolerate(elf->warnings, debug_info_frames(elf->dwarf, address, stack))
+               : NULL;
 }
 
 static struct bytes find_code(struct module *module, u64 address)

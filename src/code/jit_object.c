@@ -279,11 +279,8 @@ static struct error *open_details(struct describer *describer)
     if (image->has_broken_dwarf)
         return NULL;
     struct debug_info_options options = {.warnings = describer->warnings};
-    struct error *error = debug_info_open(image->file, &options, &describer->dwarf);
-    if (error && error_number(error) == ENOMEM)
-        return error;
-    warnings_add_error(describer->warnings, error);
-    return NULL;
+    return warnings_tolerate(describer->warnings,
+                             debug_info_open(image->file, &options, &describer->dwarf));
 }
 
 struct error *jit_object_load(struct perfloom_jit *jit, const struct perfloom_object_image *source,

@@ -39,19 +39,16 @@ struct perf_stream {
     struct error *first_damage;
 };
 
-struct error *perf_stream_open(const struct perf_file *file, unsigned flags,
-                               struct perf_stream **stream)
+static struct perf_stream stream_over(const struct perf_file *file, unsigned flags)
 {
     const struct perf_event_attr *attr = &file->events.items[0]->attr;
-    TRY_ALLOC(*stream = malloc(sizeof **stream));
-    **stream = (struct perf_stream){
+    return (struct perf_stream){
         .file = file,
         .flags = flags,
         .has_times = attr->sample_id_all && (attr->sample_type & PERF_SAMPLE_TIME),
         .stored = cursor_over(file->data, (u64)(file->data.data - file->view.bytes.data)),
         .progress = {&file->view, file->data.data},
     };
-    return NULL;
 }
 
 bool perf_stream_skip(struct perf_stream *stream, struct error *error)
@@ -263,7 +260,8 @@ static void report_skipped(struct perf_stream *stream)
     stream->skipped_count = 0;
 }
 
-struct error *perf_stream_next(struct perf_stream *stream, const struct perf_record **record)
+/* Gives NULL at the end. */
+static struct error *next_record(struct perf_stream *stream, const struct perf_record **record)
 {
     bool sorts = stream->has_times && (stream->flags & PERF_STREAM_BY_TIME);
     if (stream->delivered_copy)
@@ -288,10 +286,8 @@ struct error *perf_stream_next(struct perf_stream *stream, const struct perf_rec
     return deliver_ready(stream);
 }
 
-void perf_stream_close(struct perf_stream *stream)
+static void stream_free(struct perf_stream *stream)
 {
-    if (!stream)
-        return;
     vec_for_each (waiting, &stream->queue)
         free(waiting->copy);
     vec_free(&stream->queue);
@@ -299,19 +295,17 @@ void perf_stream_close(struct perf_stream *stream)
     free(stream->delivered_copy);
     ZSTD_freeDStream(stream->zstd);
     error_free(stream->first_damage);
-    free(stream);
 }
 
 struct error *perf_stream_visit(const struct perf_file *file, unsigned flags,
                                 perf_record_visitor *visit, void *context)
 {
-    OWNED(perf_stream) stream = NULL;
-    TRY(perf_stream_open(file, flags, &stream));
+    SCOPED(stream_free) struct perf_stream stream = stream_over(file, flags);
     for (;;) {
         const struct perf_record *record;
-        TRY(perf_stream_next(stream, &record));
+        TRY(next_record(&stream, &record));
         if (!record)
             return NULL;
-        TRY(visit(context, stream, record));
+        TRY(visit(context, &stream, record));
     }
 }

@@ -11,20 +11,14 @@ enum perf_stream_flags {
 
 struct perf_stream;
 
-MUST_CHECK struct error *perf_stream_open(const struct perf_file *file, unsigned flags,
-                                          struct perf_stream **stream);
-/* Gives NULL at the end. The record lasts until the next call; its bytes last as long as the file
- * unless it was compressed, and an AUXTRACE payload never is. */
-MUST_CHECK struct error *perf_stream_next(struct perf_stream *stream,
-                                          const struct perf_record **record);
 /* Parses a SAMPLE record. A damaged one is counted, reported at the end, and gives false. */
 bool perf_stream_sample(struct perf_stream *stream, const struct perf_record *record,
                         struct perf_sample *sample);
 /* Counts a record that its parser refused, consuming the error. Says whether there was one. */
 bool perf_stream_skip(struct perf_stream *stream, struct error *error);
-void perf_stream_close(struct perf_stream *stream);
-DEFINE_OWNED(perf_stream, perf_stream_close);
 
+/* The record lasts for the call; its bytes last as long as the file unless it was compressed, and
+ * an AUXTRACE payload never is. */
 typedef struct error *perf_record_visitor(void *context, struct perf_stream *stream,
                                           const struct perf_record *record);
 /* Streams the whole file through `visit`, up to its first error. */

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/signals.h"
 #include "kernel/proc_maps.h"
 
 /* After a request to stop. */
@@ -23,10 +24,9 @@ static struct error *watch_signals(struct target *target)
     sigaddset(&wanted, SIGTERM);
     sigaddset(&wanted, SIGHUP);
     sigaddset(&wanted, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &wanted, NULL);
     /* Losing the reader of its messages must not end perfloom while it holds a target. */
-    sigset_t blocked = wanted;
-    sigaddset(&blocked, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+    signal_mask(SIG_BLOCK, SIGPIPE);
     /* With SIGCHLD ignored, the command's status would be lost. */
     signal(SIGCHLD, SIG_DFL);
     target->signals = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);

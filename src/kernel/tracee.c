@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/signals.h"
 #include "kernel/thread_status.h"
 
 enum { REQUEST_SYSEMU = 31 }; /* not in every architecture's headers */
@@ -213,10 +214,7 @@ struct error *tracee_wait(struct tracee *tracee, bool block)
 
 struct error *tracee_wakeup_open(int *fd)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    sigset_t signals = signal_mask(SIG_BLOCK, SIGCHLD);
     /* If it was inherited as ignored, the kernel would never send it. */
     struct sigaction action;
     if (sigaction(SIGCHLD, NULL, &action) == 0 && action.sa_handler == SIG_IGN)

@@ -36,9 +36,8 @@ static struct error *keep_dump(struct gdb_jit_process *process, const char *fold
 /* It has no name on the disk for longer than this call: only the recording needs it. */
 static struct error *open_dump(struct gdb_jit_process *process)
 {
-    const char *parent = getenv("TMPDIR");
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s/perfloom-XXXXXX", parent && *parent ? parent : "/tmp");
+    snprintf(folder, sizeof folder, "%s/perfloom-XXXXXX", temporary_folder());
     if (!mkdtemp(folder))
         return error_remedy(error_system(errno, "cannot make %s", folder), "set TMPDIR");
     struct error *error = keep_dump(process, folder);

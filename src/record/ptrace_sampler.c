@@ -1,6 +1,7 @@
 #include "record/ptrace_sampler.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
 #include "record/branch_windows.h"
 #include "record/burst_weight.h"
 #include "record/stack_capture.h"
@@ -144,17 +145,9 @@ static struct error *record_visit(void *context, const struct burst *burst)
                                          : record_position(sampler, visit);
 }
 
-static void mask_suspension(int how)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTSTP);
-    pthread_sigmask(how, &signals, NULL);
-}
-
 static struct error *start_burster(struct ptrace_sampler *sampler)
 {
-    mask_suspension(SIG_BLOCK);
+    signal_mask(SIG_BLOCK, SIGTSTP);
     struct burst_callbacks callbacks = {
         .context = sampler, .started = read_thread, .finished = record_visit};
     return burster_create(&callbacks, &sampler->burster);
@@ -270,7 +263,7 @@ void ptrace_sampler_stop(struct ptrace_sampler *sampler)
 {
     if (sampler->burster)
         burster_close(TAKE(sampler->burster));
-    mask_suspension(SIG_UNBLOCK);
+    signal_mask(SIG_UNBLOCK, SIGTSTP);
 }
 
 const char *ptrace_sampler_event_name(const struct ptrace_sampler *sampler)

@@ -1,14 +1,40 @@
 import re
+import shlex
 
+import pytest
 from harness import ROOT, perfloom, run
 
 
-def test_every_command_has_help_with_an_example():
-    overview = perfloom("--help").stdout
-    commands = re.findall(r"^  (\w+)  ", overview, re.MULTILINE)
+def help_texts():
+    commands = re.findall(r"^  (\w+)  ", perfloom("--help").stdout, re.MULTILINE)
     assert len(commands) == len(list(ROOT.glob("src/cli/*_command.c")))
-    for command in commands:
-        assert f"perfloom {command}" in perfloom(command, "--help").stdout.split("Examples:")[1]
+    return {command: perfloom(command, "--help").stdout for command in commands}
+
+
+def test_every_command_has_an_example_whose_flags_it_takes():
+    for command, text in help_texts().items():
+        examples = re.findall(rf"^  perfloom {command}\b(.*)", text.split("Examples:")[1], re.M)
+        assert examples, command
+        for example in examples:
+            # The parser meets --help only if it has accepted all that comes before.
+            flags = shlex.split(example.partition(" -- ")[0])
+            assert perfloom(command, *flags, "--help").stdout == text, example
+
+
+def test_a_mistyped_command_or_flag_gets_a_suggestion():
+    def suggested(*words):
+        return re.search(r"did you mean '?([\w-]+)", perfloom(*words, status=2).stderr)[1]
+
+    for command, text in help_texts().items():
+        assert suggested(command[1] + command[0] + command[2:]) == command
+        flag = max(re.findall(r"^ +(?:-\w, )?(--[\w-]+)", text, re.MULTILINE), key=len)
+        assert suggested(command, flag[:4] + flag[5:]) == flag
+
+
+@pytest.mark.parametrize("command", ["record", "stat", "trace", "serve"])
+def test_a_number_that_is_no_pid_is_refused(command):
+    for pid in (0, 2**31):
+        assert "the id of a process" in perfloom(command, "-p", pid, "true", status=2).stderr
 
 
 def test_wrong_usage_exits_with_2():

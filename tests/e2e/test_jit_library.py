@@ -246,6 +246,11 @@ def test_a_full_disk_is_an_error(native, output):
     check_filled(count, output, f"jit-{pid}.dump", Path(f"perf-{pid}.map"))
 
 
+@pytest.mark.parametrize("output", ["dump", "map"])
+def test_a_read_only_folder_is_an_error(native, output):
+    assert "Read-only file system" in on_own_tmp(native, "ro", output, status=1).stderr
+
+
 def test_a_noexec_mount_is_explained(native):
     assert "mounted noexec" in on_own_tmp(native, "size=200k,noexec", "dump", status=1).stderr
 
@@ -262,6 +267,17 @@ def test_a_planted_file_is_refused(native, start, output, plant):
     plant(victim, planted)
     assert planted.name in finish(process, status=1)
     assert victim.read_text() == "untouched"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize("output", ["dump", "map"])
+def test_another_users_file_is_refused(native, start, output):
+    process = start(*native, "one", "name", output=output)
+    planted = getattr(process, output)
+    planted.write_text("untouched")
+    os.chown(planted, 65534, 65534)
+    assert planted.name in finish(process, status=1)
+    assert planted.read_text() == "untouched"
 
 
 def test_files_of_an_earlier_process_are_replaced(host, start):
