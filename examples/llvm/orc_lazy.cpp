@@ -1,6 +1,11 @@
 // Usage: orc-lazy jitlink|rtdyld MODULE
-// Runs the module's entry(). Each function is compiled when it is first called, on another thread.
+// Runs the module's entry(). Each function is compiled on the thread that first calls it,
+// and several threads can do so at once.
 #include <perfloom/orc.hpp>
+
+#if __has_include(<llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>)
+#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+#endif
 
 #include "common.hpp"
 
@@ -15,7 +20,11 @@ int main(int count, char **arguments)
     }
     initializeTarget();
     LLLazyJITBuilder builder;
-    builder.setNumCompileThreads(2);
+    // With a pool of compile threads, LLVM 19 now and then runs code whose callee is not linked
+    // yet.
+    builder.setExecutorProcessControl(check(
+        SelfExecutorProcessControl::Create(nullptr, std::make_unique<InPlaceTaskDispatcher>())));
+    builder.setSupportConcurrentCompilation(true);
     if (StringRef(arguments[1]) == "rtdyld")
         builder.setObjectLinkingLayerCreator(
             [](ExecutionSession &session, auto &&...) -> Expected<std::unique_ptr<ObjectLayer>> {

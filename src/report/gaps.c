@@ -79,12 +79,18 @@ void gap_summary_free(struct gap_summary *summary)
 static void write_stack_ends(const struct profile *profile, double percent, struct output *output)
 {
     u64 too_short = profile->stack_ends[STACK_COPY_TOO_SHORT];
+    u64 absent = profile->stack_ends[STACK_PAGE_ABSENT];
     u64 no_rule = profile->stack_ends[STACK_NO_RULE];
     if (too_short)
         output_printf(output,
                       "%.2f%% of the stacks are deeper than their copy; record with a larger "
                       "--call-graph dwarf,SIZE.\n",
                       too_short * percent);
+    if (absent)
+        output_printf(output,
+                      "%.2f%% of the stacks were copied only up to a page that was untouched or "
+                      "swapped out; frame pointers and -g get past it.\n",
+                      absent * percent);
     if (no_rule)
         output_printf(output,
                       "%.2f%% of the stacks end in code without usable unwind information.\n",

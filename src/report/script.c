@@ -36,13 +36,13 @@ static void write_right_aligned(struct output *output, const char *text, size_t 
 }
 
 static void write_origin(struct printer *printer, const struct perf_event *event,
-                         const struct perf_origin *origin)
+                         const struct perf_origin *origin, u32 named_tid)
 {
     struct output *output = printer->output;
     char unnamed[THREAD_LABEL_SIZE];
     if (shows(printer, FIELD_COMM)) {
         write_right_aligned(
-            output, input_thread_label(printer->input, origin->tid, printer->moment, unnamed),
+            output, input_thread_label(printer->input, named_tid, printer->moment, unnamed),
             shows(printer, FIELD_IP) && shows_stack(printer, event) ? 0 : COMM_WIDTH);
         output_char(output, ' ');
     }
@@ -217,7 +217,7 @@ static struct error *write_sample(void *context, const struct perf_sample *sampl
     struct output *output = printer->output;
     printer->moment = moment;
     TRY(machine_space(printer->input->machine, sample->origin.pid, moment, &printer->space));
-    write_origin(printer, sample->event, &sample->origin);
+    write_origin(printer, sample->event, &sample->origin, sample->origin.tid);
     if (shows(printer, FIELD_PERIOD)) {
         output_decimal(output, sample->period, PERIOD_WIDTH);
         output_char(output, ' ');
@@ -266,7 +266,8 @@ static struct error *write_mapping(void *context, const struct perf_record *reco
     struct perf_origin origin = record->origin;
     if (origin.tid == PERF_NO_ID)
         origin.pid = origin.tid = mmap.pid == PERF_NO_ID ? 0 : mmap.pid;
-    write_origin(printer, record->event, &origin);
+    /* The records that perf makes up for running processes have an origin of zeros. */
+    write_origin(printer, record->event, &origin, mmap.tid);
     output_printf(output, "PERF_RECORD_MMAP%s %d/%d: [%#" PRIx64 "(%#" PRIx64 ") @ %#" PRIx64,
                   is_new_form ? "2" : "", (int)mmap.pid, (int)mmap.tid, mmap.start, mmap.size,
                   mmap.file_offset);

@@ -14,7 +14,8 @@ enum stack_end {
     STACK_NOT_UNWOUND,
     STACK_COMPLETE,
     STACK_COPY_TOO_SHORT,
-    STACK_NO_RULE, /* the last frame has no unwind information, or wrong information */
+    STACK_PAGE_ABSENT, /* the kernel stops copying at a page that is not in memory */
+    STACK_NO_RULE,     /* the last frame has no unwind information, or wrong information */
 };
 
 /* Set `machine` and zero the rest. */

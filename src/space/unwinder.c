@@ -111,6 +111,17 @@ static bool is_mapped(const struct machine *machine, u32 place)
     return kind != MODULE_UNKNOWN && kind != MODULE_KERNEL;
 }
 
+static enum stack_end explain_end(const struct stack_walker *walker,
+                                  const struct perf_sample *sample, const struct stack_copy *stack)
+{
+    if (!stack->was_overrun)
+        return STACK_NO_RULE;
+    if (stack->bytes.size >= sample->event->attr.sample_stack_user)
+        return STACK_COPY_TOO_SHORT;
+    /* After a guess, it is likelier that the stack has simply ended. */
+    return walker->first_guess ? STACK_NO_RULE : STACK_PAGE_ABSENT;
+}
+
 struct error *unwind_user_stack(struct stack_walker *walker, const struct perf_sample *sample,
                                 u64 moment)
 {
@@ -138,8 +149,7 @@ struct error *unwind_user_stack(struct stack_walker *walker, const struct perf_s
         stack.was_overrun = false;
         bool is_outermost = row->is_known && row->registers[UNWIND_RIP].kind == RULE_UNDEFINED;
         if (!is_outermost && !step_out(row->is_known ? row : &frame_pointer_row, &stack, &state)) {
-            bool is_full = stack.bytes.size >= sample->event->attr.sample_stack_user;
-            walker->end = stack.was_overrun && is_full ? STACK_COPY_TOO_SHORT : STACK_NO_RULE;
+            walker->end = explain_end(walker, sample, &stack);
             break;
         }
         if (is_outermost || !state.registers[UNWIND_RIP]) {

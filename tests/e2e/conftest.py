@@ -12,6 +12,7 @@ from profiles import native, plain_jit, tidy_tmp  # noqa: E402, F401
 def scratch_folder(tmp_path, monkeypatch):
     """Each test runs in its own empty folder, and away from the user's settings."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("_pytest.assertion.util._diff_text", first_difference)
     for name in ("PERFLOOM_JIT", "JITDUMPDIR", "DEBUGINFOD_URLS"):
         monkeypatch.delenv(name, raising=False)
     # A sanitizer's finding must not look like the status 1 of an expected failure.
@@ -19,10 +20,8 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("UBSAN_OPTIONS", "exitcode=99:print_stacktrace=1")
 
 
-def pytest_assertrepr_compare(op, left, right):
-    """Shows only the first difference of long outputs: pytest's own diff can take minutes."""
-    if op != "==" or not all(isinstance(side, str | bytes) for side in (left, right)):
-        return None
+def first_difference(left, right, *_):
+    """In place of pytest's own diff of texts, which can take hours on long outputs."""
     pairs = enumerate(zip_longest(left.splitlines(), right.splitlines()), 1)
     number, pair = next(((n, pair) for n, pair in pairs if pair[0] != pair[1]), (0, ("", "")))
     return [f"the texts differ at line {number}", *(repr(line)[:500] for line in pair)]

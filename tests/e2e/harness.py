@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PERFLOOM_BUILD", ROOT / "build"))
 PERFLOOM = BUILD / "perfloom"
 PROGRAMS = Path(__file__).resolve().parent / "programs"
-SHARED_DATA = ROOT.parent / "shared" / "data"
+RECORDINGS = Path(os.environ.get("PERFLOOM_RECORDINGS", ROOT.parent / "shared/data/perf-data"))
 SANITIZED = "PERFLOOM_SANITIZE:STRING=address" in (BUILD / "CMakeCache.txt").read_text()
 
 

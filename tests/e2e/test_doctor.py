@@ -126,6 +126,7 @@ def test_a_namespace_under_stock_perf(plain_jit, kind, finding):
         ("dump frameless", ["-g"], "no-frame-pointer"),
         ("dump frameless", ["--call-graph", "dwarf"], "no-unwind-info"),
         ("dump unwind deep", ["--call-graph", "dwarf"], "stack-copy-short"),
+        ("dump unwind deep sparse", ["--call-graph", "dwarf"], "stack-page-absent"),
         ("map bad-line", [], "map-bad-line"),
     ],
 )

@@ -1,19 +1,18 @@
 """Recordings that other people made on real hardware, where that folder is at hand."""
 
 import pytest
-from harness import SHARED_DATA, perf, perfloom
+from harness import RECORDINGS, perf, perfloom
 from profiles import report
 
-FOLDER = SHARED_DATA / "perf-data"
-FILES = sorted(path.name for path in FOLDER.glob("*data*") if "LICENSE" not in path.name)
+FILES = sorted(path.name for path in RECORDINGS.glob("*data*") if "LICENSE" not in path.name)
 TOO_NEW_FOR_PERF = {"sleep.data": 7, "sleep.compressed2.data": 7, "fibo.compressed2.pipe.data": 547}
 
-pytestmark = pytest.mark.skipif(not FILES, reason=f"{FOLDER.name}/ is not beside the checkout")
+pytestmark = pytest.mark.skipif(not FILES, reason="PERFLOOM_RECORDINGS names no recordings")
 
 
 @pytest.mark.parametrize("name", FILES or ["none"])
 def test_samples_equal_perfs(name):
-    fields = ("-G", "-F", "tid,ip", "-i", FOLDER / name)
+    fields = ("-G", "-F", "tid,ip", "-i", RECORDINGS / name)
     ours = perfloom("script", *fields)
     assert "damaged" not in ours.stderr
     if name in TOO_NEW_FOR_PERF:
@@ -21,7 +20,7 @@ def test_samples_equal_perfs(name):
     else:
         assert ours.stdout == perf("script", "-f", "--no-itrace", *fields).stdout
     # None of their binaries is here, so any name would be one from a wrong file.
-    summary = report("--children", "-i", FOLDER / name)
+    summary = report("--children", "-i", RECORDINGS / name)
     assert summary["unnamed_samples"] == summary["samples"] == len(ours.stdout.splitlines())
 
 
@@ -32,6 +31,6 @@ def test_hardware_branch_records_equal_perfs(name):
         "comm,time,event,ip,brstack",
         "--show-mmap-events",
         "-i",
-        FOLDER / f"perf.data.{name}",
+        RECORDINGS / f"perf.data.{name}",
     )
     assert perfloom("script", *fields).stdout == perf("script", "-f", *fields).stdout

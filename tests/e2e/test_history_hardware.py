@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import SHARED_DATA, perf, perfloom, run, tool
+from harness import RECORDINGS, perf, perfloom, run, tool
 from pt_files import OVF, PGD, Recording, fup, pge, psb, tip, tnt, tsc
 from traces import (
     addresses,
@@ -246,7 +246,7 @@ def test_a_bundle_of_cpus_is_shared_out_too():
 
 
 def test_a_real_recording_has_its_known_packets_and_says_what_code_it_lacks():
-    recording = SHARED_DATA / "perf-data" / "perf.data.intel_pt-4.14"
+    recording = RECORDINGS / "perf.data.intel_pt-4.14"
     if not recording.exists():
         pytest.skip("the sample recordings are not at hand")
     dump = history("-i", recording, "--format", "packets")

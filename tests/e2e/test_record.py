@@ -67,6 +67,7 @@ def test_ctrl_c_leaves_a_whole_file_and_keeps_the_earlier_one(native, kill):
     with start(PERFLOOM, "record", native, "forever") as recorder:
         wait_for_size("perf.data", 20000)
         kill(recorder.pid, signal.SIGINT)
+        assert "wrote" in recorder.communicate()[1]
     assert recorder.returncode == 128 + signal.SIGINT
     assert Path("perf.data.old").read_text() == "earlier"
     assert "warning" not in perfloom("report").stderr

@@ -62,6 +62,7 @@ def test_through_plain_move_records_and_covered_neighbours(plain_jit):
     assert share_of_stacks(";first", ";main;run_for_a_while;first") > 0.99
 
 
-def test_a_short_copy_is_reported(plain_jit):
-    perfloom("record", "--call-graph", "dwarf", plain_jit, "dump", "unwind", "deep")
-    assert re.search(r"\b(9\d|100)\.\d\d% of the stacks are deeper", perfloom("report").stdout)
+@pytest.mark.parametrize(("fault", "cause"), [("", "are deeper"), ("sparse", "were copied only")])
+def test_a_short_copy_is_reported(plain_jit, fault, cause):
+    perfloom("record", "--call-graph", "dwarf", plain_jit, "dump", "unwind", "deep", fault)
+    assert re.search(rf"\b(9\d|100)\.\d\d% of the stacks {cause}", perfloom("report").stdout)

@@ -89,6 +89,11 @@ static const struct diagnosis {
     [FAULT_STACK_COPY] = {"stack-copy-short", "stacks are deeper than the part that was copied",
                           "their outer frames are missing",
                           "record with a larger size, up to --call-graph dwarf,65528"},
+    [FAULT_STACK_PAGE] =
+        {"stack-page-absent",
+         "the kernel stopped copying stacks at a page that was untouched or swapped out",
+         "their outer frames are missing",
+         "keep frame pointers and record with -g, or move large buffers off the stack"},
     [FAULT_BINARY_MISSING] = {"binary-missing",
                               "a binary is not here, or is not the build that was recorded",
                               "its samples have no names, and stacks cannot be unwound through it",

@@ -111,6 +111,8 @@ static struct error *check_stack(struct checker *checker, const struct resolutio
         return check_frame_pointer(checker, found);
     if (walker->end == STACK_COPY_TOO_SHORT)
         return count(checker, FAULT_STACK_COPY, name);
+    if (walker->end == STACK_PAGE_ABSENT)
+        return count(checker, FAULT_STACK_PAGE, name);
     if (walker->end == STACK_NO_RULE && walker->first_guess)
         return count(checker, FAULT_NO_UNWIND, name);
     return NULL;

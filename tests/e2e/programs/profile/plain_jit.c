@@ -173,7 +173,10 @@ static void move(struct jit *jit, const uint8_t *from, const uint8_t *to)
 __attribute__((noinline)) static void run_for_a_while(const struct jit *jit, uint8_t *code)
 {
     volatile char deep[has(jit, "deep") ? 32768 : 1];
-    deep[0] = 0;
+    for (size_t i = 0; i < sizeof deep; i++)
+        deep[i] = 0;
+    if (has(jit, "sparse"))
+        madvise((void *)(((uintptr_t)deep + PAGE) & -(uintptr_t)PAGE), PAGE, MADV_DONTNEED);
     for (clock_t stop = clock() + CLOCKS_PER_SEC / 5; clock() < stop;)
         ((void (*)(uint64_t))code)(1000000 + deep[0]);
 }
