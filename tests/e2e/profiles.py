@@ -77,7 +77,12 @@ def take_map(result):
 def plain_jit(tmp_path_factory):
     output = tmp_path_factory.mktemp("plain") / "plain_jit"
     return compile_program(
-        "profile/plain_jit.c", "-O1", "-g", "-fno-omit-frame-pointer", output=output
+        "profile/plain_jit.c",
+        "-O1",
+        "-g",
+        "-D_GNU_SOURCE",
+        "-fno-omit-frame-pointer",
+        output=output,
     )
 
 

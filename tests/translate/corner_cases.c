@@ -37,7 +37,7 @@ __asm__(
     "1: cmp %ecx, %ecx; loope 1b\n"
 
     /* Calls and jumps through every kind of operand, and with the prefixes that occur. */
-    "   call .Lleaf; .byte 0x67; call .Lleaf; bnd call .Lleaf\n"
+    "   call .Lleaf; .byte 0x67; call .Lleaf; .byte 0xf2; call .Lleaf\n"
     "   .byte 0x66, 0x66, 0x48; call .Lleaf\n"
     "   call 1f\n"
     "1: pop %rdx\n"
@@ -52,7 +52,7 @@ __asm__(
     "   push .Ldata(%rip); call *(%rsp); pop .Ldata+8(%rip)\n"
     "   mov .Ldata(%rip), %rax; mov %rax, -8(%rsp); call *-8(%rsp)\n"
     "   lea .Ldata(%rip), %rax; sub %fs:0, %rax; call *%fs:(%rax)\n"
-    "   lea 1f(%rip), %rax; mov %rax, .Ldata+8(%rip); bnd jmp *.Ldata+8(%rip); ud2\n"
+    "   lea 1f(%rip), %rax; mov %rax, .Ldata+8(%rip); .byte 0xf2; jmp *.Ldata+8(%rip); ud2\n"
     "1: ds jne 1f\n"
     "1: cs je 1f\n"
     "1: push %rax; push %rbx; call .Lpops; call .Lrepeated\n"

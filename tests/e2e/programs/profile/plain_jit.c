@@ -1,6 +1,5 @@
 /* A JIT that writes its jitdump or perf map by hand, with the faults that its arguments name.
  * It runs `first`, and with "reuse" or "move" also `second`, for a fifth of a CPU second each. */
-#define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -83,8 +82,9 @@ static void open_dump(struct jit *jit)
         0x4a695444, has(jit, "version-2") ? 2 : 1, 40, 62, 0, getpid(), 0, 0, 0, 0};
     put(jit, header, sizeof header);
     flush(jit);
-    if (!has(jit, "no-marker"))
-        mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, jit->dump, 0);
+    if (!has(jit, "no-marker") &&
+        mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, jit->dump, 0) == MAP_FAILED)
+        abort();
     if (has(jit, "early-close")) {
         begin(jit, CLOSE);
         end(jit);
@@ -170,10 +170,11 @@ static void move(struct jit *jit, const uint8_t *from, const uint8_t *to)
     end(jit);
 }
 
-__attribute__((noinline)) static void run_for_a_while(const struct jit *jit, uint8_t *code)
+__attribute__((noinline)) static void run_for_a_while(const struct jit *jit, const uint8_t *code)
 {
-    volatile char deep[has(jit, "deep") ? 32768 : 1];
-    for (size_t i = 0; i < sizeof deep; i++)
+    size_t size = has(jit, "deep") ? 32768 : 1;
+    volatile char *deep = alloca(size);
+    for (size_t i = 0; i < size; i++)
         deep[i] = 0;
     if (has(jit, "sparse"))
         madvise((void *)(((uintptr_t)deep + PAGE) & -(uintptr_t)PAGE), PAGE, MADV_DONTNEED);
