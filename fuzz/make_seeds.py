@@ -134,6 +134,7 @@ def record_with_perf() -> None:
     for name, flags in (
         ("pipe", "-e cpu-clock -g -o - -- ./lines long > made"),
         ("zstd", "-e cpu-clock -z -k mono --switch-events -o made -- ./lines long"),
+        ("fork", "-e cpu-clock -o made -- sh -c './lines long; :'"),
         ("fields", f"-e '{{cpu-clock,task-clock}}:S' {fields} -o made -- ./lines long"),
     ):
         run(f"{perf} {flags}")
