@@ -4,10 +4,11 @@
 
 #define CAN(module, operation) ((module)->operations && (module)->operations->operation)
 
-void module_prepare(struct module *module)
+bool module_prepare(struct module *module)
 {
     if (CAN(module, prepare))
         module->operations->prepare(module);
+    return CAN(module, prepare);
 }
 
 struct error *module_symbol(struct module *module, u64 address, struct symbol *symbol)
@@ -37,6 +38,20 @@ void module_close(struct module *module)
 {
     if (module && CAN(module, close))
         module->operations->close(module);
+}
+
+bool module_has_link_addresses(const struct module *module)
+{
+    return module->kind != MODULE_JIT;
+}
+
+const char *module_why_no_code(const struct module *module)
+{
+    if (module->kind == MODULE_KERNEL)
+        return "the kernel's code is not in the recording";
+    if (module->kind == MODULE_JIT)
+        return "the JIT did not write out its code; a jitdump holds code, a perf map does not";
+    return "the file has no code there";
 }
 
 const char *module_shown_path(const struct module *module)

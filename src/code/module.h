@@ -45,8 +45,9 @@ struct module_operations {
     void (*prepare)(struct module *module);
 };
 
-/* Says that names and lines will be wanted, so that another thread can start reading them. */
-void module_prepare(struct module *module);
+/* Says that names and lines will be wanted, so that another thread can start reading them. False
+ * if there is nothing to start. */
+bool module_prepare(struct module *module);
 /* The name is not demangled. */
 MUST_CHECK struct error *module_symbol(struct module *module, u64 address, struct symbol *symbol);
 /* Replaces `stack`; it is empty where there are no lines. */
@@ -56,6 +57,11 @@ struct bytes module_code(struct module *module, u64 address);
 MUST_CHECK struct error *module_unwind_row(struct module *module, u64 address,
                                            struct unwind_row *row);
 void module_close(struct module *module);
+
+/* False where they are offsets, so that only a process can say what lies around the module. */
+bool module_has_link_addresses(const struct module *module);
+/* For an address at which module_code() gives nothing. */
+const char *module_why_no_code(const struct module *module);
 
 /* The path, or "[jit]" for JIT code, whose dump's name would tell a reader nothing. */
 const char *module_shown_path(const struct module *module);

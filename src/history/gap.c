@@ -13,11 +13,8 @@ static const char *why_code_is_missing(const struct module *module)
     case GAP_FILE_UNVERIFIED:
         return "the file may have changed since the recording";
     default:
-        break;
+        return module_why_no_code(module);
     }
-    if (module->kind == MODULE_KERNEL)
-        return "the kernel's code is not in the recording";
-    return module->kind == MODULE_JIT ? "no jitdump holds it" : "the file has no code there";
 }
 
 static void describe_missing_code(const struct block *block, struct output *output)

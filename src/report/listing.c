@@ -23,26 +23,6 @@ static void lister_free(struct lister *lister)
     output_close(&lister->text);
 }
 
-/* A JIT function's addresses are offsets, so what lies outside it is a question for its process. */
-static struct error *place_outside(const struct lister *lister, u64 target, struct place *place,
-                                   u64 *address)
-{
-    const struct profile_site *site = lister->body->site;
-    struct machine *machine = lister->input->machine;
-    struct space *space;
-    struct resolution own, found;
-    TRY(machine_space(machine, site->pid, site->moment, &space));
-    TRY(machine_resolve(machine, space, site->address, site->moment, &own));
-    /* The bytes that a dump holds are those from before any move. */
-    const struct jit_span *span = own.jit.span;
-    bool has_moved = span && span->is_move;
-    *address = target + (has_moved ? span->function->address : site->address - site->place.address);
-    TRY(machine_resolve(machine, space, *address, has_moved ? span->earliest - 1 : site->moment,
-                        &found));
-    *place = found.place;
-    return NULL;
-}
-
 static struct error *name_target(const struct lister *lister, u64 target, struct output *output)
 {
     const struct body *body = lister->body;
@@ -50,11 +30,14 @@ static struct error *name_target(const struct lister *lister, u64 target, struct
         output_hex(output, target, 0);
         return NULL;
     }
-    struct place place = {lister->module, target};
+    struct machine *machine = lister->input->machine;
+    struct space *space;
+    struct place place;
     struct symbol symbol;
-    if (lister->module->kind == MODULE_JIT)
-        TRY(place_outside(lister, target, &place, &target));
-    TRY(machine_symbol(lister->input->machine, place, &symbol));
+    TRY(machine_space(machine, body->site->pid, body->site->moment, &space));
+    TRY(machine_resolve_operand(machine, space, body->site->address, body->site->moment, &target,
+                                &place));
+    TRY(machine_symbol(machine, place, &symbol));
     if (!symbol.name)
         output_printf(output, "0x%" PRIx64, target);
     else if (place.address == symbol.start)
@@ -145,23 +128,20 @@ static struct error *decode(struct lister *lister, enum instruction_syntax synta
     return NULL;
 }
 
-static const char *why_no_code(struct module *module, bool has_some)
+static const char *why_no_code(struct module *module, u64 start, bool has_some)
 {
     if (has_some)
         return "only the start of its code is shown";
-    if (module->kind == MODULE_KERNEL)
-        return "a recording holds the kernel's names, not its code";
-    if (module->kind == MODULE_JIT && !module_code(module, 0).size)
-        return "the JIT did not write out its code; a jitdump holds code, a perf map does not";
-    return instruction_knows_machine(module->machine) ? "the file does not hold its code"
-                                                      : "its architecture cannot be decoded";
+    return module_code(module, start).size && !instruction_knows_machine(module->machine)
+               ? "its architecture cannot be decoded"
+               : module_why_no_code(module);
 }
 
 static struct error *add_hits(struct lister *lister, u64 decoded_end)
 {
     struct listing *listing = lister->listing;
     if (decoded_end - lister->body->start < lister->body->size || !listing->rows.count)
-        listing->problem = why_no_code(lister->module, listing->rows.count);
+        listing->problem = why_no_code(lister->module, lister->body->start, listing->rows.count);
     vec_for_each (hit, &lister->body->hits) {
         if (hit->address >= decoded_end) {
             TRY(add_row(lister, (struct listing_row){.address = hit->address, .text = ""}));

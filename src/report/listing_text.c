@@ -238,8 +238,9 @@ static struct error *write_title(struct printer *printer, const struct bodies *b
         &printer->line, "%" PRIu64 " sample%s, %.2f%% of %s; %" PRIu64 " bytes at 0x%" PRIx64,
         body->self.samples, plural(body->self.samples),
         100 * weight_share(body->self, event->total), event->name, body->size,
-        module->kind == MODULE_JIT ? body->site->address - body->site->place.address : body->start);
-    if (module->kind == MODULE_JIT)
+        module_has_link_addresses(module) ? body->start
+                                          : body->site->address - body->site->place.address);
+    if (!module_has_link_addresses(module))
         output_printf(&printer->line, " in process %d", (int)body->site->pid);
     end_line(printer, 0, COLOR_PLAIN);
     return NULL;

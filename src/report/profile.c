@@ -29,9 +29,8 @@ static void loader_free(struct loader *loader)
 static struct error *prepare_module(struct loader *loader, struct module *module)
 {
     enum { MOST_PREPARED = 16 };
-    if (module->kind == MODULE_JIT || loader->prepared.entries.count == MOST_PREPARED)
+    if (loader->prepared.entries.count == MOST_PREPARED || !module_prepare(module))
         return NULL;
-    module_prepare(module);
     return map_set(&loader->prepared, (uintptr_t)module, 0, true);
 }
 
@@ -187,7 +186,7 @@ struct error *profile_load(struct profile *profile, const text_vec *paths,
     sum_subtrees(profile);
     TRY(profile_name_sites(profile, warnings));
     vec_for_each (input, &profile->inputs)
-        jit_sources_release_memory(&(*input)->machine->jit_sources);
+        machine_release_memory((*input)->machine);
     return NULL;
 }
 

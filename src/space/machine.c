@@ -44,6 +44,11 @@ void machine_close(struct machine *machine)
     free(machine);
 }
 
+void machine_release_memory(const struct machine *machine)
+{
+    jit_sources_release_memory(&machine->jit_sources);
+}
+
 static struct error *resolve_in_kernel(struct machine *machine, u64 address, u64 moment,
                                        struct resolution *found)
 {
@@ -161,6 +166,23 @@ struct error *machine_resolve(struct machine *machine, struct space *space, u64 
                                  &place->module);
     return binaries_stand_in(&machine->binaries, MODULE_JIT, jit_name,
                              span ? GAP_JIT_AMBIGUOUS : answer.gap, &place->module);
+}
+
+struct error *machine_resolve_operand(struct machine *machine, struct space *space, u64 address,
+                                      u64 moment, u64 *operand, struct place *place)
+{
+    struct resolution own, found;
+    TRY(machine_resolve(machine, space, address, moment, &own));
+    *place = (struct place){own.place.module, *operand};
+    if (module_has_link_addresses(own.place.module))
+        return NULL;
+    /* The bytes that a dump holds are those from before any move. */
+    const struct jit_span *span = own.jit.span;
+    bool has_moved = span && span->is_move;
+    *operand += has_moved ? span->function->address : address - own.place.address;
+    TRY(machine_resolve(machine, space, *operand, has_moved ? span->earliest - 1 : moment, &found));
+    *place = found.place;
+    return NULL;
 }
 
 struct error *machine_place_id(struct machine *machine, struct place place, u32 *id)

@@ -46,6 +46,8 @@ MUST_CHECK struct error *machine_open(const struct perf_file *file,
                                       const struct search_paths *paths, struct machine **machine);
 void machine_close(struct machine *machine);
 DEFINE_OWNED(machine, machine_close);
+/* Gives back the pages of files that have been read; they return when they are needed. */
+void machine_release_memory(const struct machine *machine);
 
 /* `moment` is a record's. A process's space also answers for addresses in the upper half. */
 MUST_CHECK static inline struct error *machine_space(struct machine *machine, u32 pid, u64 moment,
@@ -56,6 +58,12 @@ MUST_CHECK static inline struct error *machine_space(struct machine *machine, u3
 
 MUST_CHECK struct error *machine_resolve(struct machine *machine, struct space *space, u64 address,
                                          u64 moment, struct resolution *resolution);
+
+/* Where an operand leads in the code that is at `address`. `operand` goes in as an address of that
+ * code's module, and comes out as the address to show if the place has no name. */
+MUST_CHECK struct error *machine_resolve_operand(struct machine *machine, struct space *space,
+                                                 u64 address, u64 moment, u64 *operand,
+                                                 struct place *place);
 
 static inline size_t machine_cache_hash(u32 space_number, u64 address)
 {
