@@ -30,3 +30,5 @@ foreach(source IN LISTS test_sources)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 endforeach()
+# It reads its own DWARF, whatever the build type.
+target_compile_options(code-debug_info_test PRIVATE -g2)

@@ -28,10 +28,7 @@ static struct own_dwarf open_own_dwarf(void)
     struct own_dwarf own;
     assert_ok(elf_file_open("/proc/self/exe", &own.file));
     assert_ok(debug_info_open(own.file, &(struct debug_info_options){0}, &own.info));
-    if (!own.info) {
-        elf_file_close(own.file);
-        skip(); /* built without -g */
-    }
+    assert_non_null(own.info);
     return own;
 }
 
