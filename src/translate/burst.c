@@ -93,10 +93,8 @@ static struct error *poll_mailboxes(struct burster *burster, u64 *last_work)
             struct burst_job *job = *entry;
             if (!visit_is_asking(&job->visit))
                 continue;
-            u64 start = clock_now();
             TRY(burst_job_answer(job));
             *last_work = clock_now();
-            job->burst.controller_ns += *last_work - start;
             quiet = 0;
         }
         pacing_relax();
@@ -112,10 +110,8 @@ static struct error *poll_stop(struct burster *burster, struct burst_job *job, u
     if (job->tracee.stop.kind == STOP_SYSCALL && visit_is_on(&job->visit) &&
         !job->visit.is_dismissed)
         pacing_note_setback(&burster->workshop.pacing);
-    u64 start = clock_now();
     struct error *error = burst_job_handle_stop(job);
     *last_work = clock_now();
-    job->burst.controller_ns += *last_work - start;
     return error;
 }
 
@@ -183,9 +179,7 @@ static struct error *start(struct burster *burster, const struct burst_job *want
     *job = *wanted;
     job->workshop = &burster->workshop;
     TRY(vec_push(&burster->jobs, job));
-    u64 started = clock_now();
     struct error *error = begin(burster, job);
-    job->burst.controller_ns += clock_now() - started;
     bool is_waiting = job->phase != PHASE_DONE;
     remove_done(burster);
     return error || !is_waiting ? error : burster_serve(burster);

@@ -48,10 +48,8 @@ struct burst {
     size_t count;
     const struct error *error; /* for BURST_REFUSED and after: the cause and the remedy */
     u64 cache_ns;              /* the time spent running in the cache, with no translating */
-    u32 misses;                /* how often it had to wait for a translation */
-    u32 system_calls;
-    u64 end_time;      /* clock_now() just before the thread was let go */
-    u64 controller_ns; /* the time that perfloom spent on it */
+    u64 check_steps;           /* the words of its original code that the cache compared */
+    u64 end_time;              /* clock_now() just before the thread was let go */
 };
 
 struct burst_callbacks {

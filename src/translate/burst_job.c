@@ -22,7 +22,6 @@ static struct error *report(struct burst_job *job, enum burst_end end)
     burst->branches = job->branches.items;
     burst->count = job->branches.count;
     burst->cache_ns = cycles_to_ns(job->workshop, job->visit.cycles);
-    burst->misses = job->visit.misses;
     return job->unmaps_cache ? NULL : callbacks->finished(callbacks->context, burst);
 }
 
@@ -69,20 +68,23 @@ static struct error *add_path(struct burst_job *job, const struct path *path)
 {
     TRY(vec_reserve(&job->branches, path->count));
     struct taken_branch *next = job->branches.items + job->branches.count;
+    u32 instructions = job->instructions, check_steps = 0;
     for (size_t i = 0; i < path->count; i++) {
         const struct edge *edge = &path->edges[path->numbers[i]];
-        job->instructions += edge->instructions;
+        instructions += edge->instructions;
+        check_steps += edge->check_steps;
         if (edge->kind == BRANCH_NONE)
             continue;
         *next++ = (struct taken_branch){.from = edge->start + edge->end - edge->length,
                                         .to = path_target(path, i),
-                                        .instructions = job->instructions,
+                                        .instructions = instructions,
                                         .kind = edge->kind,
                                         .length = edge->length};
-        job->branches.count++;
-        job->instructions = 0;
+        instructions = 0;
     }
-    job->instructions += path->part.instructions;
+    job->branches.count = (size_t)(next - job->branches.items);
+    job->instructions = instructions + path->part.instructions;
+    job->burst.check_steps += check_steps;
     return NULL;
 }
 
@@ -140,7 +142,6 @@ static struct error *make_system_call(struct burst_job *job, const struct regist
     if (call == CALL_PTRACE || call == CALL_ARCH_PRCTL) /* which can turn on a shadow stack */
         return finish(job, BURST_INSTRUCTION, registers);
     job->phase = PHASE_IN_CALL;
-    job->burst.system_calls++;
     job->instructions++;
     return watched_call_begin(&job->call, &job->tracee);
 }

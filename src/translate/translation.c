@@ -21,7 +21,7 @@ struct builder {
     const struct fragment_plan *plan;
     u32 fragment;
     size_t index, offset; /* of the instruction at hand */
-    u8 not_taken;
+    u8 not_taken, check_steps;
     bool is_copying;
     u8 still_saved;           /* SAVED_RCX, until an instruction needs rcx */
     u32 return_address_place; /* of the distance in a push, or 0 */
@@ -128,6 +128,7 @@ static u32 add_edge(struct builder *b, const struct instruction_form *form, u64 
         .popped = form->popped,
         .instructions = (u8)instructions,
         .length = form->length,
+        .check_steps = b->check_steps,
     };
     return (u32)translation->edges.count++;
 }
@@ -369,6 +370,7 @@ static void emit_check(struct builder *b)
     for (size_t done = 0; done < size; done += step) {
         size_t offset = MIN(done, size - step); /* no byte beyond the fragment is read */
         emit_sum(b, reach, offset, step);
+        b->check_steps++;
         sum = add_to_sum(sum, b->plan->bytes + offset, step);
     }
     if (reach == REACH_BY_RAX)

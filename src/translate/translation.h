@@ -35,6 +35,7 @@ struct edge {
     u16 popped;
     u8 instructions; /* from `start` on */
     u8 length;       /* of its branch */
+    u8 check_steps;  /* that entering its fragment takes */
 };
 
 struct fragment {

@@ -146,7 +146,6 @@ struct error *visit_answer(struct visit *visit, const struct visit_terms *terms)
         visit_dismiss(visit);
         return error;
     }
-    visit->misses += visit->start % LOG_HALF != 0;
     grant(visit, terms, place);
     send(visit, visit->cache->translation.routines.resume);
     return NULL;

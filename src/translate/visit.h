@@ -39,8 +39,7 @@ struct visit {
     u32 unread, unread_end; /* what it logged before its last question */
     u64 target;             /* of that question */
     bool is_dismissed;
-    u32 misses; /* these two add up over visits */
-    u64 cycles; /* of the time-stamp counter, spent in fragments */
+    u64 cycles; /* of the time-stamp counter, spent in fragments; adds up over visits */
 };
 
 static inline bool visit_is_on(const struct visit *visit)
