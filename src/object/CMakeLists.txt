@@ -28,7 +28,9 @@ set_target_properties(perfloom-object PROPERTIES VERSION 1.0.0 SOVERSION 1 EXPOR
 add_custom_command(OUTPUT merged.o
     COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o merged.o
             $<TARGET_OBJECTS:perfloom-object-calls> $<TARGET_FILE:perfloom-core>
-    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=perfloom_* merged.o
+    # AddressSanitizer's flag is a common symbol, which cannot be local.
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=perfloom_*
+            --keep-global-symbol=___asan_globals_registered merged.o
     DEPENDS perfloom-object-calls $<TARGET_OBJECTS:perfloom-object-calls> perfloom-core
     VERBATIM)
 add_library(perfloom-object-static STATIC merged.o)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import shlex
 import shutil
@@ -79,8 +80,7 @@ def test_a_bad_disk_is_an_error_and_the_earlier_file_stays(inputs, spoil, cause)
         script += f"cat out; find . -mindepth 1 ! -path './folder*' | sort; echo @; cd {inputs}\n"
     answers = run(*namespaces("-m"), "sh", "-c", script).stdout.split("@\n")[:-1]
     for words, answer in zip(commands, answers, strict=True):
-        [error] = [line for line in answer.splitlines() if line.startswith("perfloom: error: ")]
-        assert str(disk) in error and error.endswith(cause), words
+        assert re.search(f"^perfloom: error: .*{disk}.*{cause}$", answer, re.M), (words, answer)
         assert answer.endswith("status 1\nearlier\n./filler\n./out\n"), words
 
 
