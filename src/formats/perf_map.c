@@ -1,6 +1,7 @@
 #include "formats/perf_map.h"
 
 #include "base/cursor.h"
+#include "base/hex.h"
 #include "base/text_form.h"
 
 static int peek(const struct cursor *line)
@@ -16,25 +17,17 @@ static bool skip_blanks(struct cursor *line)
     return cursor_left(line) < before;
 }
 
-static int digit_value(int character)
-{
-    if (character >= '0' && character <= '9')
-        return character - '0';
-    character |= 'a' - 'A';
-    return character >= 'a' && character <= 'f' ? character - 'a' + 10 : -1;
-}
-
 /* A hexadecimal number, perhaps with 0x, and the blanks after it. */
 static bool read_field(struct cursor *line, u64 *value)
 {
     if (cursor_left(line) > 2 && line->next[0] == '0' && (line->next[1] | ('a' - 'A')) == 'x')
         cursor_take(line, 2);
-    if (digit_value(peek(line)) < 0)
+    if (hex_value(peek(line)) < 0)
         return false;
-    for (*value = 0; digit_value(peek(line)) >= 0;) {
+    for (*value = 0; hex_value(peek(line)) >= 0;) {
         if (*value >> 60)
             return false;
-        *value = *value << 4 | (u64)digit_value(cursor_u8(line));
+        *value = *value << 4 | (u64)hex_value(cursor_u8(line));
     }
     return skip_blanks(line);
 }

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/hex.h"
+
 enum { EXCERPT_SIZE = 60 };
 
 struct line_reader line_reader_over(const char *name, struct bytes text)
@@ -64,20 +66,13 @@ bool span_accept(struct span *span, const char *text)
     return found;
 }
 
-static unsigned digit_value(char character)
-{
-    if (character >= '0' && character <= '9')
-        return (unsigned)(character - '0');
-    unsigned letter = (unsigned)(character | 0x20) - 'a';
-    return letter < 6 ? letter + 10 : 16;
-}
-
 bool span_number(struct span *span, unsigned base, u64 *value)
 {
     const char *start = span->next;
-    for (*value = 0; span->next < span->end && digit_value(*span->next) < base; span->next++)
+    for (*value = 0; span->next < span->end && (unsigned)hex_value(*span->next) < base;
+         span->next++)
         if (__builtin_mul_overflow(*value, base, value) ||
-            __builtin_add_overflow(*value, digit_value(*span->next), value))
+            __builtin_add_overflow(*value, (unsigned)hex_value(*span->next), value))
             return false;
     return span->next != start;
 }

@@ -1,17 +1,10 @@
 #include "remote/packet.h"
 
 #include "base/escape.h"
+#include "base/hex.h"
 
 enum { ESCAPE = '}', ESCAPE_FLIP = 0x20, CONTROL_C = 3 };
 enum { REPEAT_BIAS = 29, LEAST_REPEATS = ' ' - REPEAT_BIAS, MOST_REPEATS = '~' - REPEAT_BIAS };
-
-static int hex_value(u8 digit)
-{
-    if (digit >= '0' && digit <= '9')
-        return digit - '0';
-    digit |= 0x20;
-    return digit >= 'a' && digit <= 'f' ? digit - 'a' + 10 : -1;
-}
 
 static enum packet_event feed_gap(u8 byte)
 {
