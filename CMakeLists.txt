@@ -24,6 +24,10 @@ endfunction()
 
 perfloom_add_tree(src/jit)
 if(PERFLOOM_PROGRAM)
+    if(NOT "${CMAKE_SYSTEM_NAME} ${CMAKE_SYSTEM_PROCESSOR}" STREQUAL "Linux x86_64")
+        message(FATAL_ERROR "The program needs x86-64 Linux. "
+                            "-DPERFLOOM_PROGRAM=OFF builds libperfloom-jit alone.")
+    endif()
     include(cmake/dependencies.cmake)
     include(cmake/program.cmake)
     perfloom_add_tree(src/object)

@@ -148,3 +148,16 @@ def test_fetching_the_source_needs_no_other_library():
     assert "CMAKE_BUILD_TYPE:STRING=\n" in Path("b/CMakeCache.txt").read_text()
     perfloom("record", "--call-graph", "dwarf", "--", "b/tiny")
     check_recording_of_tiny()
+
+
+def test_another_processor_gets_the_library_alone():
+    cross = ["-S", ROOT, "-B", "b", "-G", "Ninja", "-DCMAKE_SYSTEM_NAME=Linux"]
+    cross += ["-DCMAKE_SYSTEM_PROCESSOR=aarch64", "-DCMAKE_BUILD_TYPE=None"]
+    cross.append(f"-DCMAKE_C_COMPILER={tool('aarch64-linux-gnu-gcc')}")
+    assert "-DPERFLOOM_PROGRAM=OFF" in run("cmake", *cross, status=1).stderr
+    run("cmake", *cross, "-DPERFLOOM_PROGRAM=OFF")
+    run("cmake", "--build", "b")
+    run("cmake", "--install", "b", "--prefix", "there")
+    folder = library_folder(Path("there"))
+    assert "AArch64" in run("readelf", "-h", folder / "libperfloom-jit.so").stdout
+    assert (folder / "cmake/perfloom/perfloomConfig.cmake").exists()
