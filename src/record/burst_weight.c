@@ -1,17 +1,18 @@
-/* A burst's native pace has two parts: what its code must cost, and the stalls that made it slower
- * in the cache than the cache's own work explains, such as cache misses and slow instructions. */
+/* A burst's native pace follows from how much longer it took in the cache than the cache's own work
+ * explains. The model has only products and no thresholds, so a processor that is faster or slower
+ * throughout changes all weights alike. */
 #include "record/burst_weight.h"
 
-/* The constants are fitted to exact counts of 13 workloads on one AMD machine, and
- * bench/pgo_bench.py tells how well they still do. */
+#include <math.h>
 
-/* The native pace. Only ratios matter to a profile, so a branch costs 1. */
-static const double INSTRUCTION_COST = 0.15, NEW_RANGE_COST = 13, STALL_COST = 4.4;
-static const double WHOLE_BURST_PACE = 4.4; /* a burst at this pace is kept whole */
+/* These are fitted to exact counts of 13 workloads on one AMD machine, and bench/pgo_bench.py tells
+ * how well they still do. First the cache's own work, of which logging a branch is 1. */
+static const double NEW_RANGE_WORK = 120, INDIRECT_WORK = 2.5, CHECK_STEP_WORK = 0.37;
+/* That work runs beside the program's and hides part of it, which these two make up for. */
+static const double SLOWNESS_EXPONENT = 1.4, INSTRUCTION_COST = 0.07;
 
-/* The cache's own work, of which logging a branch is 1. */
-static const double NEW_RANGE_WORK = 58, INDIRECT_WORK = 1.7, CHECK_STEP_WORK = 0.17;
-static const double NS_PER_WORK = 1.85;
+static const double WHOLE_BURST_PACE = 2; /* a burst at this pace is kept whole */
+static const double LARGEST_SHARE = 4;
 
 enum { SEEN_BITS = 16 };
 
@@ -50,7 +51,7 @@ double burst_weight(const struct burst *burst)
     struct burst_traits traits = traits_of(burst);
     double work = 1 + NEW_RANGE_WORK * traits.new_ranges + INDIRECT_WORK * traits.indirect +
                   CHECK_STEP_WORK * traits.check_steps;
-    double stall = MAX(traits.ns / work - NS_PER_WORK, 0);
-    return WHOLE_BURST_PACE / (1 + INSTRUCTION_COST * traits.instructions +
-                               NEW_RANGE_COST * traits.new_ranges + STALL_COST * stall);
+    double pace =
+        pow(traits.ns / work, SLOWNESS_EXPONENT) * (1 + INSTRUCTION_COST * traits.instructions);
+    return pace * LARGEST_SHARE > WHOLE_BURST_PACE ? WHOLE_BURST_PACE / pace : LARGEST_SHARE;
 }
