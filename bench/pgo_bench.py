@@ -58,7 +58,7 @@ def bench_overlap(programs: Sequence[Program]) -> None:
 
 def build_from_samples(program: Program, variant: str, *source: str) -> Path:
     profile = f"{program.name}-{variant}.prof"
-    measure(["llvm-profgen-22", f"--binary={program.plain()}", *source, f"--output={profile}"])
+    measure([PERFLOOM, "profgen", f"--binary={program.plain()}", *source, f"--output={profile}"])
     return program.build(variant, f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi")
 
 
@@ -133,9 +133,19 @@ def bench_gain(programs: Sequence[Program], rounds: int = 60) -> None:
     verdict("share of instrumented PGO's gain", share, at_least=0.90)
 
 
-def logged_branches(command: Command) -> int:
-    summary = subprocess.run([*RECORD_BRANCHES, "--", *command], capture_output=True, text=True)
-    return int(re.findall(r"logged (\d+) taken branches", summary.stderr)[0])
+def recorder_figures(command: Command) -> tuple[float, float]:
+    """Taken branches for each CPU second of the program, and perfloom's CPU time in percent."""
+    script = '"$@" >/dev/null; cat /proc/$PPID/schedstat; times'
+    result = subprocess.run(
+        [*RECORD_BRANCHES, "--", "sh", "-c", script, "sh", *command],
+        capture_output=True,
+        check=True,
+        text=True,
+    )
+    times = re.findall(r"(\d+)m([\d.]+)s", result.stdout)
+    seconds = sum(60 * int(minutes) + float(rest) for minutes, rest in times)
+    branches = int(re.findall(r"logged (\d+) taken branches", result.stderr)[0])
+    return branches / seconds, int(result.stdout.split()[0]) / 1e7 / seconds
 
 
 def bench_overhead(programs: Sequence[Program], pairs: int = 4) -> None:
@@ -149,7 +159,8 @@ def bench_overhead(programs: Sequence[Program], pairs: int = 4) -> None:
             alone, recorded = [measure(command) for command in commands[::step]][::step]
             elapsed.append(100 * (recorded.seconds / alone.seconds - 1))
             cpu.append(100 * (recorded.cpu_seconds / alone.cpu_seconds - 1))
-        rate = logged_branches(training) / alone.cpu_seconds
+        rate, own = recorder_figures(training)
+        print(f"  {program.name}: perfloom's own CPU time is {own:.1f}% of the program's")
         verdict(f"{program.name}: thousands of branches a CPU second", rate / 1000, at_least=200)
     print(f"  elapsed {median_with_interval(elapsed)}, CPU {median_with_interval(cpu)}")
     verdict("overhead, elapsed", statistics.median(elapsed), at_least=-math.inf, at_most=3)

@@ -37,13 +37,8 @@ def record(*arguments, refused=None, **options):
     return run(*recorder(refused), *arguments, **options)
 
 
-def branch_sources():
-    """How many branches perf finds in each function."""
-    text = perf("script", "-F", "brstacksym").stdout
-    return Counter(re.findall(r"(?:^|\s)([^\s/+]+)(?:\+0x\w+)?/", text))
-
-
 def sampled_functions():
+    """How many samples perf finds in each function: for branches, by the newest one's target."""
     return Counter(perf("script", "-G", "-F", "ip,sym").stdout.split()[1::2])
 
 

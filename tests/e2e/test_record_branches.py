@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from harness import compile_program, perf, perfloom, run, tool
-from sampling import branch_sources, record, stacks, subject
+from sampling import record, sampled_functions, stacks, subject
 
-SOFTWARE = ("-b", "--backend=software", "-F", "500")
+SOFTWARE = ("-b", "--backend=software", "-F", "500", "--burst", "2000")
 CALLERS = {
     "left_leaf": "left_middle",
     "left_middle": "left_top",
@@ -56,9 +56,9 @@ def test_each_window_is_a_path_through_the_program():
 
 
 def test_counts_follow_executions_and_not_time():
-    record(*SOFTWARE, "--", subject("phases.c"))
-    sources = branch_sources()
-    counts = [sources[name] for name in ("brisk", "long_winded", "stalled")]
+    record("-b", "--backend=software", "-F", "500", "--", subject("phases.c"))
+    sampled = sampled_functions()
+    counts = [sampled[name] for name in ("brisk", "long_winded", "stalled")]
     # The slowest loop takes about nine times as long as the fastest.
     assert max(counts) < 3 * min(counts), counts
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from sampling import (
     attached,
-    branch_sources,
     build_libraries,
     record,
     recorder,
@@ -20,23 +19,23 @@ from sampling import (
 )
 
 BURSTS = ("-b", "--backend=software", "-F", "2000", "--burst", "2000")
-# The flags, what the seccomp filter refuses, and how to count functions.
+# The flags, and what the seccomp filter refuses.
 MEANS = {
-    "bursts": (BURSTS, None, branch_sources),
-    "bursts-by-timer": ((*BURSTS, "-g"), "perf", branch_sources),
-    "timer": (("-F", "2000"), "perf", sampled_functions),
+    "bursts": (BURSTS, None),
+    "bursts-by-timer": ((*BURSTS, "-g"), "perf"),
+    "timer": (("-F", "2000"), "perf"),
 }
 every_means = pytest.mark.parametrize("means", MEANS)
 
 
 def play(means, program, scene, functions):
-    flags, refused, count = MEANS[means]
+    flags, refused = MEANS[means]
     result = record(*flags, "--", program, scene, refused=refused, status=None)
     if result.returncode == 77:
         pytest.skip(f"this machine has no {scene}")
     assert result.returncode == 0, result.stderr
     assert result.stdout.endswith(f"{scene} went well\n")
-    counts = count()
+    counts = sampled_functions()
     assert all(counts[f"work_{name}"] for name in functions), (counts, result.stderr)
     return result.stderr
 
@@ -88,7 +87,7 @@ def test_what_ran_natively_is_counted():
 @every_means
 @pytest.mark.parametrize(("ending", "status"), [("exit 42", 42), ("kill -TERM $$", 143)])
 def test_exit_status(means, ending, status):
-    flags, refused, _ = MEANS[means]
+    flags, refused = MEANS[means]
     script = f"i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done; echo $i; {ending}"
     result = record(*flags, "--", "sh", "-c", script, refused=refused, status=status)
     assert result.stdout == "20000\n"
@@ -100,14 +99,14 @@ def executable_mappings(process):
 
 @every_means
 def test_interruption_leaves_an_attached_process_as_it_was(means):
-    flags, refused, count = MEANS[means]
+    flags, refused = MEANS[means]
     with service() as process:
         before = executable_mappings(process)
         with attached(process, *flags, refused=refused, size=8000) as recording:
             recording.send_signal(signal.SIGINT)
             assert recording.wait(60) == 0
         assert executable_mappings(process) == before
-    assert count()["work_in_thread"]
+    assert sampled_functions()["work_in_thread"]
 
 
 @pytest.mark.parametrize(
