@@ -28,11 +28,12 @@ class Backend(Protocol):
     def counts(self) -> str: ...
 
 
-def run_command(process: lldb.SBProcess, command: str) -> str:
-    """Runs an LLDB command on that process, and gives its output."""
+def run_command(subject: lldb.SBProcess | lldb.SBTarget, command: str) -> str:
+    """Runs an LLDB command on that process or target, and gives its output."""
     result = lldb.SBCommandReturnObject()
-    interpreter = process.GetTarget().GetDebugger().GetCommandInterpreter()
-    interpreter.HandleCommand(command, lldb.SBExecutionContext(process), result)
+    context = lldb.SBExecutionContext(subject)
+    interpreter = context.GetTarget().GetDebugger().GetCommandInterpreter()
+    interpreter.HandleCommand(command, context, result)
     if not result.Succeeded():
         raise Failure((result.GetError() or "").removeprefix("error: ").strip())
     return str(result.GetOutput() or "")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import lldb
-from perfloom_lldb.backend import Failure, check
+from perfloom_lldb.backend import Failure, run_command
 from perfloom_lldb.inferior import Inferior
 from perfloom_lldb.served import synchronous
 
@@ -105,13 +105,12 @@ class Replay:
                 break
         else:
             raise Failure(said.strip())
-        error = lldb.SBError()
-        with synchronous(self.debugger):
-            self.process = self.target.ConnectRemote(
-                self.debugger.GetListener(), f"unix-connect://{socket}", "gdb-remote", error
-            )
-        check(error, "connect to perfloom serve")
         self.debugger.SetSelectedTarget(self.target)
+        # ConnectRemote() would leave the first stop to LLDB's event thread, which then races with
+        # the first move and keeps the frames from before it.
+        with synchronous(self.debugger):
+            run_command(self.target, f"process connect -p gdb-remote 'unix-connect://{socket}'")
+        self.process = self.target.GetProcess()
 
     def close(self) -> None:
         self.debugger.DeleteTarget(self.target)

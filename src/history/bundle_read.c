@@ -207,7 +207,8 @@ struct error *bundle_read(struct history *history, const char *path)
     if (!ends_with(path, ".json"))
         TRY_ALLOC(path = arena_printf(&history->arena, "%s/trace.json", path));
     SCOPED(file_view_close) struct file_view view = {0};
-    TRY(file_view_open_regular(path, &view));
+    TRY(error_remedy(file_view_open_regular(path, &view),
+                     "name a perf.data, or a folder that LLDB's 'trace save' wrote"));
     AUTO_FREE char *folder = realpath(path, NULL);
     TRY_ALLOC(folder);
     *(char *)path_base(folder) = '\0';

@@ -8,6 +8,7 @@ struct visit {
     struct input *input;
     const struct sample_visitor *visitor;
     u64 first_time, sample_count;
+    bool has_trace;
     struct map counters; /* the last value, by id */
 };
 
@@ -172,6 +173,7 @@ static struct error *visit_record(void *context, struct perf_stream *stream,
 {
     struct visit *visit = context;
     const struct sample_visitor *visitor = visit->visitor;
+    visit->has_trace |= record->type == PERF_RECORD_AUXTRACE_INFO;
     if (record->type != PERF_RECORD_SAMPLE)
         return visitor->other ? visitor->other(visitor->context, record) : NULL;
     struct perf_sample sample;
@@ -194,9 +196,8 @@ static void report_losses(const struct visit *visit)
                      file->name, lost, 100.0 * lost / ((double)lost + visit->sample_count));
     if (!visit->sample_count)
         warnings_add(file->warnings, "%s has no samples; %s", file->name,
-                     file->features[PERF_FEATURE_AUXTRACE].data
-                         ? "for a trace, use 'perfloom history'"
-                         : "record for longer, or with a higher -F");
+                     visit->has_trace ? "for a trace, use 'perfloom history'"
+                                      : "record for longer, or with a higher -F");
     else if (visit->input->filtered_count >= visit->sample_count && !visit->counters.entries.count)
         warnings_add(file->warnings, "%s: the filters let none of its %" PRIu64 " samples through",
                      file->name, visit->sample_count);

@@ -155,14 +155,24 @@ static u8 *emit_skip_if_full(struct assembler *a)
     return emit_skip(a, OPCODE_JRCXZ);
 }
 
+/* Any other branch has run by now. A jump has not: a watchpoint on the instruction before it must
+ * stop the thread at the jump, as it would in the original. */
+static void mark_unlogged(struct builder *b, u32 number, u8 saved)
+{
+    if (b->translation->edges.items[number].kind == BRANCH_JUMP)
+        mark_before(b, SITE_BEFORE, b->offset, saved, 0);
+    else
+        mark_edge(b, SITE_UNLOGGED, number, saved);
+}
+
 static void emit_direct_edge(struct builder *b, u32 number)
 {
     struct assembler *a = b->a;
     struct edge *edge = &b->translation->edges.items[number];
     if (!b->still_saved)
-        mark_edge(b, SITE_UNLOGGED, number, 0);
+        mark_unlogged(b, number, 0);
     borrow_rcx(b);
-    mark_edge(b, SITE_UNLOGGED, number, SAVED_RCX);
+    mark_unlogged(b, number, SAVED_RCX);
     emit_log(a, number, edge->to < edge->start + edge->end); /* every loop has such an edge */
     mark_edge(b, SITE_LOGGED, number, SAVED_RCX);
     u8 *full = emit_skip_if_full(a);

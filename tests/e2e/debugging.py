@@ -1,19 +1,27 @@
 """What the tests of `perfloom serve` share: the server, the sample programs and both debuggers."""
 
 import json
-import os
 import re
+import signal
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import PERFLOOM, PROGRAMS, ROOT, compile_program, run, tool
+from harness import (
+    PATIENCE,
+    PERFLOOM,
+    PROGRAMS,
+    ROOT,
+    compile_program,
+    run,
+    started,
+    tool,
+    wait_until,
+)
 
 SOURCES = PROGRAMS / "serve"
-PATIENCE = 120
 
 
 def at(name, source="simple.c"):
@@ -38,29 +46,9 @@ def threaded(tmp_path_factory):
     return compile_program("serve/threaded.c", *flags, library, output=folder / "threaded")
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.005)
-    return value
-
-
-@contextmanager
-def started(*command, env=None, **options):
-    """A process that does not outlast the block."""
-    options.setdefault("stdin", subprocess.DEVNULL)
-    words = [str(word) for word in command]
-    variables = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
-    with subprocess.Popen(words, env=variables, **options) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-            try:
-                process.wait(PATIENCE)
-            finally:
-                process.kill()
+def background(*command, **options):
+    """A server ends its program at SIGTERM, and not at SIGKILL."""
+    return started(*command, ending=signal.SIGTERM, **{"stdin": subprocess.DEVNULL, **options})
 
 
 class Server:
@@ -82,7 +70,10 @@ class Server:
 def serving(*arguments, address=":0", **options):
     log = Path("server.log")
     command = [PERFLOOM, "serve", address, *arguments]
-    with log.open("w") as file, started(*command, stdout=file, stderr=file, **options) as process:
+    with (
+        log.open("w") as file,
+        background(*command, stdout=file, stderr=file, **options) as process,
+    ):
         yield Server(process, log)
     assert process.returncode != 99, log.read_text()
 
@@ -146,9 +137,13 @@ LLDB_SETTINGS = [
 ]
 
 
-def lldb(program, address, *script, script_path=ROOT / "lldb" / "perfloom.py"):
+def lldb(program, address, *script):
     """Runs a script in LLDB, and gives each command's output. With no address, nothing connects."""
-    setup = [*LLDB_SETTINGS, f"command script import {script_path}", f"target create {program}"]
+    setup = [
+        *LLDB_SETTINGS,
+        f"command script import {ROOT}/lldb/perfloom.py",
+        f"target create {program}",
+    ]
     setup += [f"gdb-remote {address}"] if address else []
     Path("commands.json").write_text(json.dumps(setup + commands_of(script)))
     Path("driver.py").write_text(LLDB_DRIVER)

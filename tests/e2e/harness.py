@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import signal
 import subprocess
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,7 @@ PERFLOOM = BUILD / "perfloom"
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 RECORDINGS = Path(os.environ.get("PERFLOOM_RECORDINGS", ROOT.parent / "shared/data/perf-data"))
 SANITIZED = "PERFLOOM_SANITIZE:STRING=address" in (BUILD / "CMakeCache.txt").read_text()
+PATIENCE = 120
 
 
 def missing(what):
@@ -27,6 +31,10 @@ def tool(name):
     return shutil.which(str(name)) or missing(name)
 
 
+def with_variables(env):
+    return {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+
+
 def run(*command, status=0, env=None, timeout=180, text=True, **options):
     """Runs a command and checks its exit status, unless that is None. `env` adds variables."""
     if "input" not in options:
@@ -34,7 +42,7 @@ def run(*command, status=0, env=None, timeout=180, text=True, **options):
     result = subprocess.run(
         [str(word) for word in command],
         capture_output=True,
-        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        env=with_variables(env),
         timeout=timeout,
         errors="surrogateescape" if text else None,
         **options,
@@ -42,6 +50,28 @@ def run(*command, status=0, env=None, timeout=180, text=True, **options):
     report = f"{' '.join(result.args)} exited with {result.returncode}:\n{result.stderr[-4000:]}"
     assert status is None or result.returncode == status, report
     return result
+
+
+@contextmanager
+def started(*command, env=None, ending=signal.SIGKILL, **options):
+    """A process that does not outlast the block. `env` adds variables."""
+    words, options = [str(word) for word in command], {"text": True, **options}
+    with subprocess.Popen(words, env=with_variables(env), **options) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(ending)
+            try:
+                process.wait(PATIENCE)
+            finally:
+                process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.002)
 
 
 def perfloom(*arguments, **options):

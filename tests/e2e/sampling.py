@@ -3,11 +3,10 @@
 import contextlib
 import re
 import subprocess
-import time
 from collections import Counter
 from pathlib import Path
 
-from harness import PERFLOOM, compile_program, perf, run, tool
+from harness import PERFLOOM, compile_program, perf, run, started, tool, wait_until
 
 _built = {}
 
@@ -54,22 +53,6 @@ def stacks(program):
         callers = [before.get(name, name) if at == "0x0" else name for name, _, at in frames[1:]]
         found.append([name.removesuffix(".cold") for name in [frames[0][0], *callers]])
     return found
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-@contextlib.contextmanager
-def started(*command, **options):
-    with subprocess.Popen([str(word) for word in command], text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 @contextlib.contextmanager

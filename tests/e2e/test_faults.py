@@ -12,9 +12,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERFLOOM, compile_program, perfloom, run
+from harness import BUILD, PERFLOOM, compile_program, perfloom, run, started, wait_until
 from profiles import namespaces
-from sampling import started, wait_until
 
 EXAMPLE = BUILD / "example-jit"
 SPIN = """

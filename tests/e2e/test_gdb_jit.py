@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import compile_program, perfloom, tool
+from harness import compile_program, perfloom, started, tool
 from llvm_workload import RECORD, check_profile, compile_workload
-from sampling import attached, record, started
+from sampling import attached, record
 
 
 @pytest.mark.parametrize("version", [19, 22])

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from debugging import at, gdb, lldb, serving, started
+from debugging import at, background, gdb, lldb, serving
 from harness import ROOT, SANITIZED, compile_program, tool
 from traces import needs_libipt, standin
 
@@ -34,7 +34,7 @@ def stock_server(name, *command, env=None, **options):
         words = [tool(name), "--no-startup-with-shell", "--once", "127.0.0.1:0", *command]
     else:
         words = [tool(name), "gdbserver", "--pipe", "2", "127.0.0.1:0", "--", *command]
-    with started(*words, env=env, stderr=subprocess.PIPE, **options) as process:
+    with background(*words, env=env, stderr=subprocess.PIPE, text=False, **options) as process:
         said = b""
         while not (found := re.search(rb"(?:port |^)(\d+)[\n\0]", said)):
             said += (byte := process.stderr.read(1))
@@ -112,6 +112,8 @@ def test_tracing_and_going_back_with_nothing_on_the_target(fixed, server):
             ("reverse-next", at("act")),
             ("reverse-step", at("note_end")),
             ("bt", "#0: .*`note", "#1: .*`main"),
+            "target select 0",
+            ("reverse-stepi", "'target select 0'", r"#0: .*`act"),
             "target select 0",
             ("intel-pt-stop", "no thread is traced"),
             ("continue", "exited"),

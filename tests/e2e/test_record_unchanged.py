@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from harness import started, wait_until
 from sampling import (
     attached,
     build_libraries,
@@ -13,9 +14,7 @@ from sampling import (
     recorder,
     sampled_functions,
     service,
-    started,
     subject,
-    wait_until,
 )
 
 BURSTS = ("-b", "--backend=software", "-F", "2000", "--burst", "2000")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import debugging
 import pytest
-from debugging import at, gdb, serving, started
+from debugging import at, background, gdb, serving
 from harness import PERFLOOM, compile_program, perfloom
 from traces import needs_libipt
 
@@ -140,7 +140,7 @@ def test_standard_input_and_output_with_no_local_files(simple):
 
 @WITH_AND_WITHOUT_TRACING
 def test_attach_interrupt_and_detach(simple, record):
-    with started(simple, "spin") as program, serving("-p", program.pid, address="./s") as server:
+    with background(simple, "spin") as program, serving("-p", program.pid, address="./s") as server:
         gdb(
             simple,
             server.address,

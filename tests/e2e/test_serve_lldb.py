@@ -4,12 +4,11 @@ import os
 import pty
 import re
 import select
-from pathlib import Path
 
 import debugging
 import pytest
-from debugging import PATIENCE, at, lldb, serving, started
-from harness import BUILD, ROOT, perfloom, run, tool
+from debugging import at, background, lldb, serving
+from harness import PATIENCE, ROOT, perfloom, tool
 from traces import needs_libipt
 
 pytestmark = needs_libipt
@@ -87,7 +86,7 @@ def test_its_own_trace_commands(simple):
 BACK_FROM_THE_CRASH = [
     ("intel-pt-dump --count 1", at("dispatch") + r" +call \*%r"),
     ("intel-pt-dump --count 1 --offset 1", at("dispatch") + r" +mov"),
-    ("intel-pt-dump --calls -c 2", " act", " dispatch"),
+    ("intel-pt-dump --calls -c 3", " act", " dispatch", r"\[unknown\]$"),
     stops_at("reverse-stepi", "dispatch"),
     stack("dispatch", "act", "main"),
     ("register read rsp", "unavailable"),
@@ -212,11 +211,10 @@ def test_perfcount(simple):
         )
 
 
-def test_each_installed_command_has_help(simple):
-    run(tool("cmake"), "--install", BUILD, "--prefix", "prefix", "--component", "lldb")
+def test_each_command_has_help(simple):
     script = [(f"help {name}", r"\A[A-Z].{20,}", f"usage: {name}") for name in COMMANDS.split()]
     script += [("reverse-step", "needs a process"), ("intel-pt-dump -c x", "see 'help intel")]
-    lldb(simple, None, *script, script_path=Path("prefix/share/perfloom/perfloom.py"))
+    lldb(simple, None, *script)
 
 
 def test_at_a_terminal(simple):
@@ -237,7 +235,7 @@ def test_at_a_terminal(simple):
         command = [tool("setsid"), "-c", tool("lldb-22"), "-x", "--no-use-colors", simple]
         command += [word for line in setup for word in ("-o", line)]
         env = {"TERM": "dumb", "PYTHONDONTWRITEBYTECODE": 1}
-        with started(*command, stdin=theirs, stdout=theirs, stderr=theirs, env=env):
+        with background(*command, stdin=theirs, stdout=theirs, stderr=theirs, env=env):
             enter("", "SIGSTOP")
             enter("tbreak spin\n", "Breakpoint 1")
             enter("continue\n", at("spin"))

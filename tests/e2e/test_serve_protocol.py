@@ -10,8 +10,8 @@ from pathlib import Path
 
 import debugging
 import pytest
-from debugging import Client, frame_packet, serving, started, wait_until
-from harness import PERFLOOM, compile_program, perfloom, run, tool
+from debugging import Client, background, frame_packet, serving
+from harness import PERFLOOM, compile_program, perfloom, run, tool, wait_until
 from traces import needs_libipt
 
 pytestmark = needs_libipt
@@ -75,7 +75,7 @@ def test_another_address_takes_the_flag_and_a_warning():
     if run(*alone, "true", status=None).returncode:
         pytest.skip("a network namespace cannot be made here")
     command = [*alone, PERFLOOM, "serve", "--allow-remote", "0.0.0.0:0", "--", "true"]
-    with started(*command, stderr=subprocess.PIPE, text=True) as server:
+    with background(*command, stderr=subprocess.PIPE, text=True) as server:
         assert "warning: whoever can reach 0.0.0.0:0 can run any code" in server.stderr.readline()
         assert "on 0.0.0.0:" in server.stderr.readline()
 
@@ -153,7 +153,10 @@ def test_the_server_answers_whatever_comes(fixed, is_saved):
 @pytest.mark.parametrize("ending", ["close", "reset while running", "in the past", "SIGTERM"])
 def test_an_attached_process_is_left_running_and_unpatched(fixed, ending, is_traced):
     program, symbols = fixed
-    with started(program, "spin") as process, open(f"/proc/{process.pid}/mem", "r+b", 0) as memory:
+    with (
+        background(program, "spin") as process,
+        open(f"/proc/{process.pid}/mem", "r+b", 0) as memory,
+    ):
         wait_until(lambda: memory.seek(symbols["total"]) and memory.read(1) == b"\1")
         with serving("-p", process.pid) as server, Client(server.address) as client:
             assert client.ask(f"Z0,{symbols['note']:x},1") == "OK"
@@ -223,4 +226,4 @@ def test_the_ring_keeps_the_newest_within_its_size(fixed):
         assert client.ask("c").startswith("T05")
         assert client.ask(f"z0,{symbols['spin']:x},1") == "OK"
         wait_until(has_dropped_the_start)
-        assert 16 << 10 < int(client.monitor("trace status").split()[-1]) <= 32 << 10
+        assert 16 << 10 < int(client.monitor("trace status").split()[-2]) <= 32 << 10

@@ -6,8 +6,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import PERFLOOM, perf, perfloom, run, tool
-from traces import build, standin, started, started_perfloom, wait_until
+from harness import PERFLOOM, perf, perfloom, run, tool, wait_until
+from traces import build, piped, standin, started_perfloom
 
 TOUCH_PAGES = (
     "import mmap; m = mmap.mmap(-1, 4096 * 5000); m.madvise(mmap.MADV_NOHUGEPAGE)\n"
@@ -78,7 +78,7 @@ def test_each_thread_and_process_gets_its_own_counts():
 
 
 def test_a_running_process_is_counted_until_ctrl_c():
-    with started(build("busy.c", "-O2"), 0) as busy:
+    with piped(build("busy.c", "-O2"), 0) as busy:
         assert busy.stdout.readline() == "ready\n"
         waiting = ("sh", "-c", "touch counting; exec sleep 100")
         flags = ("-x,", "--per-thread", "-e", "task-clock", "-p", busy.pid)

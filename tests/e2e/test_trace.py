@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERFLOOM, compile_program, perf, perfloom, run, tool
+from harness import BUILD, PERFLOOM, compile_program, perf, perfloom, run, tool, wait_until
 from traces import (
     addresses,
     build,
@@ -16,13 +16,12 @@ from traces import (
     instructions,
     needs_libipt,
     perf_addresses,
+    piped,
     standin,
-    started,
     started_perfloom,
     stored_packets,
     threads,
     trace,
-    wait_until,
 )
 
 pytestmark = needs_libipt
@@ -65,6 +64,11 @@ def test_auto_says_what_it_chose_and_the_status_is_passed_on():
     result = perfloom("trace", "sh", "-c", "echo out; exit 7", status=7)
     assert result.stdout == "out\n"
     assert re.search(r"with the (pt|translate) back end", result.stderr)
+
+
+def test_report_points_to_history():
+    trace("true")
+    assert "for a trace, use 'perfloom history'" in perfloom("report").stderr
 
 
 def test_a_command_that_cannot_start_leaves_the_old_recording():
@@ -136,7 +140,7 @@ def test_stop_at_takes_a_cpp_name_and_reports_one_that_is_not_there():
 
 
 def test_attaching_to_a_process_until_ctrl_c_leaves_it_running():
-    with started(build("busy.c", "-O2"), 0) as busy:
+    with piped(build("busy.c", "-O2"), 0) as busy:
         assert busy.stdout.readline() == "ready\n"
         with started_perfloom("trace", "--backend=translate", "-p", busy.pid) as tracer:
             data = Path("perf.data")
@@ -149,7 +153,7 @@ def test_attaching_to_a_process_until_ctrl_c_leaves_it_running():
 
 
 def test_attaching_lasts_as_long_as_a_command():
-    with started(build("busy.c", "-O2"), 0) as busy:
+    with piped(build("busy.c", "-O2"), 0) as busy:
         assert busy.stdout.readline() == "ready\n"
         waiting = "until [ -s perf.data ] && [ $(wc -c <perf.data) -gt 30000 ]; do sleep 0.01; done"
         trace("-p", busy.pid, "--", "sh", "-c", waiting)
@@ -159,7 +163,7 @@ def test_attaching_lasts_as_long_as_a_command():
 
 def test_auto_steps_where_the_code_cache_cannot_be_set_up():
     refuse = compile_program("branches/refuse.c")
-    with started(refuse, "perf", build("busy.c", "-O2"), 0) as busy:
+    with piped(refuse, "perf", build("busy.c", "-O2"), 0) as busy:
         assert busy.stdout.readline() == "ready\n"
         environment = {**standin(), "STANDIN_SYSFS": "nowhere"}
         result = perfloom("trace", "--stop-at", "even", "-p", busy.pid, env=environment)
@@ -253,7 +257,7 @@ def replayed():
 
 
 def trace_with_standin(program, environment, *flags):
-    with started_perfloom("trace", *flags, program, 0, env={**os.environ, **environment}) as tracer:
+    with started_perfloom("trace", *flags, program, 0, env=environment) as tracer:
         wait_until(lambda: Path("packets.done").exists() or tracer.poll() is not None)
         messages = tracer.communicate(timeout=60)[1]
         assert (tracer.returncode, "with the pt back end" in messages) == (0, True), messages

@@ -7,9 +7,9 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import PERFLOOM, compile_program, perfloom, run, tool
+from harness import PERFLOOM, compile_program, perfloom, run, tool, wait_until
 from sampling import service
-from traces import addresses, needs_libipt, perf_addresses, started_perfloom, trace, wait_until
+from traces import addresses, needs_libipt, perf_addresses, started_perfloom, trace
 
 SANITIZER_OPTIONS = ("ASAN_OPTIONS", "UBSAN_OPTIONS")
 FLAGS = ("-O1", "-D_GNU_SOURCE", "-pthread")

@@ -3,12 +3,10 @@
 import json
 import struct
 import subprocess
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERFLOOM, compile_program, perf, perfloom
+from harness import BUILD, PERFLOOM, compile_program, perf, perfloom, started
 
 HAS_LIBIPT = "PERFLOOM_HAVE_LIBIPT" in (BUILD / "compile_commands.json").read_text()
 needs_libipt = pytest.mark.skipif(not HAS_LIBIPT, reason="built without libipt")
@@ -100,28 +98,13 @@ def standin(packets=None, **settings):
     }
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.005)
-
-
-@contextmanager
-def started(*command, **options):
-    """A process with pipes, which is killed if the test leaves it running."""
+def piped(*command, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(
-        [str(word) for word in command], text=True, **pipes, **options
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+    return started(*command, **pipes, **options)
 
 
 def started_perfloom(*arguments, **options):
-    return started(PERFLOOM, *arguments, **options)
+    return piped(PERFLOOM, *arguments, **options)
 
 
 def assert_events_balance(text):

@@ -105,6 +105,8 @@ static void put_choice(struct generator *g, int depth)
     if (pick(g, 2)) {
         end = put_indirect(g, 4, 0);
     } else {
+        if (pick(g, 2)) /* a watchpoint that this hits must stop before the jump */
+            put_rip_relative(g, 0x89, pick_register(g), SPECIMEN_WATCHED);
         PUT(g, 0xe9);
         end = put_distance(g, 0);
     }

@@ -6,6 +6,7 @@
 /* A program is position-independent, starts at its first byte and ends at an int3. Its data and its
  * stack follow the code. */
 enum { SPECIMEN_DATA = 0x10000, SPECIMEN_DATA_SIZE = 0x4000 };
+enum { SPECIMEN_WATCHED = SPECIMEN_DATA + 102 };
 
 enum placement {
     PLACE_FAR,      /* among the libraries, where its data is out of the cache's reach */

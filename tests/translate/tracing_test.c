@@ -182,8 +182,9 @@ static void wander(struct run *run, const struct oracle *oracle, u64 seed)
 static void list_watch_hits(struct run *run, const struct oracle *oracle, u64_vec *hits)
 {
     u64 data = (u64)run->specimen->base + SPECIMEN_DATA;
+    u64 watched = (u64)run->specimen->base + SPECIMEN_WATCHED;
     assert_ok(tracing_add_watchpoint(run->tracing, run->pid, data + 512, 8, WATCH_ACCESS));
-    assert_ok(tracing_add_watchpoint(run->tracing, run->pid, data + 102, 14, WATCH_WRITE));
+    assert_ok(tracing_add_watchpoint(run->tracing, run->pid, watched, 14, WATCH_WRITE));
     assert_fails_with(tracing_add_watchpoint(run->tracing, run->pid, data, 1, WATCH_WRITE),
                       "too few debug registers");
     assert_ok(tracing_add_breakpoint(run->tracing, run->pid, vec_last(&oracle->states)->rip));
@@ -191,7 +192,7 @@ static void list_watch_hits(struct run *run, const struct oracle *oracle, u64_ve
     for (struct tracing_event event;
          (event = go(run, false, &registers)).kind != TRACING_BREAKPOINT;) {
         assert_int_equal(event.kind, TRACING_WATCHPOINT);
-        assert_true(event.address == data + 512 || event.address == data + 102);
+        assert_true(event.address == data + 512 || event.address == watched);
         assert_ok(vec_push(hits, registers.rip));
         if (run->thread->backend != TRACE_OFF)
             assert_same_registers(&registers,
