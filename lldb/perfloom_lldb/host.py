@@ -77,42 +77,55 @@ def history(folder: Path, flags: Sequence[str]) -> str:
 
 
 class Replay:
-    """A second target, in which `perfloom serve` shows the bundle as a saved trace."""
+    """A second target, in which `perfloom serve` shows a bundle as a saved trace.
 
-    def __init__(self, origin: lldb.SBTarget, folder: Path) -> None:
+    It is used again for each bundle: LLDB can crash when a target with a process is deleted.
+    """
+
+    def __init__(self, origin: lldb.SBTarget) -> None:
+        self.origin = origin
+        self.debugger = origin.GetDebugger()
+        self.target = lldb.SBTarget()
+        self.server: subprocess.Popen[str] | None = None
+
+    def show(self, folder: Path) -> lldb.SBProcess:
+        self._end()
         socket = folder / "socket"
+        try:
+            self._serve(folder, socket)
+            if not self.target.IsValid():
+                self.target = self.debugger.CreateTarget(self.origin.GetExecutable().fullpath)
+            self.debugger.SetSelectedTarget(self.target)
+            # ConnectRemote() would leave the first stop to LLDB's event thread, which then races
+            # with the first move and keeps the frames from before it.
+            with synchronous(self.debugger):
+                run_command(self.target, f"process connect -p gdb-remote 'unix-connect://{socket}'")
+        except Failure:
+            self._end()
+            self.debugger.SetSelectedTarget(self.origin)
+            raise
+        return self.target.GetProcess()
+
+    def _serve(self, folder: Path, socket: Path) -> None:
         self.server = subprocess.Popen(
             [find_program(), "serve", str(socket), "-i", str(folder)],
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             errors="replace",
             start_new_session=True,  # Ctrl-C in LLDB is not for it
         )
-        self.debugger = origin.GetDebugger()
-        self.target = self.debugger.CreateTarget(origin.GetExecutable().fullpath)
-        try:
-            self._connect(socket)
-        except Failure:
-            self.close()
-            self.debugger.SetSelectedTarget(origin)
-            raise
-
-    def _connect(self, socket: Path) -> None:
         said = ""
         for line in self.server.stderr or ():
-            said += line
             if line.startswith("perfloom: serving"):
-                break
-        else:
-            raise Failure(said.strip())
-        self.debugger.SetSelectedTarget(self.target)
-        # ConnectRemote() would leave the first stop to LLDB's event thread, which then races with
-        # the first move and keeps the frames from before it.
-        with synchronous(self.debugger):
-            run_command(self.target, f"process connect -p gdb-remote 'unix-connect://{socket}'")
-        self.process = self.target.GetProcess()
+                return
+            said += line
+        raise Failure(said.strip())
 
-    def close(self) -> None:
-        self.debugger.DeleteTarget(self.target)
-        self.server.terminate()
-        self.server.communicate()
+    def _end(self) -> None:
+        if self.target.GetProcess().is_alive:
+            self.target.GetProcess().Detach()
+        if self.server:
+            self.server.terminate()
+            self.server.communicate()
+            self.server = None

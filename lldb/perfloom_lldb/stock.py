@@ -19,7 +19,7 @@ class Stock:
         self.pmu: Pmu | None = None
         self.captures: dict[int, Capture] = {}
         self.counters: Counters | None = None
-        self.replay: host.Replay | None = None
+        self.replay = host.Replay(self.inferior.target)
 
     def _status(self) -> str:
         lines = [
@@ -56,14 +56,10 @@ class Stock:
             raise Failure("this is the present; go back first")
         origin = self.inferior.target
         with self._bundle(thread.GetThreadID()) as folder:
-            if self.replay:
-                self.replay.close()
-                self.replay = None
-            self.replay = host.Replay(origin, folder)
-        process = self.replay.process
+            process = self.replay.show(folder)
         index = origin.GetDebugger().GetIndexOfTarget(origin)
         note = (
-            f"This is the past, in a new target; 'target select {index}' returns to the program.\n"
+            f"This is the past, in a second target; 'target select {index}' returns to the program.\n"
         )
         return note + Served(process).move(process.GetSelectedThread(), stride)
 

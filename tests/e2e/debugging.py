@@ -131,6 +131,7 @@ json.dump(outputs, open("outputs.json", "w"))
 """
 LLDB_SETTINGS = [
     "settings set symbols.enable-external-lookup false",
+    "settings set target.parallel-module-load false",  # or a preloaded library may come last
     "settings set stop-line-count-before 0",
     "settings set stop-line-count-after 0",
     "settings set stop-disassembly-display never",
