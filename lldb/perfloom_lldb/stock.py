@@ -58,9 +58,7 @@ class Stock:
         with self._bundle(thread.GetThreadID()) as folder:
             process = self.replay.show(folder)
         index = origin.GetDebugger().GetIndexOfTarget(origin)
-        note = (
-            f"This is the past, in a second target; 'target select {index}' returns to the program.\n"
-        )
+        note = f"This target is the past; 'target select {index}' returns to the program.\n"
         return note + Served(process).move(process.GetSelectedThread(), stride)
 
     def start_counting(self, events: Sequence[str]) -> str:
