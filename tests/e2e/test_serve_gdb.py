@@ -228,14 +228,41 @@ def test_the_same_questions_of_a_saved_trace(simple):
         server.finish()
 
 
+def test_a_signal_handler_in_the_history(simple):
+    with serving("--", simple, "signal") as server:
+        gdb(
+            simple,
+            server.address,
+            *TO_MAIN,
+            RECORD,
+            ("continue", "SIGUSR1"),
+            f"tbreak {at('print')}",
+            "continue",
+            "tbreak note",
+            "reverse-continue",
+            stack("note", "on_signal"),
+            "tbreak *on_signal",
+            "reverse-continue",
+            ("record function-call-history /c", r"^\d+\t( *)on_signal\n\d+\t\1  note$"),
+            "reverse-stepi",
+            ("x/i $pc", "syscall"),
+            ("backtrace", "raise", f"in act .*{at('raise')}$", "in main"),
+        )
+
+
 def back_through_the_worker():
     here = {"source": "threaded.c"}
     outside = r"(\?\?|_dl_\w+|work)"  # gdb shows the dynamic linker's tail call as a frame
     return [
         "reverse-finish",
         now_at("work_deliver", **here),
-        f"break {at('bottom', 'library.c')}",
+        f"tbreak {at('descend_after', 'library.c')}",
         "reverse-continue",
+        "reverse-next",
+        now_at("descend_call", "library.c"),
+        stack("descend", outside),
+        f"break {at('bottom', 'library.c')}",
+        "continue",
         stack("descend", "descend", "descend", "descend", outside),
         "delete",
         "reverse-finish",
@@ -245,6 +272,8 @@ def back_through_the_worker():
         "reverse-continue",
         now_at("handler", **here),
         "delete",
+        ("reverse-continue", NO_HISTORY),
+        ("info record", "At instruction 1\\."),
     ]
 
 

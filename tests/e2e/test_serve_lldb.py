@@ -69,7 +69,7 @@ def test_its_own_trace_commands(simple):
             ("thread trace dump instructions -c 1", at("dispatch"), r"callq +\*%r"),
             ("thread trace dump function-calls", r"`factorial", "`note", "`dispatch"),
             ("trace save bundle", "trace.json"),
-            f"breakpoint set -f simple.c -l {at('note').split(':')[1]}",
+            f"b {at('note')}",
             stops_at("process continue -R", "note"),
             ("frame variable value", "<.*>"),
             ("process continue -R", "start of history", at("first")),
@@ -147,12 +147,38 @@ def test_the_same_questions_of_a_saved_trace(simple):
         )
 
 
+def test_a_signal_handler_in_the_history(simple):
+    with serving("--", simple, "signal") as server:
+        lldb(
+            simple,
+            server.address,
+            *TO_MAIN,
+            "intel-pt-start",
+            ("continue", "SIGUSR1"),
+            f"tbreak {at('after_raise')}",
+            stops_at("continue", "after_raise"),
+            stops_at("reverse-next", "raise"),
+            stack("act", "main"),
+            "tbreak note",
+            stops_at("continue", "note"),
+            ("bt", "#0: .*`note", "#1: .*`on_signal", "raise", f"`act at {at('raise')}$"),
+            stops_at("reverse-finish", "handler"),
+            "reverse-finish",
+            ("disassemble --pc --count 1", "syscall"),
+        )
+
+
 def back_through_the_worker():
     return [
         stops_at("reverse-finish", "work_deliver", "threaded.c"),
         stops_at("reverse-next", "work_deliver", "threaded.c"),
-        f"breakpoint set -f library.c -l {at('bottom', 'library.c').split(':')[1]}",
-        stops_at("process continue -R", "bottom", "library.c"),
+        f"b {at('descend_after', 'library.c')}",
+        stops_at("process continue -R", "descend_after", "library.c"),
+        "breakpoint delete --force",
+        stops_at("reverse-next", "descend_call", "library.c"),
+        stack("descend", "work"),
+        f"b {at('bottom', 'library.c')}",
+        stops_at("process continue -F", "bottom", "library.c"),
         stack("descend", "descend", "descend", "descend", "work"),
         "breakpoint delete --force",
         stops_at("reverse-finish", "descend_call", "library.c"),
@@ -162,6 +188,7 @@ def back_through_the_worker():
         stops_at("process continue -R", "handler", "threaded.c"),
         ("bt", "#0: .*on_signal", "raise", "`work"),
         "breakpoint delete --force",
+        ("process continue -R", "start of history"),
     ]
 
 

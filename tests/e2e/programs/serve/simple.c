@@ -53,8 +53,8 @@ static void act(const char *what, char *self)
     if (strcmp(what, "crash") == 0)
         dispatch(NULL); /* @crash */
     if (strcmp(what, "signal") == 0)
-        raise(SIGUSR1); /* @raise */
-    if (strcmp(what, "spin") == 0)
+        raise(SIGUSR1);            /* @raise */
+    if (strcmp(what, "spin") == 0) /* @after_raise */
         spin();
     if (strcmp(what, "block") == 0)
         total = (int)read(STDIN_FILENO, &status, 1);
