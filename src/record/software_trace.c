@@ -5,8 +5,8 @@
 #include "record/trace_ring.h"
 
 enum {
-    /* Chunks are joined into records of this size: few to list, and each quick to decode. */
-    RECORD_SIZE = 32 << 10,
+    LEAST_RECORD_SIZE = 32 << 10,
+    MOST_RECORD_SIZE = 256 << 10,
     LEAST_PRUNED_SIZE = 1 << 20,
     STARTS_VERSION = 1 << 30, /* a flag of a piece that is not stored */
     /* What an Intel machine might have. perf only needs them to agree with the event. */
@@ -68,11 +68,18 @@ static struct error *write_record(struct software_trace *trace, struct recorded_
     return trace_writer_add(trace->writer, &thread->stream, &thread->record, 0);
 }
 
+/* Chunks are joined into records. A reader lists them all and decodes a few, so they grow with the
+ * trace. */
+static u64 record_size(const struct recorded_thread *thread)
+{
+    return MIN(MAX(thread->stream.offset / 256, (u64)LEAST_RECORD_SIZE), (u64)MOST_RECORD_SIZE);
+}
+
 /* Leaves the piece in the open record. It starts a new one if it has flags of its own. */
 static struct error *add_piece(struct software_trace *trace, struct recorded_thread *thread,
                                struct pt_piece piece)
 {
-    if (thread->packets.count >= RECORD_SIZE || piece.flags != PT_PIECE_COUNTED)
+    if (thread->packets.count >= record_size(thread) || piece.flags != PT_PIECE_COUNTED)
         TRY(write_record(trace, thread));
     piece.flags &= ~(u32)STARTS_VERSION;
     if (!thread->packets.count) {
