@@ -5,13 +5,10 @@
 #include "formats/perf_record.h"
 #include "formats/pt_piece.h"
 
-enum pt_switch_source { PT_SWITCH_NONE, PT_SWITCH_TRACEPOINT, PT_SWITCH_TASK, PT_SWITCH_CPU_WIDE };
-
 struct perf_pt_info {
     u32 pmu_type;
     struct pt_setup setup; /* the record holds neither its CPU model nor its MTC period */
     bool is_snapshot, is_per_cpu;
-    u64 switch_source;
     /* Masks over the event's `config`. */
     u64 tsc_bit, no_return_compression_bit, mtc_bit, mtc_period_bits, cyc_bit;
 };

@@ -204,7 +204,7 @@ bool history_cursor_at_end(const struct history_cursor *cursor)
     return cursor->is_at_end;
 }
 
-bool history_cursor_knows_address(const struct history_cursor *cursor)
+static bool knows_address(const struct history_cursor *cursor)
 {
     const struct block *block = cursor->run.block;
     return block && (!cursor->is_at_end || !run_is_whole(&cursor->run) ||
@@ -213,9 +213,7 @@ bool history_cursor_knows_address(const struct history_cursor *cursor)
 
 u64 history_cursor_address(const struct history_cursor *cursor)
 {
-    return history_cursor_knows_address(cursor)
-               ? block_address_of(cursor->run.block, cursor->at.instruction)
-               : 0;
+    return knows_address(cursor) ? block_address_of(cursor->run.block, cursor->at.instruction) : 0;
 }
 
 size_t history_cursor_read_code(const struct history_cursor *cursor, u64 address, void *buffer,

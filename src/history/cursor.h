@@ -19,9 +19,7 @@ MUST_CHECK struct error *history_cursor_forward(struct history_cursor *cursor, b
 MUST_CHECK struct error *history_cursor_seek(struct history_cursor *cursor, u64 index);
 
 bool history_cursor_at_end(const struct history_cursor *cursor);
-/* False only at the end, if the trace does not say where the thread stood. The address is then 0.
- */
-bool history_cursor_knows_address(const struct history_cursor *cursor);
+/* 0 at the end, if the trace does not say where the thread stood. */
 u64 history_cursor_address(const struct history_cursor *cursor);
 /* The code as it was at the position, from files and kept code. Returns how much it got. */
 size_t history_cursor_read_code(const struct history_cursor *cursor, u64 address, void *buffer,

@@ -126,10 +126,8 @@ static void answer(struct session *session, struct bytes packet)
 
 void session_serve(struct debuggee *debuggee, struct connection *connection)
 {
-    struct session session = {.debuggee = debuggee,
-                              .connection = connection,
-
-                              .ring_size = RING_SIZE_USUAL};
+    struct session session = {
+        .debuggee = debuggee, .connection = connection, .ring_size = RING_SIZE_USUAL};
     for (struct bytes packet; !session.is_over && connection_receive(connection, &packet);) {
         answer(&session, packet);
         session.is_over |= debuggee->live && debuggee->live->is_over;

@@ -15,7 +15,6 @@ enum {
     CALL_SHMAT = 30,
     CALL_GETPID = 39,
     CALL_CLONE = 56,
-    CALL_FORK = 57,
     CALL_VFORK = 58,
     CALL_EXECVE = 59,
     CALL_EXIT = 60,
