@@ -23,6 +23,7 @@ struct sample_counts {
     u64 fates[SAMPLE_FATE_COUNT];         /* of samples with branch records */
     u64 address_fates[SAMPLE_FATE_COUNT]; /* of the others */
     u64 ranges, invalid_ranges, cut_stacks;
+    u64 voided_ranges;    /* in contexts by lines that have a caller without lines */
     u64 full_stacks;      /* of SCRIPT_MAX_FRAMES, which may have had more */
     u64 stacks_in_binary; /* used samples whose stack has a frame in a binary */
 };

@@ -184,6 +184,9 @@ static struct error *add_group_of_frames(struct conversion *conversion,
     if (conversion->context_by_site.slot_mask > 63)
         map_free(&conversion->context_by_site);
     map_clear(&conversion->context_by_site);
+    if (!conversion->callers_are_known)
+        for (const struct counter *range = group->ranges; range < group->branches; range++)
+            conversion->counts->voided_ranges += range->count;
     for (const struct counter *counter = group->ranges; counter < group->end; counter++)
         TRY(add_pieces(conversion, counter));
     return NULL;

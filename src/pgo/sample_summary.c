@@ -55,6 +55,11 @@ static void warn_of_quality(const struct sample_reader *reader, const struct sam
                      "%.0f%% of the ranges between branches do not fit the code; is it the binary "
                      "that was profiled?",
                      percent(counts->invalid_ranges, counts->ranges));
+    if (counts->voided_ranges > counts->ranges / 10)
+        warnings_add(reader->warnings,
+                     "%.0f%% of the counts are lost, since a caller has no line information, as in "
+                     "a static libc; pass --ignore-stack-samples, or build with pseudo probes",
+                     percent(counts->voided_ranges, counts->ranges));
     if (reader->with_stacks && used && !counts->stacks_in_binary)
         warnings_add(
             reader->warnings,
@@ -80,6 +85,11 @@ void sample_summary_report(const struct sample_reader *reader, const struct samp
         warnings_add(notes,
                      "  dropped %" PRIu64 " of %" PRIu64 " ranges between branches as invalid",
                      counts->invalid_ranges, counts->ranges);
+    if (counts->voided_ranges)
+        warnings_add(notes,
+                     "  dropped %" PRIu64 " of %" PRIu64
+                     " ranges whose call stacks pass through code without line information",
+                     counts->voided_ranges, counts->ranges);
     if (counts->cut_stacks)
         warnings_add(notes,
                      "  cut %" PRIu64 " call stacks short; build with -fno-omit-frame-pointer",

@@ -331,6 +331,14 @@ def test_stacks_of_file_offsets_are_noticed():
     assert "file offsets" in ours("--binary", binary, "--ps=-", "-o", "out", input=text).stderr
 
 
+def test_contexts_without_line_information_are_noticed():
+    binary = build("gcc", "-O2", "-static", *C)
+    arguments = ["--binary", binary, "--pd", recording_of(binary), "-o", "out"]
+    messages = ours(*arguments, status=None).stderr
+    assert re.search(r"\b(9\d|100)% of the counts are lost.*--ignore-stack-samples", messages)
+    assert "are lost" not in ours(*arguments, "--ignore-stack-samples").stderr
+
+
 def test_an_empty_profile_is_an_error_with_its_cause():
     binary, trace = app(), trace_of(app())
     outside = Trace(trace.mappings, moved(trace.samples, 2**40))
