@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from measure import PERFLOOM, ROOT, verdict
+from measure import PERFLOOM, ROOT, Command, verdict
 
 BUSY = ROOT / "tests" / "e2e" / "programs" / "history" / "busy.c"
 ROUNDS = 3
@@ -31,9 +31,15 @@ def gdb(start: Sequence[str], count: str) -> tuple[float, float, str]:
 
 def served() -> tuple[float, float]:
     """Instructions a second, and the seconds of the first step back."""
-    target = f"target remote | {PERFLOOM} serve - --backend translate -- ./busy 2000000"
-    start = [target, "break work", "continue", "record btrace pt"]
-    seconds, back, output = gdb(start, "monitor history --last 1")
+    command: Command = [PERFLOOM, "serve", ":0", "--backend=translate", "--", "./busy", "2000000"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        assert server.stderr
+        target = f"target remote {server.stderr.readline().split()[-1]}"
+        try:
+            start = [target, "break work", "continue", "record btrace pt"]
+            seconds, back, output = gdb(start, "monitor history --last 1")
+        finally:
+            server.terminate()
     return int(re.findall(r"^ *(\d+)  0x", output, re.MULTILINE)[0]) / seconds, back
 
 
