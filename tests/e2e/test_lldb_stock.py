@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from debugging import at, background, gdb, lldb, serving
-from harness import ROOT, SANITIZED, compile_program, tool
+from harness import ROOT, compile_program, tool
 from traces import needs_libipt, standin
 
 pytestmark = needs_libipt
@@ -127,7 +127,6 @@ def test_a_ring_that_has_wrapped(fixed):
         lldb(fixed, address, *TO_MAIN, "intel-pt-start -b 4K", ("intel-pt-dump -c 1", r"act\+0x"))
 
 
-@pytest.mark.skipif(SANITIZED, reason="the sanitizer's runtime must be the first library")
 def test_the_server_prefers_the_hardware(fixed):
     with serving("--", fixed, env=standin(sample_packets(fixed))) as server:
         gdb(

@@ -223,7 +223,8 @@ def test_a_ring_lets_go_of_code_with_the_packets_that_ran_it():
 
 
 def test_jit_functions_have_their_names_and_lines():
-    trace("--last", "1M", BUILD / "example-jit", "--seconds", "0.01")
+    no_leak_check = ("env", "ASAN_OPTIONS=exitcode=99:detect_leaks=0")  # which needs ptrace
+    trace("--last", "1M", *no_leak_check, BUILD / "example-jit", "--seconds", "0.01")
     assert {"is_prime", "gcd", "fibonacci"} & set(functions(calls("--last", 20000)))
     assert "demo.expr:" in history("--last", 200000)
 

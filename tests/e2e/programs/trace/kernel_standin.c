@@ -39,9 +39,11 @@ struct event {
     bool overwrites, is_enabled, is_closed, has_feeder;
     unsigned char *packets;
     size_t size, delivered, overflow_at;
+    struct event *closed_before;
 };
 
 static struct event *events[MOST_DESCRIPTORS];
+static struct event *closed; /* kept, since their feeders may still look at them */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool packets_are_taken;
 
@@ -313,6 +315,8 @@ int close(int fd)
     if (event) {
         pthread_mutex_lock(&lock);
         event->is_closed = true;
+        event->closed_before = closed;
+        closed = event;
         events[fd] = NULL;
         pthread_mutex_unlock(&lock);
         REAL(close)(event->memory);
