@@ -22,6 +22,8 @@ RECORDERS = {
     "perfloom": lambda *words, **options: perfloom("record", *words, **options),
     "perf": lambda *words, **options: stock_record("-k", "1", *words, **options),
 }
+# So that the caller has its own name in whichever tier it runs.
+EVERY_FRAME = ["--no-turbo-inlining", "--interpreted-frames-native-stack"]
 either_recorder = pytest.mark.parametrize("record", RECORDERS.values(), ids=RECORDERS)
 
 
@@ -32,7 +34,7 @@ def top_jit_row():
 @either_recorder
 def test_node_with_a_jitdump(record):
     script = PROGRAMS / "profile/hot.js"
-    record("-g", tool("node"), "--perf-prof", "--no-turbo-inlining", script)
+    record("-g", tool("node"), "--perf-prof", *EVERY_FRAME, script)
     before = sorted(Path().rglob("*"))
     top = top_jit_row()
     assert "hot " in top["symbol"] and "outer " in top["callers"][0]["symbol"]
@@ -44,9 +46,7 @@ def test_node_with_a_jitdump(record):
 
 @either_recorder
 def test_node_with_a_perf_map(record, tidy_tmp):
-    record(
-        "-g", tool("node"), "--perf-basic-prof", "--no-turbo-inlining", PROGRAMS / "profile/hot.js"
-    )
+    record("-g", tool("node"), "--perf-basic-prof", *EVERY_FRAME, PROGRAMS / "profile/hot.js")
     top = top_jit_row()
     assert "hot " in top["symbol"] and "outer " in top["callers"][0]["symbol"]
 
@@ -72,7 +72,8 @@ def test_lli_with_mcjit(record, version):
 
 def test_llvm_jitlink_is_unwound_in_its_own_layout():
     source = PROGRAMS / "profile/ir_source.c"
-    run(tool("clang-22"), "-O1", "-g", "-fPIC", "-c", source, "-o", "a.o")
+    # It describes no static function.
+    run(tool("clang-22"), "-O1", "-g", "-fPIC", "-Dstatic=", "-c", source, "-o", "a.o")
     perfloom("record", "--call-graph", "dwarf", tool("llvm-jitlink-22"), "-perf-support", "a.o")
     assert share_of_stacks(";crunch", ";main;outer;crunch") > 0.95
     assert share_of_stacks(";crunch", ";_start;") > 0.95

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from harness import BUILD, compile_program, perf, perfloom
@@ -24,6 +25,17 @@ def test_native_stacks_equal_perfs(native, record):
     unwound = [(ours, theirs) for ours, theirs in pairs if len(theirs) >= 5]
     assert len(unwound) > 100
     assert sum(ours == theirs for ours, theirs in unwound) > 0.97 * len(unwound)
+
+
+def test_a_stack_that_starts_in_the_loader_is_whole():
+    Path("slow.c").write_text(
+        "__attribute__((constructor)) void slow(void) { for (volatile int i = 0; i < 2e8; i++); }"
+    )
+    library = compile_program(Path("slow.c").resolve(), "-shared", "-fPIC")
+    perfloom("record", "--call-graph", "dwarf", "env", f"LD_PRELOAD={library}", "true")
+    text = perfloom("report").stdout
+    broken = re.search(r"([\d.]+)% of the stacks end in code without", text)
+    assert " slow " in text and (not broken or float(broken[1]) < 20)
 
 
 def test_through_a_signal_frame(native):
