@@ -8,7 +8,6 @@ pytest.register_assert_rewrite("harness", "installing", "profiles")
 from installing import prefix  # noqa: E402, F401
 from profiles import native, plain_jit, tidy_tmp  # noqa: E402, F401
 
-
 # A shell's background jobs ignore Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
