@@ -26,6 +26,8 @@ from traces import (
 
 pytestmark = needs_libipt
 
+NO_LEAK_CHECK = ("env", "ASAN_OPTIONS=exitcode=99:detect_leaks=0")  # which needs ptrace
+
 
 def functions(items):
     return [item.get("function") for item in items]
@@ -175,7 +177,7 @@ def test_auto_steps_where_the_code_cache_cannot_be_set_up():
 
 def test_without_ptrace_the_command_does_not_run():
     refuse = compile_program("branches/refuse.c")
-    result = run(refuse, "ptrace", PERFLOOM, "trace", "echo", "ran", status=1)
+    result = run(refuse, "ptrace", *NO_LEAK_CHECK, PERFLOOM, "trace", "echo", "ran", status=1)
     assert (result.stdout, "ptrace" in result.stderr) == ("", True)
     assert not Path("perf.data").exists()
 
@@ -223,8 +225,7 @@ def test_a_ring_lets_go_of_code_with_the_packets_that_ran_it():
 
 
 def test_jit_functions_have_their_names_and_lines():
-    no_leak_check = ("env", "ASAN_OPTIONS=exitcode=99:detect_leaks=0")  # which needs ptrace
-    trace("--last", "1M", *no_leak_check, BUILD / "example-jit", "--seconds", "0.01")
+    trace("--last", "1M", *NO_LEAK_CHECK, BUILD / "example-jit", "--seconds", "0.01")
     assert {"is_prime", "gcd", "fibonacci"} & set(functions(calls("--last", 20000)))
     assert "demo.expr:" in history("--last", 200000)
 
