@@ -28,16 +28,20 @@ def main() -> None:
         ["perf", "record", "-o", "perf.data", "-N", "--call-graph", "dwarf"]
         + ["--", "/usr/bin/python3", "-c", WORKLOAD]
     )
-    # Without inlined frames perf starts no addr2line, which would cost it far more.
-    flags = ["report", "--children", "--stdio", "--no-inline"]
+    flags = ["report", "--children", "--stdio"]
     costs = interleave(
         {
             "perfloom": lambda: measure([PERFLOOM, *flags]),
             "perf": lambda: measure(["perf", *flags]),
+            # perf then reads no lines at all, and perfloom still does.
+            "perfloom --no-inline": lambda: measure([PERFLOOM, *flags, "--no-inline"]),
+            "perf --no-inline": lambda: measure(["perf", *flags, "--no-inline"]),
         },
         rounds=3,
     )
     verdict("times as fast as perf", costs["perf"].seconds / costs["perfloom"].seconds, at_least=10)
+    without = costs["perf --no-inline"].seconds / costs["perfloom --no-inline"].seconds
+    print(f"  times as fast with --no-inline: {without:.3g}")
 
     pairs = zip(user_stacks(PERFLOOM), user_stacks("perf"), strict=True)
     unwound = [(ours, theirs) for ours, theirs in pairs if len(theirs) > 1]
