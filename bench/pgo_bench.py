@@ -1,6 +1,6 @@
 """Branch sampling at its default settings: accuracy, gain under clang's PGO, overhead and memory.
 
-Usage: pgo_bench.py [PART...] [PROGRAM...]. All parts together take about ten minutes.
+Usage: pgo_bench.py [PART...] [PROGRAM...]. All parts together take about twelve minutes.
 """
 
 import contextlib
