@@ -192,18 +192,6 @@ struct error *burster_start(struct burster *burster, pid_t pid, pid_t tid, u32 b
                                               .wanted = MIN(branches, BURST_MAX_BRANCHES)});
 }
 
-void burster_cut(struct burster *burster, pid_t tid)
-{
-    struct burst_job *job = find_job(burster, tid);
-    if (job)
-        burst_job_cut(job);
-}
-
-void burster_forget(struct burster *burster, pid_t pid)
-{
-    burst_spaces_forget(&burster->spaces, pid);
-}
-
 /* Closing */
 
 /* A thread that never stops, as in a vfork, is freed by perfloom's exit. */

@@ -25,7 +25,7 @@ enum burst_end {
     BURST_THREAD_END,  /* the thread exited, or came to an exec or a sigreturn */
     BURST_RSEQ,        /* a restartable sequence */
     BURST_INSTRUCTION, /* one that runs only natively: int3, a far branch, a use of gs */
-    BURST_CUT,         /* by burster_cut() or burster_close() */
+    BURST_CUT,         /* by burster_close(), or by a full or crowded cache */
     /* These never began. */
     BURST_MISSED,       /* the thread was gone, stopped, in a system call or in a burst already */
     BURST_REFUSED,      /* ptrace was refused */
@@ -83,7 +83,3 @@ int burster_fd(const struct burster *burster);
 /* Does whatever the bursts in progress need. It waits no more than a moment. */
 MUST_CHECK struct error *burster_serve(struct burster *burster);
 size_t burster_active(const struct burster *burster);
-/* Asks for the thread's burst, if it has one, to end now. */
-void burster_cut(struct burster *burster, pid_t tid);
-/* Frees what is kept for a process that has ended. Forgotten or not, memory stays bounded. */
-void burster_forget(struct burster *burster, pid_t pid);

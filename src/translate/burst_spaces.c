@@ -18,12 +18,12 @@ static void empty(struct burst_space *space)
     *space = (struct burst_space){.pid = space->pid};
 }
 
-static void remove_ended(struct burst_spaces *spaces, pid_t ended)
+static void remove_ended(struct burst_spaces *spaces)
 {
     size_t kept = 0;
     vec_for_each (entry, &spaces->all) {
         struct burst_space *space = *entry;
-        bool has_ended = ended ? space->pid == ended : kill(space->pid, 0) != 0 && errno == ESRCH;
+        bool has_ended = kill(space->pid, 0) != 0 && errno == ESRCH;
         if (has_ended && !space->users) {
             empty(space);
             free(space);
@@ -36,7 +36,7 @@ static void remove_ended(struct burst_spaces *spaces, pid_t ended)
 
 static struct error *add_space(struct burst_spaces *spaces, pid_t pid)
 {
-    remove_ended(spaces, 0);
+    remove_ended(spaces);
     TRY(vec_reserve(&spaces->all, 1));
     struct burst_space *space = calloc(1, sizeof *space);
     TRY_ALLOC(space);
@@ -137,11 +137,6 @@ struct error *burst_space_prepare(struct burst_space *space, struct tracee *trac
         return error;
     space->refusal = error;
     return NULL;
-}
-
-void burst_spaces_forget(struct burst_spaces *spaces, pid_t pid)
-{
-    remove_ended(spaces, pid);
 }
 
 void burst_spaces_free(struct burst_spaces *spaces)

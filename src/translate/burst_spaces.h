@@ -25,5 +25,4 @@ MUST_CHECK struct error *burst_spaces_find(struct burst_spaces *spaces, pid_t pi
 /* Readies the cache for a burst, or sets `refusal`. The thread is at STOP_INTERRUPTED. Fails with
  * ESRCH if the process has made an exec since the space was found. */
 MUST_CHECK struct error *burst_space_prepare(struct burst_space *space, struct tracee *tracee);
-void burst_spaces_forget(struct burst_spaces *spaces, pid_t pid);
 void burst_spaces_free(struct burst_spaces *spaces);

@@ -11,7 +11,8 @@ from sampling import record, sampled_functions, stacks, subject
 def test_it_says_so_and_samples_cpu_time():
     result = record("--", subject("processes.c"), "alone", refused="perf")
     assert re.search(r"perf_event_open is refused.*timer and ptrace.*seccomp", result.stderr)
-    assert sampled_functions().most_common(1)[0][0] == "work_alone"
+    # On a busy machine it is often found waiting for a processor, just after reading its clock.
+    assert "work_alone" in dict(sampled_functions().most_common(2))
     seconds = sum(map(int, perf("script", "-F", "period").stdout.split())) / 1e9
     assert 0.07 < seconds < 0.3
 

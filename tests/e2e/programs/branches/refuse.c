@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -25,6 +26,8 @@ static int refuse(unsigned number)
 
 int main(int argc, char **argv)
 {
+    if (argc > 2 && strstr(argv[1], "ptrace")) /* which LeakSanitizer needs */
+        setenv("LSAN_OPTIONS", "detect_leaks=0", 1);
     if (argc > 2 && !(strstr(argv[1], "perf") && refuse(SYS_perf_event_open)) &&
         !(strstr(argv[1], "ptrace") && refuse(SYS_ptrace)))
         execvp(argv[2], argv + 2);
