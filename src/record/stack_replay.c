@@ -37,7 +37,7 @@ static struct error *look_at(struct stack_replay *replay, const struct taken_bra
 }
 
 /* The returns up to the next escape tell for certain what is on top of the stack now. */
-static struct error *rebuild(struct stack_replay *replay)
+static struct error *look_ahead(struct stack_replay *replay)
 {
     const struct burst *burst = replay->burst;
     replay->returns.count = replay->opened.count = 0;
@@ -47,6 +47,11 @@ static struct error *rebuild(struct stack_replay *replay)
         if (is_escape)
             break;
     }
+    return NULL;
+}
+
+static struct error *add_known_callers(struct stack_replay *replay)
+{
     TRY(continue_with(&replay->returns, &replay->known));
     reverse(&replay->returns);
     return NULL;
@@ -61,9 +66,15 @@ struct error *stack_replay_start(struct stack_replay *replay, const struct stack
     bool is_whole;
     TRY(live_process_unwind(start->process, start->registers, start->copy, &replay->known,
                             &is_whole));
-    if (!is_whole)
+    TRY(look_ahead(replay));
+    /* Just before its jump an unwinder, or a helper that it calls, overwrites its own saved
+     * registers and return address. What seems to lie above it then is not there. */
+    bool is_about_to_escape = replay->escape < burst->count && replay->returns.count <= 1;
+    if (!is_whole && is_about_to_escape)
+        replay->known.count = 0;
+    else if (!is_whole)
         TRY(continue_with(&replay->known, start->walked));
-    return rebuild(replay);
+    return add_known_callers(replay);
 }
 
 /* It lands in the innermost frame of its target's function. With none, the callers are unknown. */
@@ -78,7 +89,8 @@ static struct error *follow_escape(struct stack_replay *replay, const struct tak
     replay->known.count = 0;
     TRY(vec_append(&replay->known, returns->items, returns->count));
     reverse(&replay->known);
-    return rebuild(replay);
+    TRY(look_ahead(replay));
+    return add_known_callers(replay);
 }
 
 struct error *stack_replay_reach(struct stack_replay *replay, size_t index)
