@@ -37,6 +37,9 @@ def with_variables(env):
 
 def run(*command, status=0, env=None, timeout=180, text=True, **options):
     """Runs a command and checks its exit status, unless that is None. `env` adds variables."""
+    for word in map(str, command):
+        if word.startswith("-fuse-ld="):
+            tool("ld." + word.removeprefix("-fuse-ld="))
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     result = subprocess.run(

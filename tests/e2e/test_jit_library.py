@@ -9,7 +9,7 @@ from collections import Counter, namedtuple
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROGRAMS, ROOT, perf, run, tool
+from harness import BUILD, PROGRAMS, ROOT, missing, perf, run, tool
 
 SOURCES = sorted((ROOT / "src" / "jit").glob("*.c"))
 HOST = PROGRAMS / "jit_library" / "host.c"
@@ -163,6 +163,9 @@ def test_threads(host, start):
 
 
 def test_threads_under_the_thread_sanitizer(start):
+    resources = Path(run(tool("clang-22"), "-print-resource-dir").stdout.strip())
+    if not any(resources.glob("lib/*/libclang_rt.tsan*")):
+        missing("libclang-rt-22-dev")
     program = build("host", "-g", "-fsanitize=thread", compiler="clang-22")
     check_threads(start(program, "threads", output="both"))
 
