@@ -7,11 +7,25 @@ static void *run(void *context)
     return NULL;
 }
 
+void thread_move_elsewhere(pthread_t thread)
+{
+    cpu_set_t allowed, others;
+    int own = sched_getcpu();
+    if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    others = allowed;
+    CPU_CLR(own, &others);
+    pthread_setaffinity_np(thread, sizeof others, &others);
+    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+}
+
 void background_start(struct background *background)
 {
-    if (background->state == BACKGROUND_IDLE &&
-        pthread_create(&background->thread, NULL, run, background) == 0)
-        background->state = BACKGROUND_RUNNING;
+    if (background->state != BACKGROUND_IDLE ||
+        pthread_create(&background->thread, NULL, run, background) != 0)
+        return;
+    background->state = BACKGROUND_RUNNING;
+    thread_move_elsewhere(background->thread);
 }
 
 static void pass_on(void *warnings, const char *message)

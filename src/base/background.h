@@ -25,3 +25,7 @@ MUST_CHECK struct error *background_await(struct background *background);
 /* Lets work that has been awaited be done once more. */
 void background_rearm(struct background *background);
 void background_free(struct background *background);
+
+/* A new thread often starts on its maker's processor, and the kernel may leave both there for as
+ * long as a short job takes. Once it has moved it may run anywhere again. */
+void thread_move_elsewhere(pthread_t thread);

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "base/background.h"
 #include "base/text_form.h"
 #include "formats/script_event.h"
 #include "pgo/sample_reader.h"
@@ -244,20 +245,6 @@ static struct error *read_dwarf(const struct load_matcher *matcher)
     return NULL;
 }
 
-/* A new thread often starts on its maker's processor, and the kernel may leave both there for as
- * long as a conversion takes. Once it has moved it may run anywhere again. */
-static void move_elsewhere(pthread_t thread)
-{
-    cpu_set_t allowed, others;
-    int own = sched_getcpu();
-    if (own < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return;
-    others = allowed;
-    CPU_CLR(own, &others);
-    pthread_setaffinity_np(thread, sizeof others, &others);
-    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
-}
-
 /* One thread goes alone until the kind of the input is known. It then reads the DWARF while the
  * others parse, and joins them. */
 static void run_workers(struct script_reader *shared)
@@ -271,7 +258,7 @@ static void run_workers(struct script_reader *shared)
         worker->collector->kind = first->collector->kind;
         if (pthread_create(&worker->thread, NULL, work, worker) != 0)
             break;
-        move_elsewhere(worker->thread);
+        thread_move_elsewhere(worker->thread);
     }
     if (!first->error && started > 1)
         first->error = read_dwarf(&shared->reader->matcher);
