@@ -111,3 +111,15 @@ void cursor_seek(struct cursor *cursor, u64 offset);
 
 /* NULL, or an error that names `what` and the offset of the first failed read. */
 MUST_CHECK struct error *cursor_check(const struct cursor *cursor, const char *what);
+
+/* For a walk from record to record, each of which says only where the next one is: after a step of
+ * `size` bytes, fetches as many from further on. */
+static inline __attribute__((always_inline)) void cursor_fetch_ahead(const struct cursor *cursor,
+                                                                     size_t size)
+{
+    enum { DISTANCE = 2048, LINE = 64, MOST = 1024 };
+    if (size > MOST || cursor_left(cursor) < DISTANCE)
+        return;
+    for (size_t back = 0; back < size; back += LINE)
+        __builtin_prefetch(cursor->next + DISTANCE - back);
+}

@@ -31,8 +31,10 @@ static bool is_control(u32 character)
 }
 
 /* The length of the character at `text` if it may be shown as it is, or 0. */
-static size_t printable_length(const char *text, const char *also)
+static inline size_t printable_length(const char *text, const char *also)
 {
+    if (LIKELY(!also && *text >= ' ' && *text <= '~'))
+        return 1;
     u32 character;
     size_t length = utf8_decode(text, &character);
     if (is_control(character) || (also && length == 1 && strchr(also, *text)))

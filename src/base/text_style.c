@@ -26,7 +26,11 @@ static size_t character_width(u32 character)
 
 size_t text_width(const char *text)
 {
-    size_t width = escaped_width(text);
+    size_t plain = 0;
+    while (text[plain] >= ' ' && text[plain] <= '~')
+        plain++;
+    text += plain;
+    size_t width = plain + escaped_width(text);
     while (*text) {
         u32 character;
         size_t length = utf8_decode(text, &character);

@@ -154,7 +154,7 @@ static void make_ranges_disjoint(struct debug_info *info)
     info->ranges.count = kept;
 }
 
-static struct error *list_units(struct debug_info *info)
+struct error *debug_info_list_units(struct debug_info *info)
 {
     if (info->has_units)
         return NULL;
@@ -220,7 +220,7 @@ struct error *debug_info_frames_until(struct debug_info *info, u64 address, sour
 {
     stack->count = 0;
     *end = UINT64_MAX;
-    TRY(list_units(info));
+    TRY(debug_info_list_units(info));
     const struct unit_range *range = find_range(&info->ranges, address, end);
     if (!range)
         return NULL;
@@ -249,7 +249,7 @@ struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end,
 
 struct error *debug_info_functions(struct debug_info *info, debug_function_vec *functions)
 {
-    TRY(list_units(info));
+    TRY(debug_info_list_units(info));
     vec_for_each (unit, &info->units) {
         TRY(read_scopes(info, unit));
         vec_for_each (range, &unit->scopes.ranges) {

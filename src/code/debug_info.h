@@ -20,6 +20,9 @@ MUST_CHECK struct error *debug_info_open(const struct elf_file *file,
 void debug_info_close(struct debug_info *info);
 DEFINE_OWNED(debug_info, debug_info_close);
 
+/* The work that the first lookup would do. */
+MUST_CHECK struct error *debug_info_list_units(struct debug_info *info);
+
 /* Replaces `stack` with the frames at a link-time address; none where DWARF says nothing. */
 MUST_CHECK struct error *debug_info_frames(struct debug_info *info, u64 address,
                                            source_stack *stack);

@@ -46,6 +46,14 @@ static struct error *read_symbols(struct elf_module *elf)
     return symbol_table_seal(&elf->functions);
 }
 
+static struct error *read_stubs(struct elf_module *elf)
+{
+    if (!once(&elf->has_read_stubs))
+        return NULL;
+    TRY(warnings_tolerate(elf->warnings, plt_add_symbols(&elf->stubs, elf->file, &elf->functions)));
+    return symbol_table_seal(&elf->stubs);
+}
+
 static struct error *read_dwarf(struct elf_module *elf)
 {
     if (!once(&elf->has_read_dwarf))
@@ -62,7 +70,9 @@ static struct error *read_ahead(void *context, struct warnings *warnings)
     struct elf_module *elf = context;
     elf->warnings = warnings;
     TRY(read_symbols(elf));
-    return read_dwarf(elf);
+    TRY(read_stubs(elf));
+    TRY(read_dwarf(elf));
+    return elf->dwarf ? warnings_tolerate(warnings, debug_info_list_units(elf->dwarf)) : NULL;
 }
 
 static void prepare(struct module *module)
@@ -83,11 +93,7 @@ static struct error *find_symbol(struct module *module, u64 address, struct symb
     *symbol = symbol_table_find(&elf->functions, address);
     if (symbol->name)
         return NULL;
-    if (once(&elf->has_read_stubs)) {
-        TRY(warnings_tolerate(elf->warnings,
-                              plt_add_symbols(&elf->stubs, elf->file, &elf->functions)));
-        TRY(symbol_table_seal(&elf->stubs));
-    }
+    TRY(read_stubs(elf));
     *symbol = symbol_table_find(&elf->stubs, address);
     return NULL;
 }

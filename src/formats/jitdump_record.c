@@ -136,6 +136,7 @@ static bool read_record(struct bytes bytes, u64 offset, struct jitdump_record *r
     struct cursor body = cursor_split(&cursor, record->size - JITDUMP_PREFIX_SIZE);
     if (body.failed)
         return false;
+    cursor_fetch_ahead(&cursor, record->size);
     record->kind = record->type <= JITDUMP_RECORD_UNWIND ? record->type : JITDUMP_RECORD_UNKNOWN;
     if (record->type == PERFLOOM_MARK)
         record->kind = JITDUMP_RECORD_CUT;

@@ -152,6 +152,7 @@ static struct error *frame_next(struct perf_stream *stream)
         else
             break;
     }
+    cursor_fetch_ahead(&stream->stored, record->body.size);
     return NULL;
 }
 

@@ -111,7 +111,8 @@ static struct error *start_at_root(struct tree *tree, u32 root)
     return vec_push(&tree->last_path, *known - 1);
 }
 
-static void fetch_ahead(const struct tree *tree, size_t at)
+/* gcc drops the call of a function that only prefetches. */
+static inline __attribute__((always_inline)) void fetch_ahead(const struct tree *tree, size_t at)
 {
     const struct step *steps = tree->batch.steps.items;
     if (at + LOOK_AHEAD >= tree->batch.steps.count)

@@ -209,6 +209,8 @@ static struct error *walk_tree(const struct profile *profile, const struct profi
 {
     const struct profile_node *nodes = profile->nodes.items;
     for (;;) {
+        if (node->next_sibling != PROFILE_NONE)
+            __builtin_prefetch(&nodes[node->next_sibling]);
         TRY(visitor->enter(visitor->context, node));
         u32 next = node->first_child;
         while (next == PROFILE_NONE) {

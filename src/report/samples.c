@@ -121,6 +121,8 @@ static bool admits_time(const struct visit *visit, u64 time)
 static struct error *admits_place(struct input *input, u32 id, bool *is_admitted)
 {
     const struct sample_filter *filter = &input->options->filter;
+    if (!filter->symbols.count && !filter->modules.count)
+        return NULL;
     struct place place = machine_place(input->machine, id);
     struct symbol symbol = {0};
     if (filter->symbols.count)
