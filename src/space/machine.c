@@ -5,7 +5,7 @@
 #include "code/kernel_module.h"
 #include "formats/mapping_name.h"
 
-enum { FIRST_CACHE_SIZE = 4096 };
+enum { FIRST_CACHE_SIZE = 4096, QUICK_GROWTH_LIMIT = 1 << 16 };
 #define UPPER_HALF UINT64_C(0xffff000000000000)
 
 static const char unknown_name[] = "[unknown]", jit_name[] = "[jit]";
@@ -206,11 +206,12 @@ static struct cached_place *cache_slot(const struct machine *machine, u32 space_
 static struct error *grow_cache(struct machine *machine)
 {
     size_t size = machine->cache_mask + 1;
-    struct cached_place *larger = table_alloc(size * 2, sizeof *larger);
+    size_t growth = size < QUICK_GROWTH_LIMIT ? 8 : 2;
+    struct cached_place *larger = table_alloc(size * growth, sizeof *larger);
     TRY_ALLOC(larger);
     AUTO_FREE struct cached_place *old = machine->cache;
     machine->cache = larger;
-    machine->cache_mask = size * 2 - 1;
+    machine->cache_mask = size * growth - 1;
     for (size_t i = 0; i < size; i++)
         if (old[i].space_number)
             *cache_slot(machine, old[i].space_number, old[i].address) = old[i];

@@ -2,6 +2,8 @@
 
 #include "space/unwinder.h"
 
+enum { FETCHED_FRAMES = 16 };
+
 static const char guest_name[] = "[guest]";
 
 /* Gives NULL for a guest or the hypervisor. */
@@ -19,20 +21,34 @@ static u64 context_of(const struct perf_sample *sample)
     return (u64)(sample->cpumode <= PERF_RECORD_MISC_USER ? PERF_CONTEXT_USER : PERF_CONTEXT_GUEST);
 }
 
-static inline struct error *add_frame(struct stack_walker *walker, struct space *space, u64 address,
-                                      bool is_return, u64 moment)
+static struct error *locate_in_guest(struct machine *machine, u64 address, u32 *id)
+{
+    struct place place = {.address = address};
+    TRY(binaries_stand_in(&machine->binaries, MODULE_UNKNOWN, guest_name, GAP_GUEST,
+                          &place.module));
+    return machine_place_id(machine, place, id);
+}
+
+/* Gives the frames from `first` on their places. The outer ones are the likeliest to be in the
+ * processor's cache, so they go first, while the others are fetched. */
+static struct error *locate_frames(struct stack_walker *walker, size_t first, u64 context, u32 pid,
+                                   u64 moment)
 {
     struct machine *machine = walker->machine;
-    struct stack_frame frame = {.address = address, .is_after_place = is_return && address};
-    if (LIKELY(space)) {
-        TRY(machine_locate(machine, space, address - frame.is_after_place, moment, &frame.place));
-    } else {
-        struct place place = {.address = address - frame.is_after_place};
-        TRY(binaries_stand_in(&machine->binaries, MODULE_UNKNOWN, guest_name, GAP_GUEST,
-                              &place.module));
-        TRY(machine_place_id(machine, place, &frame.place));
+    struct stack_frame *frames = walker->frames.items;
+    struct space *space;
+    if (first == walker->frames.count)
+        return NULL;
+    TRY(space_for(machine, context, pid, moment, &space));
+    for (size_t i = first; space && i < MIN(walker->frames.count, first + FETCHED_FRAMES); i++)
+        __builtin_prefetch(
+            machine_cache_slot(machine, space, frames[i].address - frames[i].is_after_place));
+    for (size_t i = walker->frames.count; i-- > first;) {
+        u64 address = frames[i].address - frames[i].is_after_place;
+        TRY(LIKELY(space) ? machine_locate(machine, space, address, moment, &frames[i].place)
+                          : locate_in_guest(machine, address, &frames[i].place));
     }
-    return vec_push(&walker->frames, frame);
+    return NULL;
 }
 
 static void start_walk(struct stack_walker *walker)
@@ -46,9 +62,8 @@ struct error *stack_walk_leaf(struct stack_walker *walker, const struct perf_sam
                               u64 moment)
 {
     start_walk(walker);
-    struct space *space;
-    TRY(space_for(walker->machine, context_of(sample), sample->origin.pid, moment, &space));
-    return add_frame(walker, space, sample->ip, false, moment);
+    TRY(vec_push(&walker->frames, (struct stack_frame){.address = sample->ip}));
+    return locate_frames(walker, 0, context_of(sample), sample->origin.pid, moment);
 }
 
 /* Other values up there are what a broken frame pointer found on the stack. */
@@ -63,29 +78,21 @@ static bool is_context_mark(u64 entry)
 static struct error *follow_callchain(struct stack_walker *walker, const struct perf_sample *sample,
                                       u64 moment, bool skips_user)
 {
-    struct space *space;
     u64 context = context_of(sample);
-    bool is_return = false, has_space = false;
+    size_t first = 0; /* of the frames in this context */
     for (size_t at = 0; at < sample->callchain.size; at += sizeof(u64)) {
         u64 entry = load_u64(sample->callchain.data + at);
         if (is_context_mark(entry)) {
+            TRY(locate_frames(walker, first, context, sample->origin.pid, moment));
             context = entry;
-            is_return = has_space = false;
-            continue;
+            first = walker->frames.count;
+        } else if (!skips_user || context != (u64)PERF_CONTEXT_USER) {
+            bool is_return = walker->frames.count > first && entry;
+            TRY(vec_push(&walker->frames,
+                         (struct stack_frame){.address = entry, .is_after_place = is_return}));
         }
-        if (skips_user && context == (u64)PERF_CONTEXT_USER)
-            continue;
-        if (!has_space) {
-            TRY(space_for(walker->machine, context, sample->origin.pid, moment, &space));
-            for (size_t ahead = at + sizeof(u64); space && ahead < sample->callchain.size;
-                 ahead += sizeof(u64))
-                __builtin_prefetch(machine_cache_slot(
-                    walker->machine, space, load_u64(sample->callchain.data + ahead) - 1));
-        }
-        TRY(add_frame(walker, space, entry, is_return, moment));
-        is_return = has_space = true;
     }
-    return NULL;
+    return locate_frames(walker, first, context, sample->origin.pid, moment);
 }
 
 struct error *stack_walk(struct stack_walker *walker, const struct perf_sample *sample, u64 moment)
