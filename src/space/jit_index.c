@@ -27,10 +27,15 @@ static struct error *add_dump(struct jit_index *index, const struct space *space
     const struct jitdump *dump = source->dump;
     struct module **modules;
     TRY_ALLOC(modules = arena_array(&index->arena, dump->functions.count, sizeof(struct module *)));
+    /* A recorder that polls /proc notices a fork or an exec late. So the address space in which a
+     * dump first shows up has all of its earlier records too. */
+    bool is_first_owner = source->marker && source->marker->moment >= space->start &&
+                          source->marker->moment < space->end;
+    u64 since = is_first_owner ? 0 : space->start;
     vec_for_each (event, &dump->events) {
         struct jit_span span = {.latest = UINT64_MAX, .source = source};
         if (source->has_usable_times) {
-            if (event->time < space->start || event->time >= space->end)
+            if (event->time < since || event->time >= space->end)
                 continue;
             span.earliest = span.latest = event->time;
             span.range = range_of(event->kind == JITDUMP_MOVE ? event->old_address : event->address,

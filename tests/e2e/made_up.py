@@ -60,9 +60,9 @@ class Recording:
         self.map(base, 1 << 32, "//anon")
         self.map(base - 4096, 4096, self.dump_path)
 
-    def _add(self, kind, body, tid, pid=None):
+    def _add(self, kind, body, tid, pid=None, misc=2):
         body += struct.pack("<IIQQ", pid or self.pid, tid, self.time, 1)
-        self.records.append(struct.pack("<IHH", kind, 2, len(body) + 8) + body)
+        self.records.append(struct.pack("<IHH", kind, misc, len(body) + 8) + body)
 
     def map(self, start, size, path):
         fields = struct.pack("<IIQQQ24xII", self.pid, self.pid, start, size, 0, 5, 2)
@@ -73,6 +73,11 @@ class Recording:
 
     def thread(self, name, tid, pid=None):
         self._add(3, struct.pack("<II", pid or self.pid, tid) + terminated(name, 8), tid, pid)
+
+    def exec(self, name):
+        self.time += 1000
+        body = struct.pack("<II", self.pid, self.pid) + terminated(name, 8)
+        self._add(3, body, self.pid, misc=1 << 13)
 
     def compile(self, name, code=LOOP, file=None, lines=(), at=None):
         """`lines` maps offsets to lines of `file`. `at` is a function whose place it takes."""

@@ -68,6 +68,20 @@ def test_plt_stubs_are_named(flags):
     assert [row["symbol"] for row in rows()] == [*reversed(stubs)]
 
 
+@pytest.mark.parametrize("was_seen_before", [False, True])
+def test_an_exec_that_was_noticed_late_keeps_its_jit_code(was_seen_before):
+    recording = Recording()
+    if not was_seen_before:
+        recording.records.clear()
+    function = recording.compile("early")
+    recording.exec("jit")
+    recording.map(function.address, 4096, "//anon")
+    recording.map(function.address - 4096, 4096, recording.dump_path)
+    recording.sample([function])
+    recording.write()
+    assert rows()[0]["symbol"] == (None if was_seen_before else "early")
+
+
 def split_off_debug_file(native):
     shutil.copy(native, "stripped")
     run("objcopy", "--only-keep-debug", "stripped", "stripped.debug")
