@@ -76,6 +76,12 @@ void gap_summary_free(struct gap_summary *summary)
     vec_free(&summary->counts);
 }
 
+bool gaps_cut_stacks(const struct profile *profile)
+{
+    return profile->stack_ends[STACK_COPY_TOO_SHORT] || profile->stack_ends[STACK_PAGE_ABSENT] ||
+           profile->stack_ends[STACK_NO_RULE];
+}
+
 static void write_stack_ends(const struct profile *profile, double percent, struct output *output)
 {
     u64 too_short = profile->stack_ends[STACK_COPY_TOO_SHORT];

@@ -25,6 +25,8 @@ struct gap_summary {
 MUST_CHECK struct error *gap_summary_make(const struct profile *profile,
                                           struct gap_summary *summary);
 void gap_summary_free(struct gap_summary *summary);
+/* Whether the unwinding of any stack ended early. */
+bool gaps_cut_stacks(const struct profile *profile);
 
 /* Whole lines that say what share has no name and why, and how many stacks end early. */
 MUST_CHECK struct error *gaps_write_text(const struct profile *profile, struct output *output);

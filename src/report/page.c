@@ -88,8 +88,7 @@ static struct error *add_gaps(const struct profile *profile, const char *heading
 {
     SCOPED(gap_summary_free) struct gap_summary gaps = {0};
     TRY(gap_summary_make(profile, &gaps));
-    if (!gaps.unnamed && !profile->stack_ends[STACK_COPY_TOO_SHORT] &&
-        !profile->stack_ends[STACK_PAGE_ABSENT] && !profile->stack_ends[STACK_NO_RULE])
+    if (!gaps.unnamed && !gaps_cut_stacks(profile))
         return NULL;
     output_text(notes, heading);
     return gaps_write_text(profile, notes);
