@@ -45,7 +45,9 @@ def test_call_stacks(method, frames):
 
 
 def test_jit_code_gets_its_names():
-    record("--", BUILD / "example-jit", "--seconds", "0.3", refused="perf")
+    # The example's own leak check needs ptrace, and fails if a sample is being taken just then.
+    jit = ["env", "ASAN_OPTIONS=exitcode=99:detect_leaks=0", BUILD / "example-jit"]
+    record("--", *jit, "--seconds", "0.3", refused="perf")
     assert "is_prime" in perfloom("report").stdout
 
 
