@@ -2,10 +2,9 @@
 
 #include <sys/mman.h>
 
-#include "base/clock.h"
 #include "record/process_snapshot.h"
 
-enum { REST_PER_LOOK = 50, LONGEST_REST_MS = 100 };
+static const struct chore_pace LOOK_PACE = {.rest_per_cost = 50, .longest_rest_ms = 100};
 
 static bool is_wanted(const struct proc_mapping *mapping, bool wants_data)
 {
@@ -25,12 +24,11 @@ static bool is_known(const struct known_mappings *known, const struct proc_mappi
 struct error *known_mappings_update(struct known_mappings *known, struct recording *recording,
                                     pid_t pid, pid_t tid, u64 time, bool wants_data)
 {
-    u64 start = clock_now();
+    chore_begin(&known->looking);
     SCOPED(proc_maps_free) struct proc_maps maps = {0};
     if (error_discard(proc_maps_read(tid, &maps)) || !maps.mappings.count)
         return NULL; /* it has ended */
-    u64 end = clock_now();
-    known->next_look = end + MIN((end - start) * REST_PER_LOOK, LONGEST_REST_MS * NS_PER_MS);
+    chore_end(&known->looking, LOOK_PACE);
 
     vec_for_each (mapping, &maps.mappings)
         if (is_wanted(mapping, wants_data) && !is_known(known, mapping))
@@ -43,7 +41,7 @@ struct error *known_mappings_update(struct known_mappings *known, struct recordi
 
 bool known_mappings_are_due(const struct known_mappings *known, u64 now)
 {
-    return now >= known->next_look;
+    return now >= known->looking.due;
 }
 
 bool known_mappings_have_code_at(const struct known_mappings *known, u64 address)

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "kernel/proc_maps.h"
+#include "record/chore.h"
 #include "record/recording.h"
 
 struct known_mappings {
     struct proc_maps maps;
-    u64 next_look;
+    struct chore looking;
 };
 
 /* Records the executable mappings that are new, as of `time`; with `wants_data`, those of any file

@@ -6,20 +6,21 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "kernel/thread_usage.h"
+#include "record/chore.h"
 #include "record/dice.h"
 #include "record/known_mappings.h"
 
 enum {
     /* A thread is looked at on every round of the timer for this long after it has run. */
     BUSY_MS = 50,
-    /* Scans find the rest: new threads and processes, and threads that have woken. */
-    SHORTEST_SCAN_REST_MS = 4,
-    LONGEST_SCAN_REST_MS = 200,
-    REST_PER_SCAN = 30,
     /* The kernel's figures come in steps, so some backlog is normal. */
     BACKLOG_MS = 25,
     BACKLOG_PERIODS = 3,
 };
+
+/* Scans find what is not busy: new threads and processes, and threads that have woken. */
+static const struct chore_pace SCAN_PACE = {
+    .rest_per_cost = 30, .shortest_rest_ms = 4, .longest_rest_ms = 200};
 
 struct watched_thread {
     pid_t tid;
@@ -38,7 +39,8 @@ struct watched_process {
 
 struct proc_timer {
     struct recording *recording;
-    u64 period_ns, next_round, next_scan;
+    u64 period_ns, next_round;
+    struct chore scanning;
     u64 now; /* the time of records: 0 for what was there before the recording */
     int fd;
     bool wants_data;
@@ -206,7 +208,7 @@ static struct error *scan_process(struct proc_timer *timer, struct watched_proce
 
 static struct error *scan(struct proc_timer *timer)
 {
-    u64 start = clock_now();
+    chore_begin(&timer->scanning);
     for (size_t i = 0; i < timer->processes.count; i++) /* it grows meanwhile */
         TRY(scan_process(timer, timer->processes.items[i]));
     size_t kept = 0;
@@ -217,8 +219,7 @@ static struct error *scan(struct proc_timer *timer)
             free_process(*process);
     }
     timer->processes.count = kept;
-    u64 rest = MIN((clock_now() - start) * REST_PER_SCAN, LONGEST_SCAN_REST_MS * NS_PER_MS);
-    timer->next_scan = start + MAX(rest, SHORTEST_SCAN_REST_MS * NS_PER_MS);
+    chore_end(&timer->scanning, SCAN_PACE);
     return NULL;
 }
 
@@ -258,7 +259,7 @@ struct error *proc_timer_poll(struct proc_timer *timer, tick_vec *ticks)
     timer->now = clock_now();
     if (timer->now < timer->next_round)
         return NULL;
-    if (timer->now >= timer->next_scan)
+    if (timer->now >= timer->scanning.due)
         TRY(scan(timer));
     vec_for_each (process, &timer->processes)
         vec_for_each (thread, &(*process)->threads)
