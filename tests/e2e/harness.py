@@ -17,6 +17,8 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 RECORDINGS = Path(os.environ.get("PERFLOOM_RECORDINGS", ROOT.parent / "shared/data/perf-data"))
 SANITIZED = "PERFLOOM_SANITIZE:STRING=address" in (BUILD / "CMakeCache.txt").read_text()
 PATIENCE = 120
+# Goes before a sanitized program that perfloom may hold by ptrace, which the leak check needs too.
+NO_LEAK_CHECK = ("env", "ASAN_OPTIONS=exitcode=99:detect_leaks=0")
 
 
 def missing(what):

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from harness import BUILD, compile_program, perfloom, run, tool
+from harness import BUILD, NO_LEAK_CHECK, compile_program, perfloom, run, tool
 from made_up import HOSTILE, LOOP, Recording, hostile_recording, recording_of, shown
 
 ROW = re.compile(r"^ *(?:([\d.]+)% +(\d+))? +>? *([0-9a-f]+):  (.*)$", re.M)
@@ -138,7 +138,8 @@ def test_how_often_a_branch_is_taken():
 
 def test_branches_of_a_real_recording():
     Path("thirds.expr").write_text("fn start() = sum(i, 0, 90000, if i % 4 == 0 then 1 else 2)\n")
-    perfloom("record", "-b", "--", BUILD / "example-jit", "--seconds", "0.3", "thirds.expr")
+    jit = [*NO_LEAK_CHECK, BUILD / "example-jit", "--seconds", "0.3", "thirds.expr"]
+    perfloom("record", "-b", "--", *jit)
     ratios = [float(ratio) for ratio in re.findall(r"taken ([\d.]+)%", annotate("start"))]
     assert ratios == [pytest.approx(0, abs=1), pytest.approx(75, abs=5)]
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, perf, perfloom
+from harness import BUILD, NO_LEAK_CHECK, perf, perfloom
 from sampling import record, sampled_functions, stacks, subject
 
 
@@ -45,9 +45,7 @@ def test_call_stacks(method, frames):
 
 
 def test_jit_code_gets_its_names():
-    # The example's own leak check needs ptrace, and fails if a sample is being taken just then.
-    jit = ["env", "ASAN_OPTIONS=exitcode=99:detect_leaks=0", BUILD / "example-jit"]
-    record("--", *jit, "--seconds", "0.3", refused="perf")
+    record("--", *NO_LEAK_CHECK, BUILD / "example-jit", "--seconds", "0.3", refused="perf")
     assert "is_prime" in perfloom("report").stdout
 
 

@@ -7,7 +7,17 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERFLOOM, compile_program, perf, perfloom, run, tool, wait_until
+from harness import (
+    BUILD,
+    NO_LEAK_CHECK,
+    PERFLOOM,
+    compile_program,
+    perf,
+    perfloom,
+    run,
+    tool,
+    wait_until,
+)
 from traces import (
     addresses,
     build,
@@ -25,8 +35,6 @@ from traces import (
 )
 
 pytestmark = needs_libipt
-
-NO_LEAK_CHECK = ("env", "ASAN_OPTIONS=exitcode=99:detect_leaks=0")  # which needs ptrace
 
 
 def functions(items):
