@@ -316,6 +316,15 @@ struct build_id perf_file_build_id(const struct perf_file *file, const char *pat
     return (struct build_id){0};
 }
 
+bool perf_file_start_times(const struct perf_file *file, u64 *wall, u64 *own)
+{
+    struct cursor clocks = cursor_over(file->features[PERF_FEATURE_CLOCK_DATA], 0);
+    cursor_u64(&clocks); /* the version and the clock's id */
+    *wall = cursor_u64(&clocks);
+    *own = cursor_u64(&clocks);
+    return !clocks.failed;
+}
+
 bool perf_file_has_monotonic_clock(const struct perf_file *file)
 {
     const struct perf_event_attr *attr = &file->events.items[0]->attr;

@@ -45,6 +45,9 @@ const char *perf_file_feature_text(const struct perf_file *file, enum perf_featu
 struct build_id perf_file_build_id(const struct perf_file *file, const char *path);
 /* Whether times are CLOCK_MONOTONIC, as a jitdump's are. */
 bool perf_file_has_monotonic_clock(const struct perf_file *file);
+/* One moment as perf was starting, in nanoseconds by the wall clock and by the recording's.
+ * False if it is not noted, as without -k. */
+bool perf_file_start_times(const struct perf_file *file, u64 *wall, u64 *own);
 
 /* Steps over the next record and whatever trails it. False, without moving, if no whole one is
  * left. Fills the type, misc, body, payload and offset. */

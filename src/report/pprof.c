@@ -129,10 +129,8 @@ static struct error *write_events(struct encoder *encoder)
 /* Without a wall clock in the recording, it ended when its file was last written. 0 if unknown. */
 static u64 wall_start(const struct input *input)
 {
-    struct cursor clocks = cursor_over(input->file->features[PERF_FEATURE_CLOCK_DATA], 0);
-    cursor_u64(&clocks); /* the version and the clock's id */
-    u64 wall = cursor_u64(&clocks), own = cursor_u64(&clocks);
-    if (!clocks.failed)
+    u64 wall, own;
+    if (perf_file_start_times(input->file, &wall, &own))
         return wall + (input->first_time - own);
     struct stat status;
     if (stat(input->file->name, &status) != 0)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glob.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -20,6 +21,7 @@ struct search {
     u32 pid;
     jit_source_vec *found;
     mapping_list mappings;
+    time_t oldest_own_file; /* 0: any may be the process's */
 };
 
 static struct error *add_source(struct search *search, const char *path, struct jit_source **source)
@@ -129,8 +131,16 @@ bool jit_sources_have(const jit_source_vec *sources, bool is_map)
 
 static struct error *add_file(struct search *search, const char *path, bool is_map)
 {
-    if (jit_sources_have(search->found, is_map) || access(path, F_OK) != 0)
+    struct stat status;
+    if (jit_sources_have(search->found, is_map) || stat(path, &status) != 0)
         return NULL;
+    if (search->oldest_own_file && status.st_mtime < search->oldest_own_file) {
+        warnings_add(search->sources->file->warnings,
+                     "%s is left out, since it is older than this process %u; if it is the right "
+                     "file, name its folder with --jit-dir",
+                     path, search->pid);
+        return NULL;
+    }
     struct jit_source *source;
     TRY(add_source(search, path, &source));
     source->is_map = is_map;
@@ -194,6 +204,18 @@ static struct error *search_folder(struct search *search, const char *folder, u3
     return add_file(search, path, true);
 }
 
+/* Process ids come round again, and nobody tidies /tmp. */
+static time_t oldest_own_file(const struct search *search)
+{
+    vec_for_each (mapping, &search->mappings)
+        if (!(*mapping)->moment) /* it was running before the recording */
+            return 0;
+    u64 wall, own;
+    if (!perf_file_start_times(search->sources->file, &wall, &own))
+        return 0;
+    return (time_t)(wall / NS_PER_SECOND) - 1; /* file times come from a clock that lags */
+}
+
 static struct error *add_unannounced(struct search *search)
 {
     const struct search_paths *paths = search->sources->paths;
@@ -205,6 +227,7 @@ static struct error *add_unannounced(struct search *search)
     /* perfloom's recorder has looked already; what lies here now may be another process's. */
     if (search->sources->file->has_attachments && !paths->sysroot)
         return NULL;
+    search->oldest_own_file = paths->sysroot ? 0 : oldest_own_file(search);
     snprintf(folder, sizeof folder, "%s/tmp", search_paths_prefix(paths));
     TRY(search_folder(search, folder, search->pid));
     if (paths->sysroot)

@@ -1,5 +1,6 @@
 """Each fault is provoked in a running JIT. Where perf loses the name, perfloom must keep it."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -95,6 +96,15 @@ def test_a_reused_address_is_told_apart_by_time(record, plain_jit):
     take_map(perfloom("record", plain_jit, "map", "reuse"))
     names = re.findall(r"first|second", perfloom("script", "-F", "ip,sym").stdout)
     assert names == sorted(names) and shares()["first"] > 0.2 and shares()["second"] > 0.2
+
+
+def test_the_map_of_an_earlier_process_with_the_same_id_is_left_out(plain_jit):
+    path = take_map(stock_record("-k", "1", plain_jit, "map"))
+    assert shares()["first"] > 0.9
+    os.utime(path, (0, path.stat().st_mtime - 600))
+    assert shares()[None] > 0.9
+    assert f"{path} is left out, since it is older" in perfloom("report").stderr
+    assert shares("--jit-dir", ".")["first"] > 0.9
 
 
 def test_a_deleted_dump(record):

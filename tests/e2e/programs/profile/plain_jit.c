@@ -200,6 +200,7 @@ int main(int argc, char **argv)
     struct jit jit = {.faults = argv + (argc > 0), .dump = -1, .map = -1};
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+    unlink(path); /* an earlier process's */
     if (has(&jit, "map"))
         jit.map = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
     if (has(&jit, "bad-line"))
