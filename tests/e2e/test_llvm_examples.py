@@ -105,7 +105,7 @@ def test_the_records_follow_the_last_change_of_protection(module):
         pytest.skip("the sanitizer does not run under strace")
     for command in COMMANDS[2:]:
         env = {"PERFLOOM_JIT": "map"}
-        strace = [tool("strace"), "-f", "-y", "-e", "mprotect,write"]
+        strace = [tool("strace"), "-f", "-y", "-e", "mprotect,openat,write"]
         log = run(*strace, *f"./{command}".split(), module, env=env).stderr
         for name in set(re.findall(r"/tmp/perf-\d+\.map", log)):
             Path(name).unlink()

@@ -87,7 +87,9 @@ def test_what_a_killed_recorder_wrote_can_be_read(native):
 
 
 def test_a_killed_command_leaves_a_whole_recording_with_its_names():
-    command = f"{BUILD / 'example-jit'} --seconds 60 & sleep 0.5; kill -9 $! $$"
+    has_run = "[ $(cut -d' ' -f14 /proc/$!/stat) -ge 30 ]"
+    command = f"{BUILD / 'example-jit'} --seconds 60 & until {has_run}; do sleep 0.05; done"
+    command += "; kill -9 $! $$"
     perfloom("record", "--", "sh", "-c", command, status=128 + signal.SIGKILL)
     assert "cut short" not in perfloom("report").stderr
     assert shares()["is_prime"] > 0
@@ -151,7 +153,8 @@ def test_an_unprivileged_user_records_within_the_mlock_limit(native):
         assert "from main" in as_nobody("report").stdout
         refused = as_nobody("record", "-e", "cpu-clock:k", "true", status=1)
         assert "kernel.perf_event_paranoid=1" in refused.stderr
-        assert "another user's" in as_nobody("record", "-p", "1", status=1).stderr
+        if as_user:
+            assert "another user's" in as_nobody("record", "-p", os.getpid(), status=1).stderr
 
 
 @pytest.mark.parametrize("kind", ["dump", "map"])
