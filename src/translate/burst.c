@@ -69,6 +69,7 @@ static struct burst_job *find_job(const struct burster *burster, pid_t tid)
 static void free_job(struct burst_job *job)
 {
     vec_free(&job->branches);
+    vec_free(&job->path_storage);
     free(job);
 }
 
@@ -239,7 +240,7 @@ void burster_close(struct burster *burster)
         free_job(*job);
     vec_free(&burster->jobs);
     burst_spaces_free(&burster->spaces);
-    vec_free(&burster->workshop.path_storage);
+    vec_free(&burster->workshop.departure_storage);
     pacing_close(&burster->workshop.pacing);
     fd_close(&burster->wakeup);
     free(burster);

@@ -4,6 +4,51 @@
 #include "kernel/thread_status.h"
 #include "translate/system_call.h"
 
+/* The log */
+
+static struct error *add_path(struct burst_job *job, const struct path *path)
+{
+    TRY(vec_reserve(&job->branches, path->count));
+    struct taken_branch *next = job->branches.items + job->branches.count;
+    u32 instructions = job->instructions, check_steps = 0;
+    for (size_t i = 0; i < path->count; i++) {
+        const struct edge *edge = &path->edges[path->numbers[i]];
+        instructions += edge->instructions;
+        check_steps += edge->check_steps;
+        if (edge->kind == BRANCH_NONE)
+            continue;
+        *next++ = (struct taken_branch){.from = edge->start + edge->end - edge->length,
+                                        .to = path_target(path, i),
+                                        .instructions = instructions,
+                                        .kind = edge->kind,
+                                        .length = edge->length};
+        instructions = 0;
+    }
+    job->branches.count = (size_t)(next - job->branches.items);
+    job->instructions = instructions + path->part.instructions;
+    job->burst.check_steps += check_steps;
+    return NULL;
+}
+
+static bool completes_burst(const struct burst_job *job, const struct path *path)
+{
+    size_t count = job->branches.count;
+    if (count + path->count < job->wanted)
+        return false;
+    for (size_t i = 0; i < path->count; i++)
+        count += path->edges[path->numbers[i]].kind != BRANCH_NONE;
+    return count >= job->wanted;
+}
+
+static struct error *add_last_path(struct burst_job *job)
+{
+    if (!job->last_path.count)
+        return NULL;
+    /* Another thread's question may have moved them. */
+    job->last_path.edges = job->space->cache->translation.edges.items;
+    return add_path(job, &job->last_path);
+}
+
 /* Ending */
 
 static u64 cycles_to_ns(const struct burst_workshop *workshop, u64 cycles)
@@ -16,13 +61,15 @@ static struct error *report(struct burst_job *job, enum burst_end end)
 {
     const struct burst_callbacks *callbacks = &job->workshop->callbacks;
     struct burst *burst = &job->burst;
+    struct error *error = add_last_path(job);
     if (job->space)
         TAKE(job->space)->users--;
     burst->end = job->wanted && job->branches.count >= job->wanted ? BURST_COMPLETE : end;
     burst->branches = job->branches.items;
     burst->count = job->branches.count;
     burst->cache_ns = cycles_to_ns(job->workshop, job->visit.cycles);
-    return job->unmaps_cache ? NULL : callbacks->finished(callbacks->context, burst);
+    return job->unmaps_cache ? error
+                             : error_first(error, callbacks->finished(callbacks->context, burst));
 }
 
 struct error *burst_job_decline(struct burst_job *job, enum burst_end end, struct error *cause)
@@ -62,35 +109,11 @@ static struct error *finish(struct burst_job *job, enum burst_end end,
     return report(job, end);
 }
 
-/* The log */
-
-static struct error *add_path(struct burst_job *job, const struct path *path)
-{
-    TRY(vec_reserve(&job->branches, path->count));
-    struct taken_branch *next = job->branches.items + job->branches.count;
-    u32 instructions = job->instructions, check_steps = 0;
-    for (size_t i = 0; i < path->count; i++) {
-        const struct edge *edge = &path->edges[path->numbers[i]];
-        instructions += edge->instructions;
-        check_steps += edge->check_steps;
-        if (edge->kind == BRANCH_NONE)
-            continue;
-        *next++ = (struct taken_branch){.from = edge->start + edge->end - edge->length,
-                                        .to = path_target(path, i),
-                                        .instructions = instructions,
-                                        .kind = edge->kind,
-                                        .length = edge->length};
-        instructions = 0;
-    }
-    job->branches.count = (size_t)(next - job->branches.items);
-    job->instructions = instructions + path->part.instructions;
-    job->burst.check_steps += check_steps;
-    return NULL;
-}
+/* Questions */
 
 static bool has_enough(const struct burst_job *job)
 {
-    return job->branches.count >= job->wanted || job->is_cut;
+    return job->branches.count >= job->wanted || job->last_path.count || job->is_cut;
 }
 
 /* Some edges are not branches. A little extra room mostly saves asking again. */
@@ -104,8 +127,11 @@ static struct error *take_path(struct burst_job *job)
 {
     struct path path;
     TRY(visit_hear(&job->visit));
-    TRY(visit_take_path(&job->visit, &job->workshop->path_storage, &path));
-    return add_path(job, &path);
+    TRY(visit_take_path(&job->visit, &job->path_storage, &path));
+    if (!completes_burst(job, &path))
+        return add_path(job, &path);
+    job->last_path = path;
+    return NULL;
 }
 
 static struct error *answer(struct burst_job *job)
@@ -198,7 +224,7 @@ static struct error *stop_in_cache(struct burst_job *job)
             return NULL;
     }
     struct departure departure;
-    TRY(visit_end(&job->visit, &job->workshop->path_storage, &departure));
+    TRY(visit_end(&job->visit, &job->workshop->departure_storage, &departure));
     TRY(add_path(job, &departure.path));
     if (departure.drops_signal)
         stop->signal = 0;
@@ -350,7 +376,7 @@ struct error *burst_job_handle_stop(struct burst_job *job)
     job->is_cut = true;
     struct departure departure;
     if (visit_is_on(&job->visit) && job->tracee.is_stopped)
-        error_free(visit_end(&job->visit, &job->workshop->path_storage, &departure));
+        error_free(visit_end(&job->visit, &job->workshop->departure_storage, &departure));
     error = tracee_unless_vanished(error);
     return error_first(error, finish(job, has_begun ? BURST_THREAD_END : BURST_MISSED, NULL));
 }

@@ -10,7 +10,7 @@
 struct burst_workshop {
     struct burst_callbacks callbacks;
     struct pacing pacing;
-    u32_vec path_storage;
+    u32_vec departure_storage;
     u64 first_ns, first_cycles;
 };
 
@@ -35,6 +35,9 @@ struct burst_job {
     struct burst burst;
     VEC(struct taken_branch) branches;
     u32 instructions; /* since the last taken branch */
+    /* What completes the burst becomes branches only when the thread no longer has to wait. */
+    struct path last_path;
+    u32_vec path_storage;
 };
 
 /* These return an error only if perfloom cannot go on. The thread is let go even then. */
