@@ -136,7 +136,7 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
         {'e', "event", OPTION_WORDS, &flags->events, "EVENTS",
          "cycles, or cpu-clock without a PMU"},
         {'F', "freq", OPTION_NUMBER, &flags->frequency, "HZ",
-         "samples a second (4000; 500 with a timer), or bursts (97)"},
+         "samples a second (4000; 500 with a timer), or bursts (59)"},
         {'c', "count", OPTION_NUMBER, &sampling->period, "N", "sample every Nth event instead"},
         {'g', "stacks", OPTION_FLAG, &flags->wants_stacks, NULL, "the same as --call-graph fp"},
         {0, "call-graph", OPTION_TEXT, &flags->call_graph, "fp|dwarf[,SIZE]",

@@ -6,7 +6,7 @@
 enum branch_backend { BRANCHES_AUTO, BRANCHES_HARDWARE, BRANCHES_SOFTWARE };
 
 /* Samples, or bursts, for each second of a thread's CPU time. */
-enum { KERNEL_FREQUENCY = 4000, TIMER_FREQUENCY = 500, BURST_FREQUENCY = 97 };
+enum { KERNEL_FREQUENCY = 4000, TIMER_FREQUENCY = 500, BURST_FREQUENCY = 59 };
 enum { DEFAULT_BURST_LENGTH = 8000 };
 
 struct record_options {

@@ -54,7 +54,7 @@ def xz():
 def test_same_results(program, refused):
     command = program()
     alone = run(*command, text=False)
-    flags = ["-b", "--backend=software", "-g", "-F", "970"]
+    flags = ["-b", "--backend=software", "-g", "-F", "590"]
     sampled = record(*flags, "--", *command, refused=refused, text=False, timeout=900)
     assert sampled.stdout == alone.stdout
     summary = sampled.stderr.decode()
