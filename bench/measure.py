@@ -1,7 +1,10 @@
 """What the benchmarks share: timing commands side by side, and printing the ratios."""
 
+import itertools
 import os
 import resource
+import select
+import signal
 import statistics
 import subprocess
 import tempfile
@@ -58,6 +61,49 @@ def measure(
             words = " ".join(map(str, command))
             raise SystemExit(f"{words} failed:\n{result.stderr.decode(errors='replace')}")
         return Cost(seconds, children_cpu_seconds() - cpu_start, int(peak.read()) / 1024)
+
+
+def take_turns(commands: Sequence[Command], turn_seconds: float = 0.05) -> list[Cost]:
+    """Lets one command at a time run for a moment, so that even brief noise hits all alike.
+
+    A command's elapsed time is the sum of its turns.
+    """
+    running: dict[int, subprocess.Popen[bytes]] = {}
+    seconds = [0.0] * len(commands)
+    costs: dict[int, Cost] = {}
+    try:
+        for index in itertools.cycle(range(len(commands))):
+            if len(costs) == len(commands):
+                break
+            if index in costs:
+                continue
+            start = time.perf_counter()
+            if index not in running:
+                quiet = subprocess.DEVNULL
+                running[index] = subprocess.Popen(commands[index], stdout=quiet, process_group=0)
+            usage = run_for(running[index], turn_seconds)
+            seconds[index] += time.perf_counter() - start
+            if usage:
+                cpu_seconds = usage.ru_utime + usage.ru_stime
+                costs[index] = Cost(seconds[index], cpu_seconds, usage.ru_maxrss / 1024)
+    finally:
+        for process in running.values():
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    return [costs[index] for index in range(len(commands))]
+
+
+def run_for(leader: subprocess.Popen[bytes], seconds: float) -> resource.struct_rusage | None:
+    """Lets a stopped process group run. Returns what it has used, if its leader ends."""
+    os.killpg(leader.pid, signal.SIGCONT)
+    with open(os.pidfd_open(leader.pid)) as ending:
+        if not select.select([ending], [], [], seconds)[0]:
+            os.killpg(leader.pid, signal.SIGSTOP)
+            return None
+    _, leader.returncode, usage = os.wait4(leader.pid, 0)
+    if leader.returncode != 0:
+        raise SystemExit(f"{leader.args!r} failed")
+    return usage
 
 
 def interleave(contenders: Mapping[str, Callable[[], Cost]], rounds: int) -> dict[str, Cost]:

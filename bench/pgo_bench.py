@@ -1,6 +1,6 @@
 """Branch sampling at its default settings: accuracy, gain under clang's PGO, overhead and memory.
 
-Usage: pgo_bench.py [PART...] [PROGRAM...]. All parts together take about twelve minutes.
+Usage: pgo_bench.py [PART...] [PROGRAM...]. All parts together take about twenty minutes.
 """
 
 import contextlib
@@ -12,12 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from measure import PERFLOOM, Command, measure, verdict
-from pgo_overlap import branch_counts, exact_counts, overlap, timer_counts
+from measure import PERFLOOM, Command, measure, take_turns, verdict
+from pgo_overlap import Calls, branch_counts, exact_counts, overlap, timer_counts
 from pgo_programs import PROGRAMS, Program, output_of
 
 TRAINING_SECONDS = 10
@@ -44,7 +45,7 @@ def bench_overlap(programs: Sequence[Program]) -> None:
     print("overlap with callgrind's counts: median of 3 recordings [lowest, highest]")
     for program in programs:
         binary, training = program.plain(), program.training(TRAINING_SECONDS)
-        exact = exact_counts(binary, ["1", program.training_input])
+        exact, _ = exact_counts(binary, ["1", program.training_input])
         measure([*RECORD_TIMER, "--", *program.training(2)])
         timer = overlap(timer_counts(binary, "timer.data"), exact)
         found = []
@@ -62,18 +63,30 @@ def build_from_samples(program: Program, variant: str, *source: str) -> Path:
     return program.build(variant, f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi")
 
 
+def build_from_counts(program: Program, variant: str, counts: Counter[int], calls: Calls) -> Path:
+    ranges = [f"{at:x}-{at:x}:{count}" for at, count in sorted(counts.items())]
+    branches = [f"{at:x}->{to:x}:{count}" for (at, to), count in sorted(calls.items())]
+    lines = [str(len(ranges)), *ranges, str(len(branches)), *branches, ""]
+    Path(f"{variant}.txt").write_text("\n".join(lines))
+    flags = [f"--unsymbolized-profile={variant}.txt", "--use-offset=false"]
+    return build_from_samples(program, variant, *flags)
+
+
 def build_from_timer(program: Program, training: Command) -> Path:
     measure([*RECORD_TIMER, "--", *training])
     counts = timer_counts(program.plain(), "timer.data")
-    ranges = [f"{at:x}-{at:x}:{count}" for at, count in sorted(counts.items())]
-    Path("timer.txt").write_text("\n".join([str(len(ranges)), *ranges, "0", ""]))
-    flags = ["--unsymbolized-profile=timer.txt", "--use-offset=false"]
-    return build_from_samples(program, "timer", *flags)
+    return build_from_counts(program, "timer", counts, Counter())
 
 
-def build_from_branches(program: Program, training: Command) -> Path:
+def build_from_callgrind(program: Program) -> Path:
+    """What a perfect sampler would give: the rest of the gap is in how clang uses samples."""
+    counts, calls = exact_counts(program.plain(), ["1", program.training_input])
+    return build_from_counts(program, "exact", counts, calls)
+
+
+def build_from_branches(program: Program, training: Command, number: int) -> Path:
     measure([*RECORD_BRANCHES, "--", *training])
-    return build_from_samples(program, "branches", "--perfdata=branches.data")
+    return build_from_samples(program, f"branches{number}", "--perfdata=branches.data")
 
 
 def build_from_instrumentation(program: Program) -> Path:
@@ -83,15 +96,19 @@ def build_from_instrumentation(program: Program) -> Path:
     return program.build("instrumented", "-fprofile-use=counts.profdata")
 
 
-def race(program: Program, binaries: dict[str, Path], rounds: int) -> Gains:
-    """Many short runs in changing order, so that noise hits all alike."""
+def race(program: Program, binaries: dict[str, list[Path]], rounds: int) -> Gains:
+    """Many short runs in changing order, so that noise hits all alike.
+
+    Where there are several builds of one kind, they take turns.
+    """
     arguments = [str(program.rounds_for(0.05, program.measured_input)), program.measured_input]
-    if len({output_of(binary, *arguments) for binary in binaries.values()}) != 1:
+    if len({output_of(build, *arguments) for kind in binaries.values() for build in kind}) != 1:
         raise SystemExit(f"the builds of {program.name} give different results")
     gains: Gains = {name: [] for name in binaries}
-    for _ in range(rounds):
+    for number in range(rounds):
+        builds = {name: kind[number % len(kind)] for name, kind in binaries.items()}
         order = random.sample(list(binaries), len(binaries))
-        seconds = {name: measure([binaries[name], *arguments]).cpu_seconds for name in order}
+        seconds = {name: measure([builds[name], *arguments]).cpu_seconds for name in order}
         for name in binaries:
             gains[name].append(math.log(seconds["plain -O2"] / seconds[name]))
     return gains
@@ -121,10 +138,11 @@ def bench_gain(programs: Sequence[Program], rounds: int = 60) -> None:
     for program in programs:
         training = program.training(TRAINING_SECONDS)
         binaries = {
-            "plain -O2": program.plain(),
-            "timer samples": build_from_timer(program, training),
-            "branch samples": build_from_branches(program, training),
-            "instrumented": build_from_instrumentation(program),
+            "plain -O2": [program.plain()],
+            "timer samples": [build_from_timer(program, training)],
+            "branch samples": [build_from_branches(program, training, n) for n in range(3)],
+            "exact counts": [build_from_callgrind(program)],
+            "instrumented": [build_from_instrumentation(program)],
         }
         results.append(race(program, binaries, rounds))
         print_gains(program.name, results[-1:], rounds)
@@ -154,9 +172,11 @@ def bench_overhead(programs: Sequence[Program], pairs: int = 4) -> None:
     for program in programs:
         training = program.training(OVERHEAD_SECONDS)
         for pair in range(pairs):
-            commands: list[Command] = [training, [*RECORD_BRANCHES, "--", *training]]
+            # Or the recorder would pay for deleting an earlier round's file.
+            Path("branches.data").unlink(missing_ok=True)
+            commands: list[Command] = [training, [*RECORD_BRANCHES, "-q", "--", *training]]
             step = 1 if pair % 2 else -1
-            alone, recorded = [measure(command) for command in commands[::step]][::step]
+            alone, recorded = take_turns(commands[::step])[::step]
             elapsed.append(100 * (recorded.seconds / alone.seconds - 1))
             cpu.append(100 * (recorded.cpu_seconds / alone.cpu_seconds - 1))
         rate, own = recorder_figures(training)
@@ -169,7 +189,7 @@ def bench_overhead(programs: Sequence[Program], pairs: int = 4) -> None:
 
 def peak_memory_mb(command: Command) -> float:
     """Of perfloom itself, at ten times the default rate: its last reading before it ends."""
-    recording: Command = [*RECORD_BRANCHES, "-q", "-g", "-F", "970", "--", *command]
+    recording: Command = [*RECORD_BRANCHES, "-q", "-g", "-F", "590", "--", *command]
     peak = 0.0
     with subprocess.Popen(recording, stdout=subprocess.DEVNULL) as recorder:
         while recorder.poll() is None:
@@ -180,8 +200,9 @@ def peak_memory_mb(command: Command) -> float:
 
 
 def bench_memory(programs: Sequence[Program]) -> None:
-    short, long = (peak_memory_mb(programs[0].training(seconds)) for seconds in (2, 10))
-    print(f"perfloom's peak memory: {short:.1f} MB over 2 s, {long:.1f} MB over 10 s")
+    """Even the shorter run is long enough to have met nearly all of the program's code."""
+    short, long = (peak_memory_mb(programs[0].training(seconds)) for seconds in (10, 40))
+    print(f"perfloom's peak memory: {short:.1f} MB over 10 s, {long:.1f} MB over 40 s")
     verdict("growth of memory", long / short, at_most=1.1)
 
 

@@ -8,13 +8,16 @@ from pathlib import Path
 from measure import Command, measure
 from pgo_programs import output_of
 
+Calls = Counter[tuple[int, int]]  # by source and target
+
 
 def instruction_addresses(binary: Path) -> list[int]:
     listing = output_of("objdump", "-d", "-j", ".text", "--no-show-raw-insn", binary)
     return [int(address, 16) for address in re.findall(r"^ +([0-9a-f]+):\t", listing, re.M)]
 
 
-def exact_counts(binary: Path, arguments: Command) -> Counter[int]:
+def exact_counts(binary: Path, arguments: Command) -> tuple[Counter[int], Calls]:
+    """Of each instruction, and of the calls within the program."""
     # Valgrind 3.19 gives up on clang's DWARF 5.
     stripped = Path("stripped").resolve()
     measure(["strip", "--strip-debug", binary, "-o", stripped])
@@ -22,15 +25,23 @@ def exact_counts(binary: Path, arguments: Command) -> Counter[int]:
     flags += ["--skip-plt=no", "--callgrind-out-file=callgrind.out"]
     measure(["valgrind", "--tool=callgrind", *flags, stripped, *arguments])
     counts: Counter[int] = Counter()
-    is_ours = follows_call = False
+    calls: Calls = Counter()
+    is_ours = is_callee_ours = False
+    call: list[str] = []
     for line in Path("callgrind.out").read_text().splitlines():
         if line.startswith("ob="):
-            is_ours = line == f"ob={stripped}"
-        elif is_ours and line.startswith("0x") and not follows_call:
+            is_ours = is_callee_ours = line == f"ob={stripped}"
+        elif line.startswith("cob="):
+            is_callee_ours = line == f"cob={stripped}"
+        elif is_ours and line.startswith("0x"):
             address, count = line.split()
-            counts[int(address, 16)] += int(count)
-        follows_call = line.startswith("calls=")
-    return counts
+            if not call:
+                counts[int(address, 16)] += int(count)
+            elif is_callee_ours:
+                calls[int(address, 16), int(call[1], 16)] += int(call[0])
+            is_callee_ours = True
+        call = line.removeprefix("calls=").split() if line.startswith("calls=") else []
+    return counts, calls
 
 
 def branch_counts(binary: Path, recording: str) -> Counter[int]:
