@@ -100,6 +100,7 @@ def run_for(leader: subprocess.Popen[bytes], seconds: float) -> resource.struct_
         if not select.select([ending], [], [], seconds)[0]:
             os.killpg(leader.pid, signal.SIGSTOP)
             return None
+    usage: resource.struct_rusage
     _, leader.returncode, usage = os.wait4(leader.pid, 0)
     if leader.returncode != 0:
         raise SystemExit(f"{leader.args!r} failed")
