@@ -86,7 +86,10 @@ def perfloom(*arguments, **options):
 def perf(*arguments, **options):
     if arguments[0] == "record":
         # Or it would write to the pipe, and wait a second for its BPF thread. A later -o wins.
-        arguments = ("record", "-o", "perf.data", "--no-bpf-event", *arguments[1:])
+        defaults = ["-o", "perf.data", "--no-bpf-event"]
+        if "dwarf" in arguments and os.geteuid() == 0:
+            defaults += ["-m", "16M"]  # its own buffer holds only 40 ms of stack copies
+        arguments = ("record", *defaults, *arguments[1:])
     return run(tool("perf"), "--buildid-dir", Path.cwd() / "perf-cache", *arguments, **options)
 
 
