@@ -156,6 +156,8 @@ static int compare_ranks(const void *a, const void *b, void *rows)
     if (left->verdict != right->verdict)
         return COMPARE(left->verdict, right->verdict);
     int order = COMPARE(fabs(right->change), fabs(left->change));
+    if (!order)
+        order = COMPARE(right->self[SIDE_NEW].period, left->self[SIDE_NEW].period);
     return order ? order : COMPARE(first, second);
 }
 

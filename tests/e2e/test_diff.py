@@ -78,6 +78,12 @@ def test_the_table():
     assert "slow" not in marks(diff("--threshold", "25"))
 
 
+def test_of_equal_changes_the_larger_function_comes_first():
+    same = {"small": 1, "large": 900, "middling": 30}
+    pair(same, same)
+    assert [row["symbol"] for row in diff()["rows"]] == ["large", "middling", "small"]
+
+
 def test_a_slower_machine_is_stated_once():
     old = dict.fromkeys("abcde", 3000)
     pair(old, {**dict.fromkeys(old, 4500), "e": 5400})

@@ -138,4 +138,4 @@ def test_a_recording_from_another_machine():
     assert line in perfloom("annotate", "stir", *flags).stdout
     assert line in json.dumps(page_data("report", *flags)["files"])
     assert "checkout/phases.c" in str(pprof_samples(*flags))
-    assert "stir" in perfloom("diff", "perf.data", "perf.data", *flags).stdout
+    assert "stir" in perfloom("diff", "--all", "perf.data", "perf.data", *flags).stdout
