@@ -14,8 +14,7 @@ def findings(*arguments, status=1):
     output = perfloom("doctor", "-i", *(arguments or ["perf.data"]), status=status).stdout
     for paragraph in output.split("\n\n")[:-1]:
         assert re.fullmatch(r".+\n  evidence: .+\n  effect: .+\n  remedy: .+", paragraph)
-    # On a busy machine, stack copies fill perf's buffer before it gets to read them.
-    return set(re.findall(r"^finding (\S+):", output, re.MULTILINE)) - {"lost-records"}
+    return set(re.findall(r"^finding (\S+):", output, re.MULTILINE))
 
 
 @pytest.fixture
