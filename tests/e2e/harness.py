@@ -79,6 +79,11 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
+def state(pid):
+    """The letter that the kernel gives a process: R while it runs."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
 def perfloom(*arguments, **options):
     return run(PERFLOOM, *arguments, **options)
 

@@ -8,7 +8,7 @@ import select
 import debugging
 import pytest
 from debugging import at, background, lldb, serving
-from harness import PATIENCE, ROOT, perfloom, tool
+from harness import PATIENCE, ROOT, perfloom, state, tool, wait_until
 from traces import needs_libipt
 
 pytestmark = needs_libipt
@@ -247,15 +247,17 @@ def test_each_command_has_help(simple):
 def test_at_a_terminal(simple):
     """There LLDB runs the program in the background, and Ctrl-C reaches the server."""
     ours, theirs = pty.openpty()
-    screen = ""
 
-    def enter(keys, pattern):
-        nonlocal screen
+    def enter(keys, pattern, tries=1):
         os.write(ours, keys.encode())
-        screen = ""
+        screen, patience = "", PATIENCE / tries
         while not re.search(pattern, screen):
-            assert select.select([ours], [], [], PATIENCE)[0], screen
-            screen += os.read(ours, 4096).decode(errors="replace")
+            if select.select([ours], [], [], patience)[0]:
+                screen += os.read(ours, 4096).decode(errors="replace")
+            else:
+                tries -= 1
+                assert tries, screen
+                os.write(ours, keys.encode())
 
     with serving("--", simple, "spin") as server:
         setup = [f"command script import {ROOT}/lldb/perfloom.py", f"gdb-remote {server.address}"]
@@ -265,13 +267,16 @@ def test_at_a_terminal(simple):
         with background(*command, stdin=theirs, stdout=theirs, stderr=theirs, env=env):
             enter("", "SIGSTOP")
             enter("tbreak spin\n", "Breakpoint 1")
-            enter("continue\n", at("spin"))
+            enter("continue\n", rf"stop reason = .*\n.*{at('spin')}")
             enter("intel-pt-start\n", "is traced")
             enter("next\n", at("spin_body"))
             enter("reverse-finish\n", "start of history")
             enter("continue\n", "end of history")
-            enter("continue\n", "resuming")
-            enter("\x03", "stop reason = signal SIG")
+            # Its "resuming" may be printed late, and so be that of the command before.
+            os.write(ours, b"continue\n")
+            wait_until(lambda: state(server.pid) == "R")
+            # LLDB sends nothing for a Ctrl-C that comes before it sees the program running.
+            enter("\x03", "stop reason = signal SIG", tries=40)
             enter("process kill\n", "exited")
     os.close(ours)
     os.close(theirs)

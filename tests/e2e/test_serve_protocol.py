@@ -11,7 +11,7 @@ from pathlib import Path
 import debugging
 import pytest
 from debugging import Client, background, frame_packet, serving
-from harness import PERFLOOM, compile_program, perfloom, run, tool, wait_until
+from harness import PERFLOOM, compile_program, perfloom, run, state, tool, wait_until
 from traces import needs_libipt
 
 pytestmark = needs_libipt
@@ -43,10 +43,6 @@ def fixed(tmp_path_factory):
     program = compile_program("serve/simple.c", "-no-pie", output=output)
     rows = (line.split() for line in run(tool("nm"), "--defined-only", program).stdout.splitlines())
     return program, {name: int(address, 16) for address, _, name in rows}
-
-
-def state(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
 
 
 @pytest.mark.parametrize(
