@@ -1,5 +1,6 @@
 """What the end-to-end tests share: finding tools, running programs and compiling samples."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -70,6 +71,14 @@ def started(*command, env=None, ending=signal.SIGKILL, **options):
                 process.wait(PATIENCE)
             finally:
                 process.kill()
+
+
+@contextmanager
+def locked(path):
+    """Keeps pytest's other workers out of the block."""
+    with open(path, "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def wait_until(condition):

@@ -1,12 +1,11 @@
 """The programs of examples/llvm, against each LLVM, under perfloom and under stock perf."""
 
-import fcntl
 import os
 import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, SANITIZED, missing, perf, perfloom, run, tool
+from harness import BUILD, ROOT, SANITIZED, locked, missing, perf, perfloom, run, tool
 from llvm_workload import EXAMPLES, RECORD, check_profile, compile_workload, dump_events
 
 COMMANDS = [
@@ -44,8 +43,7 @@ def module(request, tmp_path_factory, monkeypatch):
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"llvm{request.param}"
     folder.mkdir(exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder / "lock"):
         if not (folder / "done").exists():
             build_examples(request.param, folder)
             (folder / "done").touch()

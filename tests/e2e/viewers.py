@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, perfloom, run, tool
+from harness import BUILD, locked, perfloom, run, tool
 
 PPROF = "/usr/lib/go-1.19/pkg/tool/linux_amd64/pprof"
 SPEEDSCOPE = "speedscope@1.25.0"
@@ -50,15 +50,20 @@ def flamegraph(folded):
     return run(tool("perl"), script if script.exists() else tool("flamegraph.pl"), input=folded)
 
 
+def install_speedscope(folder):
+    flags = ["--no-save", "--no-audit", "--ignore-scripts", "--fetch-retries=0"]
+    flags += ["--fetch-timeout=30000", "--prefix", Path("npm").resolve()]
+    result = run(tool("npm"), "install", *flags, SPEEDSCOPE, status=None)
+    if result.returncode != 0:
+        pytest.skip(f"npm could not install {SPEEDSCOPE}: {result.stderr.strip()[:200]}")
+    shutil.move("npm/node_modules/speedscope/dist/release", f"{folder}.new")
+    Path(f"{folder}.new").rename(folder)
+
+
 def speedscope():
     """The path of its page. The first call installs it into the build folder."""
     folder = BUILD / SPEEDSCOPE
-    if not folder.exists():
-        flags = ["--no-save", "--no-audit", "--ignore-scripts", "--fetch-retries=0"]
-        flags += ["--fetch-timeout=30000", "--prefix", Path("npm").resolve()]
-        result = run(tool("npm"), "install", *flags, SPEEDSCOPE, status=None)
-        if result.returncode != 0:
-            pytest.skip(f"npm could not install {SPEEDSCOPE}: {result.stderr.strip()[:200]}")
-        shutil.move("npm/node_modules/speedscope/dist/release", f"{folder}.new")
-        Path(f"{folder}.new").rename(folder)
+    with locked(f"{folder}.lock"):
+        if not folder.exists():
+            install_speedscope(folder)
     return folder / "index.html"
