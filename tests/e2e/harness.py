@@ -88,6 +88,14 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
+def recorded_size():
+    """That of perf.data, which is absent for a moment while an earlier one is put aside."""
+    try:
+        return Path("perf.data").stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
 def state(pid):
     """The letter that the kernel gives a process: R while it runs."""
     return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]

@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import PERFLOOM, compile_program, perf, run, started, tool, wait_until
+from harness import PERFLOOM, compile_program, perf, recorded_size, run, started, tool, wait_until
 
 _built = {}
 
@@ -69,9 +69,8 @@ def service():
 @contextlib.contextmanager
 def attached(process, *flags, refused=None, size=20000):
     """A recorder that has written `size` bytes."""
-    data = Path("perf.data")
-    data.unlink(missing_ok=True)
+    Path("perf.data").unlink(missing_ok=True)
     with started(*recorder(refused), *flags, "-p", process.pid) as recording:
-        wait_until(lambda: recording.poll() or (data.exists() and data.stat().st_size > size))
+        wait_until(lambda: recording.poll() or recorded_size() > size)
         assert recording.poll() is None
         yield recording

@@ -5,11 +5,10 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERFLOOM, perf, perfloom, run, tool
+from harness import BUILD, PERFLOOM, perf, perfloom, recorded_size, run, tool, wait_until
 from profiles import namespaces, report, rows, shares, take_map
 from sampling import subject
 
@@ -23,11 +22,8 @@ def start(*command):
     return process
 
 
-def wait_for_size(path, size):
-    deadline = time.monotonic() + 60
-    while not Path(path).exists() or Path(path).stat().st_size < size:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+def wait_for_samples():
+    wait_until(lambda: recorded_size() >= 20000)
 
 
 def test_threads_forks_and_exec_are_followed_and_the_status_is_passed_on(native):
@@ -52,7 +48,7 @@ def test_a_running_process_is_recorded_and_left_running(native):
     with start(native, "forever") as subject:
         try:
             with subprocess.Popen([PERFLOOM, "record", "-p", str(subject.pid)]) as recorder:
-                wait_for_size("perf.data", 20000)
+                wait_for_samples()
                 recorder.send_signal(signal.SIGINT)
             assert recorder.returncode == 0 and subject.poll() is None
         finally:
@@ -65,7 +61,7 @@ def test_a_running_process_is_recorded_and_left_running(native):
 def test_ctrl_c_leaves_a_whole_file_and_keeps_the_earlier_one(native, kill):
     Path("perf.data").write_text("earlier")
     with start(PERFLOOM, "record", native, "forever") as recorder:
-        wait_for_size("perf.data", 20000)
+        wait_for_samples()
         kill(recorder.pid, signal.SIGINT)
         assert "wrote" in recorder.communicate()[1]
     assert recorder.returncode == 128 + signal.SIGINT
@@ -80,7 +76,7 @@ def test_ctrl_c_leaves_a_whole_file_and_keeps_the_earlier_one(native, kill):
 
 def test_what_a_killed_recorder_wrote_can_be_read(native):
     with start(PERFLOOM, "record", native, "forever") as recorder:
-        wait_for_size("perf.data", 20000)
+        wait_for_samples()
         os.killpg(recorder.pid, signal.SIGKILL)
     assert "is cut short, or its recorder was killed" in perfloom("report").stderr
     assert shares()["shapes::burn<long>"] > 0.8

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import started, wait_until
+from harness import recorded_size, started, wait_until
 from sampling import (
     attached,
     build_libraries,
@@ -135,7 +135,7 @@ def test_an_attached_process_runs_on_while_the_recorder_is_suspended():
         service() as process,
         started(*recorder(None), *flags, "-p", process.pid, process_group=0) as recording,
     ):
-        wait_until(lambda: Path("perf.data").exists() and Path("perf.data").stat().st_size > 20000)
+        wait_until(lambda: recorded_size() > 20000)
         recording.send_signal(signal.SIGTSTP)
         assert os.WIFSTOPPED(os.waitpid(recording.pid, os.WUNTRACED)[1])
         before = user_ticks(process)

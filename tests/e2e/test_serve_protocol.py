@@ -153,6 +153,8 @@ def test_an_attached_process_is_left_running_and_unpatched(fixed, ending, is_tra
         background(program, "spin") as process,
         open(f"/proc/{process.pid}/mem", "r+b", 0) as memory,
     ):
+        # Popen returns while the kernel is still loading the program.
+        wait_until(lambda: "libc.so" in Path(f"/proc/{process.pid}/maps").read_text())
         wait_until(lambda: memory.seek(symbols["total"]) and memory.read(1) == b"\1")
         with serving("-p", process.pid) as server, Client(server.address) as client:
             assert client.ask(f"Z0,{symbols['note']:x},1") == "OK"

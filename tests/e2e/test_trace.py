@@ -14,6 +14,7 @@ from harness import (
     compile_program,
     perf,
     perfloom,
+    recorded_size,
     run,
     tool,
     wait_until,
@@ -153,8 +154,7 @@ def test_attaching_to_a_process_until_ctrl_c_leaves_it_running():
     with piped(build("busy.c", "-O2"), 0) as busy:
         assert busy.stdout.readline() == "ready\n"
         with started_perfloom("trace", "--backend=translate", "-p", busy.pid) as tracer:
-            data = Path("perf.data")
-            wait_until(lambda: data.exists() and data.stat().st_size > 30000)
+            wait_until(lambda: recorded_size() > 30000)
             tracer.send_signal(signal.SIGINT)
             assert tracer.wait(60) == 0
         assert "perfloom" not in Path(f"/proc/{busy.pid}/maps").read_text()
