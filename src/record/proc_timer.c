@@ -41,6 +41,7 @@ struct proc_timer {
     struct recording *recording;
     u64 period_ns, next_round;
     struct chore scanning;
+    u64 last_scan;
     u64 now; /* the time of records: 0 for what was there before the recording */
     int fd;
     bool wants_data;
@@ -179,7 +180,8 @@ static struct error *find_children(struct proc_timer *timer, const struct watche
 {
     if (!timer->now)
         return thread_children(process->pid, thread->tid, &timer->earlier_children);
-    if (thread->busy_until < timer->now)
+    /* It may have forked and gone to sleep at any time since then. */
+    if (thread->busy_until < timer->last_scan)
         return NULL;
     AUTO_VEC u32_vec children = {0};
     TRY(thread_children(process->pid, thread->tid, &children));
@@ -219,6 +221,7 @@ static struct error *scan(struct proc_timer *timer)
             free_process(*process);
     }
     timer->processes.count = kept;
+    timer->last_scan = timer->now;
     chore_end(&timer->scanning, SCAN_PACE);
     return NULL;
 }

@@ -34,6 +34,12 @@ def test_threads_have_their_names_and_shares():
     assert all(0.03 < used < 0.16 for used in seconds.values()), seconds
 
 
+def test_a_child_is_found_when_its_parent_has_long_been_asleep():
+    record("-F", "500", "--", subject("processes.c"), "crowded-forks", refused="perf")
+    samples = perf("script", "-F", "pid,ip,sym").stdout
+    assert len(set(re.findall(r"(\d+) +\w+ work_in_child", samples))) == 3
+
+
 @pytest.mark.parametrize(
     ("method", "frames"), [("fp", "-fno-omit-frame-pointer"), ("dwarf", "-fomit-frame-pointer")]
 )

@@ -65,6 +65,29 @@ static void fork_and_exec(void)
     await_success(child);
 }
 
+static void *sleep_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+/* So many threads are slow to look through, so a sampler that polls does that seldom. */
+static void crowded_forks(void)
+{
+    pthread_t idle;
+    for (int i = 0; i < 1000; i++)
+        REQUIRE(pthread_create(&idle, NULL, sleep_for_ever, NULL) == 0);
+    for (int i = 0; i < 3; i++) {
+        repeat_for(0.3, work_alone);
+        pid_t child = fork();
+        if (child == 0) {
+            repeat_for(0.7, work_in_child);
+            _exit(0);
+        }
+        await_success(child);
+    }
+}
+
 /* So that bursts run into the system call. */
 static void many_forks(void)
 {
@@ -147,11 +170,17 @@ static void service(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"alone", alone},           {"threads", threads},
-        {"fork", fork_and_exec},    {"after-exec", after_exec},
-        {"many-forks", many_forks}, {"dlopen", libraries},
-        {"waits", waits},           {"transfers", transfers},
-        {"service", service},       {0},
+        {"alone", alone},
+        {"threads", threads},
+        {"fork", fork_and_exec},
+        {"after-exec", after_exec},
+        {"many-forks", many_forks},
+        {"dlopen", libraries},
+        {"waits", waits},
+        {"transfers", transfers},
+        {"service", service},
+        {"crowded-forks", crowded_forks},
+        {0},
     };
     return play_scene(scenes, argc, argv);
 }
