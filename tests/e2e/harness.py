@@ -34,6 +34,12 @@ def tool(name):
     return shutil.which(str(name)) or missing(name)
 
 
+def ordinary_user():
+    """Options for run(). Each worker gets its own user, who has one allowance for perf buffers."""
+    number = 65533 - int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    return {"user": number, "group": number, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
 def with_variables(env):
     return {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
 

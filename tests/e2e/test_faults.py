@@ -12,7 +12,16 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERFLOOM, compile_program, perfloom, run, started, wait_until
+from harness import (
+    BUILD,
+    PERFLOOM,
+    compile_program,
+    ordinary_user,
+    perfloom,
+    run,
+    started,
+    wait_until,
+)
 from profiles import namespaces
 
 EXAMPLE = BUILD / "example-jit"
@@ -194,7 +203,7 @@ def test_a_temporary_folder_that_is_missing_is_named(inputs):
 
 
 def test_every_command_works_for_an_ordinary_user(inputs):
-    user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    user = ordinary_user()
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         for program in (PERFLOOM, inputs / "loop", EXAMPLE):

@@ -8,7 +8,17 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PERFLOOM, perf, perfloom, recorded_size, run, tool, wait_until
+from harness import (
+    BUILD,
+    PERFLOOM,
+    ordinary_user,
+    perf,
+    perfloom,
+    recorded_size,
+    run,
+    tool,
+    wait_until,
+)
 from profiles import namespaces, report, rows, shares, take_map
 from sampling import subject
 
@@ -129,13 +139,15 @@ def test_an_event_that_the_machine_lacks_is_refused_with_a_remedy():
 def test_an_unprivileged_user_records_within_the_mlock_limit(native):
     if Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
         pytest.skip("kernel.perf_event_paranoid is not 2")
-    as_user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+    as_user = ordinary_user()
+    if not as_user and "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("other workers use up this user's allowance; run it as root, or alone")
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         for program in (PERFLOOM, native):
             shutil.copy(program, folder)
 
-        def as_nobody(*arguments, **options):
+        def unprivileged(*arguments, **options):
             return run(
                 "./perfloom",
                 *arguments,
@@ -145,12 +157,14 @@ def test_an_unprivileged_user_records_within_the_mlock_limit(native):
                 **options,
             )
 
-        assert ":u to perf.data" in as_nobody("record", "--call-graph", "dwarf", "./native").stderr
-        assert "from main" in as_nobody("report").stdout
-        refused = as_nobody("record", "-e", "cpu-clock:k", "true", status=1)
+        assert (
+            ":u to perf.data" in unprivileged("record", "--call-graph", "dwarf", "./native").stderr
+        )
+        assert "from main" in unprivileged("report").stdout
+        refused = unprivileged("record", "-e", "cpu-clock:k", "true", status=1)
         assert "kernel.perf_event_paranoid=1" in refused.stderr
         if as_user:
-            assert "another user's" in as_nobody("record", "-p", os.getpid(), status=1).stderr
+            assert "another user's" in unprivileged("record", "-p", os.getpid(), status=1).stderr
 
 
 @pytest.mark.parametrize("kind", ["dump", "map"])
