@@ -21,21 +21,25 @@ static bool is_known(const struct known_mappings *known, const struct proc_mappi
            old->device_major == mapping->device_major && old->device_minor == mapping->device_minor;
 }
 
-struct error *known_mappings_update(struct known_mappings *known, struct recording *recording,
-                                    pid_t pid, pid_t tid, u64 time, bool wants_data)
+bool known_mappings_look(struct known_mappings *known, pid_t tid, struct proc_maps *maps)
 {
     chore_begin(&known->looking);
-    SCOPED(proc_maps_free) struct proc_maps maps = {0};
-    if (error_discard(proc_maps_read(tid, &maps)) || !maps.mappings.count)
-        return NULL; /* it has ended */
+    if (error_discard(proc_maps_read(tid, maps)) || !maps->mappings.count)
+        return false;
     chore_end(&known->looking, LOOK_PACE);
+    return true;
+}
 
-    vec_for_each (mapping, &maps.mappings)
+struct error *known_mappings_update(struct known_mappings *known, struct proc_maps *maps,
+                                    struct recording *recording, pid_t pid, u64 time,
+                                    bool wants_data)
+{
+    vec_for_each (mapping, &maps->mappings)
         if (is_wanted(mapping, wants_data) && !is_known(known, mapping))
             TRY(process_snapshot_mapping(recording, pid, mapping, time));
     struct proc_maps former = known->maps;
-    known->maps = maps;
-    maps = former;
+    known->maps = *maps;
+    *maps = former;
     return NULL;
 }
 

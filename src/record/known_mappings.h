@@ -11,11 +11,13 @@ struct known_mappings {
     struct chore looking;
 };
 
-/* Records the executable mappings that are new, as of `time`; with `wants_data`, those of any file
- * too. `tid` is any live thread of the process. */
-MUST_CHECK struct error *known_mappings_update(struct known_mappings *known,
-                                               struct recording *recording, pid_t pid, pid_t tid,
-                                               u64 time, bool wants_data);
+/* Reads today's mappings through any thread of the process. False if that has ended. */
+bool known_mappings_look(struct known_mappings *known, pid_t tid, struct proc_maps *maps);
+/* Records the executable ones of `maps` that are new, as of `time`; with `wants_data`, those of any
+ * file too. Leaves the former mappings in `maps`. */
+MUST_CHECK struct error *known_mappings_update(struct known_mappings *known, struct proc_maps *maps,
+                                               struct recording *recording, pid_t pid, u64 time,
+                                               bool wants_data);
 /* Whether another update would keep their cost to a small share of the time. */
 bool known_mappings_are_due(const struct known_mappings *known, u64 now);
 bool known_mappings_have_code_at(const struct known_mappings *known, u64 address);

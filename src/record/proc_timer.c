@@ -93,11 +93,41 @@ static struct error *record_task(struct proc_timer *timer, u32 type,
     return recording_add_task(timer->recording, type, &task);
 }
 
-static struct error *update_mappings(struct proc_timer *timer, struct watched_process *process,
-                                     pid_t tid, u64 time)
+static bool shows_exec(const struct watched_process *process,
+                       const struct thread_activity *activity)
 {
-    return known_mappings_update(&process->mappings, timer->recording, process->pid, tid, time,
-                                 timer->wants_data);
+    return activity->image && activity->image != process->image;
+}
+
+static struct error *record_name(struct proc_timer *timer, struct watched_process *process,
+                                 struct watched_thread *thread,
+                                 const struct thread_activity *activity, u64 time)
+{
+    bool is_exec = shows_exec(process, activity);
+    if (is_exec) {
+        process->image = activity->image;
+        known_mappings_free(&process->mappings);
+    }
+    memcpy(thread->name, activity->name, sizeof thread->name);
+    struct perf_comm comm = {(u32)process->pid, (u32)thread->tid, thread->name, is_exec && time};
+    return recording_add_comm(timer->recording, &comm, time);
+}
+
+/* Looks for an exec after reading them, or they could be taken for the former program's. */
+static struct error *update_mappings(struct proc_timer *timer, struct watched_process *process,
+                                     struct watched_thread *thread, u64 time)
+{
+    for (;;) {
+        SCOPED(proc_maps_free) struct proc_maps maps = {0};
+        struct thread_activity activity;
+        if (!known_mappings_look(&process->mappings, thread->tid, &maps))
+            return NULL;
+        if (!thread_activity_read(process->pid, thread->tid, &activity) ||
+            !shows_exec(process, &activity))
+            return known_mappings_update(&process->mappings, &maps, timer->recording, process->pid,
+                                         time, timer->wants_data);
+        TRY(record_name(timer, process, thread, &activity, time));
+    }
 }
 
 /* Records an exec or a new name. */
@@ -105,18 +135,10 @@ static struct error *note_activity(struct proc_timer *timer, struct watched_proc
                                    struct watched_thread *thread,
                                    const struct thread_activity *activity)
 {
-    bool is_exec = activity->image && activity->image != process->image;
-    if (!is_exec && same_text(thread->name, activity->name))
-        return NULL;
-    memcpy(thread->name, activity->name, sizeof thread->name);
-    struct perf_comm comm = {(u32)process->pid, (u32)thread->tid, thread->name,
-                             is_exec && timer->now};
-    TRY(recording_add_comm(timer->recording, &comm, timer->now));
-    if (!is_exec)
-        return NULL;
-    process->image = activity->image;
-    known_mappings_free(&process->mappings);
-    return update_mappings(timer, process, thread->tid, timer->now);
+    bool is_exec = shows_exec(process, activity);
+    if (is_exec || !same_text(thread->name, activity->name))
+        TRY(record_name(timer, process, thread, activity, timer->now));
+    return is_exec ? update_mappings(timer, process, thread, timer->now) : NULL;
 }
 
 static struct error *add_thread(struct proc_timer *timer, struct watched_process *process,
@@ -135,12 +157,12 @@ static struct error *add_thread(struct proc_timer *timer, struct watched_process
     return note_activity(timer, process, vec_last(&process->threads), &activity);
 }
 
-static bool has_thread(const struct watched_process *process, pid_t tid)
+static struct watched_thread *find_thread(const struct watched_process *process, pid_t tid)
 {
     vec_for_each (thread, &process->threads)
         if (thread->tid == tid)
-            return true;
-    return false;
+            return thread;
+    return NULL;
 }
 
 static struct error *update_threads(struct proc_timer *timer, struct watched_process *process,
@@ -157,7 +179,7 @@ static struct error *update_threads(struct proc_timer *timer, struct watched_pro
     }
     process->threads.count = kept;
     vec_for_each (tid, tids)
-        if (!has_thread(process, (pid_t)*tid))
+        if (!find_thread(process, (pid_t)*tid))
             TRY(add_thread(timer, process, (pid_t)*tid));
     return NULL;
 }
@@ -236,7 +258,7 @@ static struct error *poll_thread(struct proc_timer *timer, struct watched_proces
         return NULL;
     TRY(note_activity(timer, process, thread, &activity));
     if (known_mappings_are_due(&process->mappings, timer->now))
-        TRY(update_mappings(timer, process, thread->tid, timer->now));
+        TRY(update_mappings(timer, process, thread, timer->now));
 
     u64 backlog = thread->cpu_ns - thread->next_tick_ns;
     u64 allowed = MAX(BACKLOG_MS * NS_PER_MS, BACKLOG_PERIODS * timer->period_ns);
@@ -277,7 +299,8 @@ struct error *proc_timer_cover(struct proc_timer *timer, pid_t pid, pid_t tid, u
     struct watched_process *process = find_process(timer, pid);
     if (!process || known_mappings_have_code_at(&process->mappings, address))
         return NULL;
-    return update_mappings(timer, process, tid, time);
+    struct watched_thread *thread = find_thread(process, tid);
+    return thread ? update_mappings(timer, process, thread, time) : NULL;
 }
 
 struct error *proc_timer_open(const struct proc_timer_options *options, struct recording *recording,

@@ -55,6 +55,13 @@ def test_jit_code_gets_its_names():
     assert "is_prime" in perfloom("report").stdout
 
 
+def test_mappings_are_never_given_to_the_program_before_an_exec():
+    record("-F", "10000", "--", *["env", "nice", "-n0"] * 300, "true", refused="perf")
+    events = perf("script", "--show-mmap-events", "--show-task-events").stdout
+    programs = [re.findall(r"bin/(env|nice)\n", part) for part in events.split("COMM exec")]
+    assert max(len(set(mapped)) for mapped in programs) == 1
+
+
 def test_other_events_are_refused_with_the_reason():
     result = record("-e", "page-faults", "--", "true", refused="perf", status=1)
     assert re.search(r"only cpu-clock.*seccomp", result.stderr, re.S)
