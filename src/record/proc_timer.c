@@ -120,12 +120,14 @@ static struct error *update_mappings(struct proc_timer *timer, struct watched_pr
     for (;;) {
         SCOPED(proc_maps_free) struct proc_maps maps = {0};
         struct thread_activity activity;
-        if (!known_mappings_look(&process->mappings, thread->tid, &maps))
+        if (!known_mappings_look(&process->mappings, thread->tid, &maps) ||
+            !thread_activity_read(process->pid, thread->tid, &activity))
             return NULL;
-        if (!thread_activity_read(process->pid, thread->tid, &activity) ||
-            !shows_exec(process, &activity))
+        if (activity.image == process->image)
             return known_mappings_update(&process->mappings, &maps, timer->recording, process->pid,
                                          time, timer->wants_data);
+        if (!activity.image) /* amid an exec or its exit, nothing tells whose they were */
+            return NULL;
         TRY(record_name(timer, process, thread, &activity, time));
     }
 }
