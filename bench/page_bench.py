@@ -13,7 +13,7 @@ from typing import Any
 
 from measure import PERFLOOM, ROOT, measure, verdict
 
-sys.path.append(str(ROOT / "tests/e2e"))
+sys.path.append(str(ROOT / "tests/e2e/support"))
 
 SAMPLES, FUNCTIONS, ROUNDS = 200_000, 20_000, 5
 

@@ -15,7 +15,7 @@ import writer_bench
 from branch_samples import RECORD_SAMPLE
 from measure import BUILD, PERFLOOM, ROOT, Command, interleave, measure, verdict
 
-sys.path.append(str(ROOT / "tests/e2e"))
+sys.path.append(str(ROOT / "tests/e2e/support"))
 
 SCALE = 10
 FUNCTIONS, SAMPLES_PER_FUNCTION = 22_000, 7

@@ -6,7 +6,7 @@ import sys
 
 from measure import ROOT
 
-TEST = ROOT / "tests" / "e2e" / "test_record_soak.py"
+TEST = ROOT / "tests" / "e2e" / "engine" / "test_record_soak.py"
 
 if __name__ == "__main__":
     settings = {"PERFLOOM_SOAK": "12", **os.environ}

@@ -1,7 +1,7 @@
 # The perfloom program. All folders below cli/ make one internal archive, which the unit tests link
 # too; scripts/check_includes.py keeps their layering.
 set(core_sources "")
-foreach(folder base formats kernel code space translate record report pgo history remote)
+foreach(folder base formats kernel code space engine record report pgo history remote)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS "src/${folder}/*.c")
     list(APPEND core_sources ${sources})
 endforeach()

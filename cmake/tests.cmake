@@ -1,5 +1,5 @@
-# tests/FOLDER/NAME_test.c is a cmocka program, linked with tests/support/ and the other C files
-# beside it. A folder with its own CMakeLists.txt builds its tests itself.
+# tests/FOLDER/[ROOM/]NAME_test.c is a cmocka program, linked with tests/support/ and the other C
+# files of tests/FOLDER. A folder with its own CMakeLists.txt builds its tests itself.
 perfloom_find(cmocka cmocka.h libcmocka-dev)
 
 file(GLOB support_sources CONFIGURE_DEPENDS "tests/support/*.c")
@@ -7,13 +7,14 @@ add_library(test-support STATIC ${support_sources})
 target_include_directories(test-support PUBLIC tests)
 target_link_libraries(test-support PUBLIC perfloom-core dep::cmocka)
 
-file(GLOB test_sources CONFIGURE_DEPENDS "tests/*/*_test.c")
+file(GLOB_RECURSE test_sources RELATIVE "${PROJECT_SOURCE_DIR}/tests" CONFIGURE_DEPENDS
+     "tests/*_test.c")
 foreach(source IN LISTS test_sources)
-    cmake_path(GET source PARENT_PATH directory)
+    string(REGEX MATCH "^[^/]+" folder "${source}")
+    set(directory "${PROJECT_SOURCE_DIR}/tests/${folder}")
     if(EXISTS "${directory}/CMakeLists.txt")
         continue()
     endif()
-    cmake_path(GET directory FILENAME folder)
     cmake_path(GET source STEM stem)
     file(GLOB helpers CONFIGURE_DEPENDS "${directory}/*.c")
     list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
@@ -23,7 +24,7 @@ foreach(source IN LISTS test_sources)
     endif()
 
     set(name ${folder}-${stem})
-    add_executable(${name} "${source}")
+    add_executable(${name} "tests/${source}")
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/unit")
     target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${folder}-test-helpers>
                           test-support)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzzer.h"
-#include "pgo/settings.h"
+#include "pgo/model/settings.h"
 
 /* The subject, built without and with pseudo probes. */
 #define SUBJECT_WITH_LINES SUBJECT_FOLDER "/lines"

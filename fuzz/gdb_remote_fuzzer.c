@@ -6,7 +6,7 @@
 
 #include "confinement.h"
 #include "fuzzer.h"
-#include "remote/session.h"
+#include "remote/requests/session.h"
 
 /* Each may ask for the whole history. */
 enum { MOST_REQUESTS = 64 };

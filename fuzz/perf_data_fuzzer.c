@@ -1,12 +1,12 @@
 /* A perf.data, through script, each format of report, the doctor and profgen. */
 #include "conversion.h"
 #include "report/doctor/examine.h"
-#include "report/folded.h"
-#include "report/page.h"
-#include "report/pprof.h"
-#include "report/script.h"
-#include "report/table_json.h"
-#include "report/table_text.h"
+#include "report/export/folded.h"
+#include "report/export/pprof.h"
+#include "report/export/script.h"
+#include "report/page/page.h"
+#include "report/table/table_json.h"
+#include "report/table/table_text.h"
 
 static const struct reading_options reading = {.paths.sysroot = SUBJECT_FOLDER};
 

@@ -1,7 +1,7 @@
 /* A sample profile, text or binary. One that is accepted must survive being written and read again,
  * and goes through profgen's post-processing. */
 #include "conversion.h"
-#include "pgo/profile_formats.h"
+#include "pgo/files/profile_formats.h"
 
 static void read_back(const struct sample_profile *profile)
 {

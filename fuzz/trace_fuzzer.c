@@ -1,6 +1,6 @@
 /* A perf.data with a processor trace, through each format of history. */
 #include "fuzzer.h"
-#include "history/print.h"
+#include "history/print/print.h"
 
 /* A few packets can stand for a loop without end. */
 enum { WINDOW = 300 };

@@ -1,8 +1,8 @@
 #include "cli/profile_flags.h"
 #include "cli/reading_flags.h"
 #include "cli/terminal.h"
-#include "report/comparison_text.h"
-#include "report/page.h"
+#include "report/diff/comparison_text.h"
+#include "report/page/page.h"
 
 enum diff_format { DIFF_TEXT, DIFF_JSON, DIFF_HTML };
 

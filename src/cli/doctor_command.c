@@ -1,6 +1,6 @@
 #include "cli/reading_flags.h"
 #include "cli/terminal.h"
-#include "history/packets.h"
+#include "history/decode/packets.h"
 #include "report/doctor/examine.h"
 #include "report/doctor/host_check.h"
 

@@ -1,7 +1,7 @@
 #include "cli/options.h"
 #include "cli/terminal.h"
-#include "history/bundle.h"
-#include "history/print.h"
+#include "history/decode/bundle.h"
+#include "history/print/print.h"
 
 enum { DEFAULT_COUNT = 100, MOST_THREADS_NAMED = 8 };
 

@@ -3,8 +3,8 @@
 
 #include "cli/llvm_flags.h"
 #include "cli/terminal.h"
+#include "pgo/model/profile_summary.h"
 #include "pgo/profgen.h"
-#include "pgo/profile_summary.h"
 
 struct request {
     struct profgen_settings settings;

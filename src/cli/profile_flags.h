@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "report/listing.h"
+#include "report/annotate/listing.h"
 
 enum { CODE_FLAG_ROWS = 4 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "report/samples.h"
+#include "report/profile/samples.h"
 
 enum { READING_FLAG_ROWS = 13 };
 

@@ -1,8 +1,8 @@
 #include "base/clock.h"
 #include "base/output.h"
 #include "cli/options.h"
-#include "record/branch_windows.h"
-#include "record/record.h"
+#include "record/branches/branch_windows.h"
+#include "record/sample/record.h"
 
 enum {
     DEFAULT_STACK_SIZE = 8192,

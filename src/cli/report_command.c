@@ -1,11 +1,11 @@
 #include "cli/profile_flags.h"
 #include "cli/reading_flags.h"
 #include "cli/terminal.h"
-#include "report/folded.h"
-#include "report/page.h"
-#include "report/pprof.h"
-#include "report/table_json.h"
-#include "report/table_text.h"
+#include "report/export/folded.h"
+#include "report/export/pprof.h"
+#include "report/page/page.h"
+#include "report/table/table_json.h"
+#include "report/table/table_text.h"
 
 enum report_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_FOLDED, FORMAT_PPROF, FORMAT_HTML };
 

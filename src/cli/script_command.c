@@ -1,6 +1,6 @@
 #include "cli/reading_flags.h"
 #include "cli/terminal.h"
-#include "report/script.h"
+#include "report/export/script.h"
 
 /* As in perf, a list of +FIELD and -FIELD changes the default, and a plain list replaces it. */
 static struct error *parse_fields(const text_vec *words, struct script_options *options)

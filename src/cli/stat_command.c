@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "cli/options.h"
-#include "record/count_table.h"
-#include "record/exact_count.h"
+#include "record/count/count_table.h"
+#include "record/count/exact_count.h"
 
 struct stat_format {
     const char *separator;

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/options.h"
-#include "record/trace.h"
+#include "record/trace/trace.h"
 
 enum { LEAST_RING_SIZE = 16 << 10 };
 

@@ -2,14 +2,14 @@
 
 #include <sys/stat.h>
 
-#include "pgo/counters_file.h"
-#include "pgo/counters_from_samples.h"
-#include "pgo/generate.h"
-#include "pgo/listing.h"
-#include "pgo/post_process.h"
-#include "pgo/profile_files.h"
-#include "pgo/profile_summary.h"
-#include "pgo/sample_summary.h"
+#include "pgo/binary/listing.h"
+#include "pgo/counters/counters_file.h"
+#include "pgo/counters/counters_from_samples.h"
+#include "pgo/files/profile_files.h"
+#include "pgo/generate/generate.h"
+#include "pgo/generate/post_process.h"
+#include "pgo/model/profile_summary.h"
+#include "pgo/samples/sample_summary.h"
 
 struct conversion {
     const struct profgen_settings *settings;

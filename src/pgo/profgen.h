@@ -3,7 +3,7 @@
 
 #include "base/output.h"
 #include "base/warnings.h"
-#include "pgo/settings.h"
+#include "pgo/model/settings.h"
 
 /* Listings go to `listing`. `notes` gets lines that say what was used, dropped and written. */
 MUST_CHECK struct error *profgen_run(const struct profgen_settings *settings,

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "remote/endpoint.h"
-#include "remote/session.h"
+#include "remote/protocol/endpoint.h"
+#include "remote/requests/session.h"
 
 /* No signal may end the server while the program is stopped or has breakpoints in it. */
 static struct error *open_quit_fd(int *fd)

@@ -1,10 +1,10 @@
 /* A gdb-remote server for one program and one debugger. See docs/debugging.md. */
 #pragma once
 
-#include "remote/live.h"
+#include "remote/debuggee/live.h"
 
 struct server_options {
-    const char *address; /* as remote/endpoint.h reads it */
+    const char *address; /* as remote/protocol/endpoint.h reads it */
     bool allows_remote;
     const char *saved_path; /* NULL: serve `live` */
     struct live_options live;

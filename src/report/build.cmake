@@ -1,6 +1,6 @@
-# Puts the files of page/ together as one HTML page, for page.c to include. The scripts become one
+# Puts the files of page/web/ together as one HTML page, for page.c to include. The scripts become one
 # module, in an order in which each comes after those that it imports.
-set(page_folder "${CMAKE_CURRENT_LIST_DIR}/page")
+set(page_folder "${CMAKE_CURRENT_LIST_DIR}/page/web")
 set(page_scripts data.js dom.js tree.js measure.js flame.js functions.js code.js detail.js main.js)
 
 function(perfloom_read_page_file name variable)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/doctor/findings.h"
-#include "report/samples.h"
+#include "report/profile/samples.h"
 
 /* With `listing`, also writes there the records of each dump and map. */
 MUST_CHECK struct error *examine_file(const char *path, const struct reading_options *options,

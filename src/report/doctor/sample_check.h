@@ -2,6 +2,6 @@
 #pragma once
 
 #include "report/doctor/findings.h"
-#include "report/samples.h"
+#include "report/profile/samples.h"
 
 MUST_CHECK struct error *sample_check(struct input *input, struct findings *findings);

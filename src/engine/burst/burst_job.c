@@ -1,0 +1,389 @@
+#include "engine/burst/burst_job.h"
+
+#include "base/clock.h"
+#include "engine/cache/system_call.h"
+#include "kernel/thread_status.h"
+
+/* The log */
+
+static struct error *add_path(struct burst_job *job, const struct path *path)
+{
+    TRY(vec_reserve(&job->branches, path->count));
+    struct taken_branch *next = job->branches.items + job->branches.count;
+    u32 instructions = job->instructions, check_steps = 0;
+    for (size_t i = 0; i < path->count; i++) {
+        const struct edge *edge = &path->edges[path->numbers[i]];
+        instructions += edge->instructions;
+        check_steps += edge->check_steps;
+        if (edge->kind == BRANCH_NONE)
+            continue;
+        *next++ = (struct taken_branch){.from = edge->start + edge->end - edge->length,
+                                        .to = path_target(path, i),
+                                        .instructions = instructions,
+                                        .kind = edge->kind,
+                                        .length = edge->length};
+        instructions = 0;
+    }
+    job->branches.count = (size_t)(next - job->branches.items);
+    job->instructions = instructions + path->part.instructions;
+    job->burst.check_steps += check_steps;
+    return NULL;
+}
+
+static bool completes_burst(const struct burst_job *job, const struct path *path)
+{
+    size_t count = job->branches.count;
+    if (count + path->count < job->wanted)
+        return false;
+    for (size_t i = 0; i < path->count; i++)
+        count += path->edges[path->numbers[i]].kind != BRANCH_NONE;
+    return count >= job->wanted;
+}
+
+static struct error *add_last_path(struct burst_job *job)
+{
+    if (!job->last_path.count)
+        return NULL;
+    /* Another thread's question may have moved them. */
+    job->last_path.edges = job->space->cache->translation.edges.items;
+    return add_path(job, &job->last_path);
+}
+
+/* Ending */
+
+static u64 cycles_to_ns(const struct burst_workshop *workshop, u64 cycles)
+{
+    double ns = (double)(clock_now() - workshop->first_ns);
+    return (u64)((double)cycles * ns / (double)(pacing_cycles() - workshop->first_cycles + 1));
+}
+
+static struct error *report(struct burst_job *job, enum burst_end end)
+{
+    const struct burst_callbacks *callbacks = &job->workshop->callbacks;
+    struct burst *burst = &job->burst;
+    struct error *error = add_last_path(job);
+    if (job->space)
+        TAKE(job->space)->users--;
+    burst->end = job->wanted && job->branches.count >= job->wanted ? BURST_COMPLETE : end;
+    burst->branches = job->branches.items;
+    burst->count = job->branches.count;
+    burst->cache_ns = cycles_to_ns(job->workshop, job->visit.cycles);
+    return job->unmaps_cache ? error
+                             : error_first(error, callbacks->finished(callbacks->context, burst));
+}
+
+struct error *burst_job_decline(struct burst_job *job, enum burst_end end, struct error *cause)
+{
+    OWNED(error) owned = cause;
+    job->burst.error = owned;
+    job->burst.end_time = clock_now();
+    job->phase = PHASE_DONE;
+    return report(job, end);
+}
+
+/* A thread that is killed while stopped must still be collected, or its parent would never hear. */
+static void let_go(struct burst_job *job, int signal)
+{
+    bool is_gone = job->tracee.stop.kind == STOP_GONE;
+    job->phase = PHASE_DONE;
+    if (!is_gone && (!job->tracee.is_stopped || error_discard(tracee_detach(&job->tracee, signal))))
+        job->phase = PHASE_MENDING;
+}
+
+/* `registers` are those that the thread has, if it is still there. */
+static struct error *finish(struct burst_job *job, enum burst_end end,
+                            const struct registers *registers)
+{
+    const struct burst_callbacks *callbacks = &job->workshop->callbacks;
+    const struct tracee_stop *stop = &job->tracee.stop;
+    if (registers && callbacks->leaving && !job->unmaps_cache)
+        callbacks->leaving(callbacks->context, &job->tracee, registers);
+    job->burst.end_time = clock_now();
+    visit_abandon(&job->visit);
+    if (job->call.transfer.stub && !job->is_cut && job->tracee.is_stopped) {
+        job->phase = PHASE_MENDING;
+        error_free(watched_call_resume(&job->tracee, 0));
+    } else {
+        let_go(job, stop->kind == STOP_SIGNAL ? stop->signal : 0);
+    }
+    return report(job, end);
+}
+
+/* Questions */
+
+static bool has_enough(const struct burst_job *job)
+{
+    return job->branches.count >= job->wanted || job->last_path.count || job->is_cut;
+}
+
+/* Some edges are not branches. A little extra room mostly saves asking again. */
+static struct visit_terms next_terms(const struct burst_job *job)
+{
+    u32 missing = job->wanted - (u32)job->branches.count;
+    return pacing_terms(&job->workshop->pacing, MIN(missing + missing / 32, LOG_HALF));
+}
+
+static struct error *take_path(struct burst_job *job)
+{
+    struct path path;
+    TRY(visit_hear(&job->visit));
+    TRY(visit_take_path(&job->visit, &job->path_storage, &path));
+    if (!completes_burst(job, &path))
+        return add_path(job, &path);
+    job->last_path = path;
+    return NULL;
+}
+
+static struct error *answer(struct burst_job *job)
+{
+    struct error *error = take_path(job);
+    if (error || has_enough(job)) {
+        visit_dismiss(&job->visit);
+        return error;
+    }
+    struct visit_terms terms = next_terms(job);
+    return visit_answer(&job->visit, &terms);
+}
+
+struct error *burst_job_answer(struct burst_job *job)
+{
+    struct error *error = answer(job);
+    job->is_cut |= error != NULL;
+    return tracee_unless_vanished(error);
+}
+
+/* Going on */
+
+static bool ends_burst(u64 call)
+{
+    return call == CALL_EXIT || call == CALL_EXIT_GROUP || call == CALL_EXECVE ||
+           call == CALL_EXECVEAT || call == CALL_SIGRETURN;
+}
+
+static struct error *make_system_call(struct burst_job *job, const struct registers *registers)
+{
+    u32 call = (u32)registers->rax;
+    if (ends_burst(call))
+        return finish(job, BURST_THREAD_END, registers);
+    if (call == CALL_PTRACE || call == CALL_ARCH_PRCTL) /* which can turn on a shadow stack */
+        return finish(job, BURST_INSTRUCTION, registers);
+    job->phase = PHASE_IN_CALL;
+    job->instructions++;
+    return watched_call_begin(&job->call, &job->tracee);
+}
+
+static struct error *finish_natively(struct burst_job *job, enum burst_end end,
+                                     struct registers *registers)
+{
+    if (job->space)
+        TRY(rseq_abort(&job->space->view.sections, &job->tracee, registers));
+    return finish(job, end, registers);
+}
+
+static struct error *proceed(struct burst_job *job, struct registers *registers)
+{
+    if (has_enough(job))
+        return finish_natively(job, BURST_CUT, registers);
+    struct visit_terms terms = next_terms(job);
+    enum obstacle obstacle;
+    TRY(visit_begin(&job->visit, job->space->cache, &job->tracee, registers, &terms, &obstacle));
+    switch (obstacle) {
+    case OBSTACLE_NONE:
+        job->phase = PHASE_IN_CACHE;
+        return NULL;
+    case OBSTACLE_SYSCALL:
+        return make_system_call(job, registers);
+    case OBSTACLE_RSEQ:
+        return finish_natively(job, BURST_RSEQ, registers);
+    case OBSTACLE_INSTRUCTION:
+        return finish(job, BURST_INSTRUCTION, registers);
+    default:
+        return finish_natively(job, BURST_CUT, registers);
+    }
+}
+
+static enum burst_end end_at(const struct tracee_stop *stop)
+{
+    if (stop->kind == STOP_SIGNAL || stop->kind == STOP_GROUP)
+        return BURST_SIGNAL;
+    return stop->kind == STOP_INTERRUPTED ? BURST_CUT : BURST_THREAD_END;
+}
+
+static struct error *stop_in_cache(struct burst_job *job)
+{
+    struct tracee_stop *stop = &job->tracee.stop;
+    if ((stop->kind == STOP_INTERRUPTED || stop->kind == STOP_GROUP) &&
+        tracee_has_fault_pending(&job->tracee)) /* which must be seen where it happened */
+        return tracee_resume(&job->tracee, RESUME_SKIP_SYSCALL, 0);
+    if (stop->kind == STOP_SYSCALL) {
+        bool is_resumed;
+        if (visit_is_asking(&job->visit))
+            TRY(answer(job));
+        TRY(visit_continue(&job->visit, &is_resumed));
+        if (is_resumed)
+            return NULL;
+    }
+    struct departure departure;
+    TRY(visit_end(&job->visit, &job->workshop->departure_storage, &departure));
+    TRY(add_path(job, &departure.path));
+    if (departure.drops_signal)
+        stop->signal = 0;
+    if (stop->kind == STOP_SYSCALL && !departure.must_step)
+        return proceed(job, &departure.registers);
+    return finish_natively(job, departure.must_step ? BURST_SIGNAL : end_at(stop),
+                           &departure.registers);
+}
+
+/* Whether the call goes on after a stop that is not one of its own. */
+static bool is_harmless(const struct burst_job *job)
+{
+    const struct tracee_stop *stop = &job->tracee.stop;
+    struct thread_status status;
+    if (stop->kind != STOP_SIGNAL)
+        return stop->kind == STOP_INTERRUPTED;
+    return !error_discard(thread_status_read(job->tracee.tid, &status)) &&
+           thread_status_effect(&status, stop->signal) == SIGNAL_IGNORED;
+}
+
+/* Returns with the thread running if its call goes on. */
+static struct error *follow_call(struct burst_job *job, struct registers *registers)
+{
+    struct tracee *tracee = &job->tracee;
+    if (tracee->stop.kind == STOP_SYSCALL) {
+        bool has_returned;
+        TRY(watched_call_advance(&job->call, tracee, registers, &has_returned));
+        if (!has_returned && job->is_cut) /* this stop took the place of the one asked for */
+            TRY(tracee_interrupt(tracee));
+        return has_returned ? NULL : watched_call_resume(tracee, 0);
+    }
+    bool goes_on = is_harmless(job), is_adopted;
+    if (goes_on && !job->is_cut)
+        return watched_call_resume(tracee, 0);
+    TRY(watched_call_suspend(&job->call, tracee, registers));
+    return goes_on ? watched_call_adopt(&job->call, tracee, registers, &is_adopted) : NULL;
+}
+
+static struct error *stop_in_call(struct burst_job *job)
+{
+    struct registers registers;
+    TRY(follow_call(job, &registers));
+    if (!job->tracee.is_stopped)
+        return NULL;
+    if (job->tracee.stop.kind != STOP_SYSCALL)
+        return finish(job, end_at(&job->tracee.stop), &registers);
+    system_call_note_effects(&registers, &job->space->view);
+    return proceed(job, &registers);
+}
+
+static struct error *stop_in_mending(struct burst_job *job)
+{
+    const struct tracee_stop *stop = &job->tracee.stop;
+    struct registers registers;
+    if (job->call.transfer.stub && stop->kind != STOP_GONE)
+        error_free(follow_call(job, &registers));
+    if (job->tracee.is_stopped || stop->kind == STOP_GONE)
+        let_go(job, stop->kind == STOP_SIGNAL ? stop->signal : 0);
+    return NULL;
+}
+
+/* Beginning */
+
+static struct error *refuse(struct burst_job *job, enum burst_end end, struct error *cause)
+{
+    OWNED(error) owned = cause;
+    job->burst.error = owned;
+    return finish(job, end, NULL);
+}
+
+static struct error *begin_in_cache(struct burst_job *job, struct registers *registers)
+{
+    struct burst_space *space = job->space;
+    struct error *error = cache_check_stack(&job->tracee);
+    if (error)
+        return refuse(job, BURST_SHADOW_STACK, error);
+    if (registers->eflags & TRAP_FLAG)
+        return finish(job, BURST_INSTRUCTION, registers);
+    TRY(code_view_probe_thread(&space->view, &job->tracee, registers));
+    if (rseq_sections_find(&space->view.sections, registers->rip))
+        return finish(job, BURST_RSEQ, registers);
+    TRY(burst_space_prepare(space, &job->tracee));
+    job->burst.error = space->refusal;
+    if (space->refusal)
+        return finish_natively(job, BURST_NO_CACHE, registers);
+    return proceed(job, registers);
+}
+
+static struct error *unmap_cache(struct burst_job *job, struct registers *registers)
+{
+    TRY(code_view_probe_thread(&job->space->view, &job->tracee, registers));
+    TRY(burst_space_prepare(job->space, &job->tracee));
+    error_free(cache_memory_unmap(&job->space->cache->memory, &job->tracee));
+    return finish_natively(job, BURST_CUT, registers);
+}
+
+static struct error *first_stop(struct burst_job *job)
+{
+    const struct burst_callbacks *callbacks = &job->workshop->callbacks;
+    struct tracee *tracee = &job->tracee;
+    struct registers registers;
+    bool is_in_call = false;
+    TRY(tracee_get_registers(tracee, &registers));
+    if (is_harmless(job))
+        TRY(watched_call_adopt(&job->call, tracee, &registers, &is_in_call));
+    if (tracee->stop.kind != STOP_INTERRUPTED)
+        return finish(job, BURST_MISSED, NULL);
+    if (job->unmaps_cache)
+        return unmap_cache(job, &registers);
+    if (registers.cs != CODE_SEGMENT_64_BIT)
+        return refuse(job, BURST_NOT_X86_64, tracee_check_program(tracee->tid));
+    /* Starting at its return would count the code there for all the time in the call. */
+    if (job->wanted && registers.orig_rax != NO_SYSTEM_CALL)
+        return finish(job, BURST_MISSED, NULL);
+    if (callbacks->started)
+        TRY(callbacks->started(callbacks->context, job->burst.cookie, tracee, &registers));
+    return job->wanted ? begin_in_cache(job, &registers) : finish(job, BURST_COMPLETE, &registers);
+}
+
+struct error *burst_job_begin(struct burst_job *job)
+{
+    /* Once it is seized, only a stop can free it again, and that would wake it if it sleeps. */
+    if (!job->unmaps_cache && !thread_is_running(job->burst.tid))
+        return burst_job_decline(job, BURST_MISSED, NULL);
+    struct error *error = tracee_seize(&job->tracee, job->burst.pid, job->burst.tid, false);
+    if (error)
+        return burst_job_decline(job, tracee_vanished(error) ? BURST_MISSED : BURST_REFUSED, error);
+    job->phase = PHASE_STOPPING;
+    return tracee_unless_vanished(tracee_interrupt(&job->tracee));
+}
+
+static struct error *dispatch(struct burst_job *job)
+{
+    if (job->phase == PHASE_MENDING)
+        return stop_in_mending(job);
+    if (job->tracee.stop.kind == STOP_GONE)
+        return error_system(ESRCH, "thread %d has ended", job->tracee.tid);
+    if (job->phase == PHASE_STOPPING)
+        return first_stop(job);
+    return job->phase == PHASE_IN_CACHE ? stop_in_cache(job) : stop_in_call(job);
+}
+
+struct error *burst_job_handle_stop(struct burst_job *job)
+{
+    bool has_begun = job->phase != PHASE_STOPPING;
+    struct error *error = dispatch(job);
+    if (!error || job->phase >= PHASE_MENDING)
+        return error;
+    job->is_cut = true;
+    struct departure departure;
+    if (visit_is_on(&job->visit) && job->tracee.is_stopped)
+        error_free(visit_end(&job->visit, &job->workshop->departure_storage, &departure));
+    error = tracee_unless_vanished(error);
+    return error_first(error, finish(job, has_begun ? BURST_THREAD_END : BURST_MISSED, NULL));
+}
+
+void burst_job_cut(struct burst_job *job)
+{
+    if (!job->is_cut && job->phase != PHASE_STOPPING && job->phase != PHASE_DONE)
+        error_free(tracee_interrupt(&job->tracee));
+    job->is_cut = true;
+}

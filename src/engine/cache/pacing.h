@@ -1,0 +1,40 @@
+/* Whether perfloom and a thread should poll for each other, or sleep. An answer through the mailbox
+ * takes well under a microsecond, and a stop 10 to 100; but polling needs a processor each. */
+#pragma once
+
+#include "engine/cache/visit.h"
+
+struct pacing {
+    int load_fd;
+    long processors;
+    bool is_polling;
+    u32 setbacks;
+};
+
+void pacing_open(struct pacing *pacing);
+void pacing_close(struct pacing *pacing);
+
+/* Looks at the machine's load, while the thread in question runs. */
+void pacing_review(struct pacing *pacing);
+/* Polling was in vain. After a few of these it stops until the next review. */
+void pacing_note_setback(struct pacing *pacing);
+struct visit_terms pacing_terms(const struct pacing *pacing, u32 room);
+
+/* How long perfloom polls after the last sign of life. */
+enum { PACING_POLL_NS = 250000 };
+
+static inline void pacing_relax(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
+static inline u64 pacing_cycles(void)
+{
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return 0;
+#endif
+}

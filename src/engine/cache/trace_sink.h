@@ -1,0 +1,72 @@
+/* Where a software trace goes: Intel PT packets per thread, and the code needed to decode them. */
+#pragma once
+
+#include "kernel/proc_maps.h"
+
+/* A piece of one thread's trace. It starts with a PSB and decodes on its own, and a thread's chunks
+ * laid end to end are one valid stream. It has about 4 KB, and always less than 8 KB.
+ *
+ * A system call is TIP.PGD, then TIP.PGE. The entry to a signal handler is FUP and TIP (an
+ * asynchronous branch), and the `syscall` of its sigreturn has a plain TIP. A pause, and the end,
+ * is FUP and TIP.PGD. After a fatal fault the faulting instruction is the last one. Returns are
+ * compressed. There are no timing packets. */
+struct trace_chunk {
+    pid_t pid, tid;
+    struct bytes packets;
+    u64 first_instruction; /* how many the thread had run before it */
+    u64 instructions;      /* how many it holds */
+    u32 code_version;
+};
+
+/* Code is announced before any chunk that runs it. In a chunk of version V, the code at an address
+ * is that of the latest announcement for the process that covers it and has `version` <= V.
+ * Versions only grow, and grow only when something announced earlier is replaced: by a JIT, by
+ * another mapping, or by an exec. A new process has all its code announced afresh. */
+struct trace_code {
+    pid_t pid;
+    u32 version;
+    const struct proc_mapping *mapping; /* the executable mapping that holds it */
+    /* With no bytes, the whole mapping is announced, and its code is in the file that it names.
+     * Otherwise these bytes, at `address`, are in no file (JIT code, the vdso, a deleted file) or
+     * may differ from it. They lie within one page. */
+    u64 address;
+    struct bytes bytes;
+};
+
+struct trace_counts {
+    u64 instructions; /* a `rep` instruction counts once */
+    u64 branches;     /* near branches, taken or not, calls and returns included */
+    u64 calls;
+    u64 system_calls, signals;
+    u64 stepped; /* the instructions that were single-stepped */
+};
+
+enum trace_thread_change {
+    TRACE_THREAD_BEGAN, /* its tracing began */
+    TRACE_THREAD_EXEC, /* `tid` is now `pid`; if `former_tid` differs, that one's trace has ended */
+    TRACE_THREAD_ENDED, /* its tracing ended, after its last chunk */
+};
+
+struct trace_thread_event {
+    enum trace_thread_change change;
+    pid_t pid, tid;
+    pid_t parent_pid, parent_tid; /* BEGAN: who made it; 0 if it was there already */
+    pid_t former_tid;             /* EXEC */
+    char name[THREAD_NAME_SIZE];
+    /* ENDED */
+    bool has_exited;  /* or else it runs on, untraced */
+    int status;       /* as from waitpid() */
+    int fatal_signal; /* if this thread took the signal that ended its process */
+    struct trace_counts counts;
+};
+
+/* Each function may be NULL. With no `chunk`, instructions are only counted, which is faster. What
+ * they are given lasts for the call. An error ends the call that led
+ * here.
+ */
+struct trace_sink {
+    void *context;
+    struct error *(*chunk)(void *context, const struct trace_chunk *chunk);
+    struct error *(*code)(void *context, const struct trace_code *code);
+    struct error *(*thread)(void *context, const struct trace_thread_event *event);
+};

@@ -1,0 +1,46 @@
+/* What the code cache must know of an x86-64 instruction in order to move it. */
+#pragma once
+
+#include "base/common.h"
+#include "engine/cache/branch_kind.h"
+
+enum { FORM_MAX_LENGTH = 15 };
+
+enum form_kind {
+    FORM_PLAIN,     /* runs anywhere, once a RIP-relative operand has been adjusted */
+    FORM_LAST,      /* plain, but it ends its fragment */
+    FORM_BRANCH,    /* a near branch */
+    FORM_SYSCALL,   /* syscall */
+    FORM_INT_80,    /* a system call with the 32-bit numbers */
+    FORM_INTERRUPT, /* int3 and the like: a signal follows it */
+    FORM_FAR,       /* far branches, iret, and near ones with a 16-bit operand */
+    FORM_IN_PLACE,  /* otherwise plain, but it uses gs or its own address */
+};
+
+struct instruction_form {
+    /* A direct branch's target, the address of a RIP-relative operand, or a wide constant that the
+     * instruction loads; else 0. */
+    u64 operand;
+    u8 kind;   /* an enum form_kind */
+    u8 branch; /* an enum branch_kind */
+    u8 length;
+    u8 opcode, map; /* map 0 is the one-byte opcodes, 1 those after 0F, and 0xff any vector one */
+    u8 rex;
+    u8 modrm_at; /* 0 if it has no ModRM byte */
+    u8 spare;    /* a register that it does not use, and that could be its memory operand's base */
+    bool is_rip_relative, has_fs, has_address_size, has_repeat;
+    bool spares_rcx; /* it is known neither to read nor to write any part of rcx */
+    u16 popped;      /* by a return, besides the address */
+};
+
+/* False if `code`, which lies at `address`, does not start with a whole and valid instruction. */
+bool instruction_form_decode(struct bytes code, u64 address, struct instruction_form *form);
+/* The same with no shortcut for common instructions, as the test's reference. */
+bool instruction_form_decode_slowly(struct bytes code, u64 address, struct instruction_form *form);
+
+/* Whether `operand` is a value that it loads, which could be an address. */
+static inline bool instruction_form_loads_address(const struct instruction_form *form)
+{
+    return form->kind == FORM_PLAIN && !form->map &&
+           (form->is_rip_relative ? form->opcode == 0x8d : form->operand != 0);
+}

@@ -1,0 +1,27 @@
+/* Breakpoints at a function that is known by its name, in a program or in a library that it loads
+ * at any time. */
+#pragma once
+
+#include "base/map.h"
+#include "engine/control/tracing.h"
+
+/* Set `name` and zero the rest. */
+struct stop_points {
+    const char *name; /* plain, mangled, or an address that starts with 0x */
+    bool was_found;
+
+    VEC(struct stop_point) in_files;
+    struct map files_read; /* by device and inode */
+};
+
+enum stop_point_kind {
+    STOP_POINT_NONE,
+    STOP_POINT_WANTED,
+    STOP_POINT_LOADER, /* the dynamic loader comes here when its libraries change */
+};
+
+/* Sets the breakpoints in all that the process has mapped now. Its threads must be held. Says what
+ * `address` is, which may be 0. */
+MUST_CHECK struct error *stop_points_set(struct stop_points *points, struct tracing *tracing,
+                                         pid_t pid, u64 address, enum stop_point_kind *kind);
+void stop_points_free(struct stop_points *points);

@@ -1,0 +1,371 @@
+/* The interface, and the loop that keeps the threads going. See engine/control/tracing_state.h. */
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "engine/control/tracing_state.h"
+
+enum {
+    MAILBOX_POLLS = 32,
+    REVIEW_NS = 2000000,    /* how often the load, the clock and `wake_fd` are looked at */
+    BUSY_POLL_NS = 2000000, /* how long to poll for a thread that is sure to ask again */
+    CALL_POLL_NS = 100000,
+    RETURN_MS = 100,
+};
+
+struct error *tracing_create(const struct tracing_options *options, struct tracing **created)
+{
+    AUTO_FREE struct tracing *tracing = calloc(1, sizeof *tracing);
+    TRY_ALLOC(tracing);
+    TRY(tracee_wakeup_open(&tracing->wakeup));
+    tracing->options = *options;
+    pacing_open(&tracing->pacing);
+    *created = TAKE(tracing);
+    return NULL;
+}
+
+void tracing_close(struct tracing *tracing)
+{
+    error_free(tracing_detach(tracing));
+    vec_free(&tracing->threads);
+    vec_free(&tracing->ended);
+    vec_free(&tracing->events);
+    vec_free(&tracing->path_storage);
+    pacing_close(&tracing->pacing);
+    fd_close(&tracing->wakeup);
+    free(tracing);
+}
+
+size_t tracing_thread_count(const struct tracing *tracing)
+{
+    return tracing->threads.count;
+}
+
+struct traced_thread *tracing_thread_at(const struct tracing *tracing, size_t index)
+{
+    return &tracing->threads.items[index]->public;
+}
+
+struct traced_thread *tracing_find_thread(const struct tracing *tracing, pid_t tid)
+{
+    vec_for_each (thread, &tracing->threads)
+        if (thread_tracee(*thread)->tid == tid)
+            return &(*thread)->public;
+    return NULL;
+}
+
+void tracing_report_signals(struct tracing *tracing, u64 signals)
+{
+    tracing->reported_signals = signals;
+}
+
+/* The loop */
+
+/* A thread that was killed will report its end. After any other error it stays where it is. */
+static struct error *survive(struct thread *thread, struct error *error)
+{
+    if (!error || !thread || thread->phase == PHASE_ENDING)
+        return tracee_unless_vanished(error);
+    struct tracee *tracee = thread_tracee(thread);
+    struct departure departure;
+    if (tracee->is_stopped && visit_is_on(&thread->visit))
+        error_free(thread_leave_cache(thread, &departure));
+    if (tracee_vanished(error) && tracee->is_stopped) {
+        thread->phase = PHASE_SETTLING;
+        error_free(tracee_interrupt(tracee));
+        error_free(tracee_resume(tracee, RESUME_RUN, 0));
+    } else if (tracee->is_stopped) {
+        thread->phase = PHASE_HELD;
+        thread->public.is_held = true;
+    }
+    return tracee_unless_vanished(error);
+}
+
+static struct error *wake_parked(struct tracing *tracing)
+{
+    tracing->has_parked = false;
+    for (size_t i = 0; i < tracing->threads.count; i++) {
+        struct thread *thread = tracing->threads.items[i];
+        if (thread->phase == PHASE_PARKED)
+            TRY(survive(thread, thread_go(thread)));
+    }
+    return NULL;
+}
+
+static struct error *poll_mailboxes(struct tracing *tracing, bool *has_worked)
+{
+    for (int round = 0; round < MAILBOX_POLLS; round++) {
+        vec_for_each (thread, &tracing->threads) {
+            if ((*thread)->phase == PHASE_IN_CACHE && visit_is_asking(&(*thread)->visit)) {
+                *has_worked = true;
+                TRY(survive(*thread, thread_answer(*thread)));
+            }
+        }
+        pacing_relax();
+    }
+    return NULL;
+}
+
+static size_t count_in(const struct tracing *tracing, enum phase first, enum phase last)
+{
+    size_t count = 0;
+    vec_for_each (thread, &tracing->threads)
+        count += (*thread)->phase >= first && (*thread)->phase <= last;
+    return count;
+}
+
+static struct error *work(struct tracing *tracing, bool *has_worked)
+{
+    *has_worked = false;
+    if (tracing->pacing.is_polling && count_in(tracing, PHASE_IN_CACHE, PHASE_IN_CACHE))
+        TRY(poll_mailboxes(tracing, has_worked));
+    struct tracer_event event;
+    TRY(tracer_wait(&tracing->tracer, false, &event));
+    if (!event.tracee)
+        return NULL;
+    *has_worked = true;
+    struct thread *thread = event.tracee->data;
+    TRY(survive(thread, tracing_handle_event(tracing, &event)));
+    return tracing->has_parked ? wake_parked(tracing) : NULL;
+}
+
+static bool expects_more(const struct tracing *tracing, u64 idle_ns)
+{
+    if (!tracing->pacing.is_polling)
+        return false;
+    if (idle_ns < CALL_POLL_NS)
+        return count_in(tracing, PHASE_IN_CACHE, PHASE_SETTLING);
+    return idle_ns < BUSY_POLL_NS && count_in(tracing, PHASE_IN_CACHE, PHASE_STEPPING);
+}
+
+/* Says whether the caller's descriptor, or a signal handler, ended it. */
+static bool sleep_for(struct tracing *tracing, int timeout_ms, int wake_fd)
+{
+    struct pollfd fds[] = {{tracing->wakeup, POLLIN, 0}, {wake_fd, POLLIN, 0}};
+    int ready = poll(fds, COUNT_OF(fds), timeout_ms);
+    if (timeout_ms && fds[0].revents)
+        tracee_wakeup_clear(tracing->wakeup);
+    return ready < 0 || fds[1].revents;
+}
+
+static void stop_polling(const struct tracing *tracing)
+{
+    vec_for_each (thread, &tracing->threads)
+        if (visit_is_on(&(*thread)->visit))
+            (*thread)->visit.context->patience = 0;
+}
+
+static bool has_event(const struct tracing *tracing)
+{
+    return tracing->events.count || !tracing->tracer.threads.count;
+}
+
+static bool are_all_held(const struct tracing *tracing)
+{
+    return count_in(tracing, PHASE_HELD, PHASE_HELD) == tracing->threads.count;
+}
+
+/* It comes back every so often, since it cannot tell when a signal handler runs while it works. */
+static struct error *run_until(struct tracing *tracing, bool (*is_done)(const struct tracing *),
+                               int timeout_ms, int wake_fd)
+{
+    u64 now = clock_now(), last_work = now;
+    timeout_ms = timeout_ms < 0 ? RETURN_MS : MIN(timeout_ms, RETURN_MS);
+    u64 deadline = now + (u64)timeout_ms * NS_PER_MS;
+    for (bool is_woken = false; !is_woken && !is_done(tracing);) {
+        bool has_worked;
+        TRY(work(tracing, &has_worked));
+        now = clock_now();
+        is_woken = now >= deadline;
+        if (has_worked)
+            last_work = now;
+        if (has_worked && now - tracing->reviewed_at >= REVIEW_NS) {
+            tracing->reviewed_at = now;
+            pacing_review(&tracing->pacing);
+            is_woken |= wake_fd >= 0 && sleep_for(tracing, 0, wake_fd);
+        } else if (!has_worked && !is_woken && !expects_more(tracing, now - last_work)) {
+            stop_polling(tracing);
+            is_woken = sleep_for(tracing, (int)((deadline - now) / NS_PER_MS) + 1, wake_fd);
+        }
+    }
+    return NULL;
+}
+
+static bool has_queued_event(const struct tracing *tracing, const struct thread *thread)
+{
+    vec_for_each (event, &tracing->events)
+        if (event->thread == &thread->public)
+            return true;
+    return false;
+}
+
+static void free_reported(struct tracing *tracing)
+{
+    size_t kept = 0;
+    vec_for_each (thread, &tracing->ended) {
+        if (has_queued_event(tracing, *thread) || thread_tracee(*thread) != &(*thread)->last_tracee)
+            tracing->ended.items[kept++] = *thread;
+        else
+            free(*thread);
+    }
+    tracing->ended.count = kept;
+}
+
+struct error *tracing_wait(struct tracing *tracing, int timeout_ms, int wake_fd,
+                           struct tracing_event *event)
+{
+    *event = (struct tracing_event){0};
+    free_reported(tracing);
+    TRY(run_until(tracing, has_event, timeout_ms, wake_fd));
+    if (tracing->events.count) {
+        *event = tracing->events.items[0];
+        memmove(tracing->events.items, tracing->events.items + 1,
+                --tracing->events.count * sizeof *event);
+    } else if (!tracing->tracer.threads.count) {
+        event->kind = TRACING_OVER;
+    }
+    return NULL;
+}
+
+/* Holding and resuming */
+
+static void keep_events(struct tracing *tracing)
+{
+    size_t kept = 0;
+    vec_for_each (event, &tracing->events) {
+        if (!event->thread->is_held)
+            tracing->events.items[kept++] = *event;
+        else if (event->kind != TRACING_BREAKPOINT)
+            ((struct thread *)event->thread)->kept = *event;
+    }
+    tracing->events.count = kept;
+}
+
+struct error *tracing_hold_all(struct tracing *tracing)
+{
+    vec_for_each (entry, &tracing->threads) {
+        struct thread *thread = *entry;
+        thread->wants_hold = thread->phase != PHASE_HELD;
+        if (thread->phase == PHASE_PARKED)
+            TRY(survive(thread, thread_go(thread)));
+        else if (thread->wants_hold)
+            error_free(tracee_interrupt(thread_tracee(thread)));
+    }
+    struct error *error = NULL;
+    for (size_t failures = 0; !are_all_held(tracing) && failures <= 4 * tracing->threads.count;) {
+        struct error *failure = run_until(tracing, are_all_held, -1, -1);
+        failures += failure != NULL;
+        error = error_first(error, failure);
+    }
+    keep_events(tracing);
+    return error;
+}
+
+static struct error *resume(struct thread *thread, int signal)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    thread->public.is_held = false;
+    TRY(tracee_get_registers(tracee, &thread->registers));
+    return tracee->stop.kind == STOP_SIGNAL ? thread_deliver(thread, signal)
+                                            : thread_go_unnoticed(thread);
+}
+
+struct error *tracing_resume(struct tracing *tracing, struct traced_thread *traced, bool step,
+                             int signal)
+{
+    struct thread *thread = (struct thread *)traced;
+    struct tracee *tracee = traced->tracee;
+    if (!traced->is_held)
+        return error_new("thread %d is running already", tracee->tid);
+    struct tracing_event kept = thread->kept;
+    bool reports = kept.kind && (kept.kind != TRACING_STEPPED || step);
+    thread->kept.kind = TRACING_NOTHING;
+    thread->wants_step = step;
+    if (signal && (reports || tracee->stop.kind != STOP_SIGNAL)) {
+        thread->sent_signal = signal;
+        if (tgkill(tracee->pid, tracee->tid, signal) != 0 && errno != ESRCH)
+            return error_system(errno, "cannot send signal %d to thread %d", signal, tracee->tid);
+    }
+    return reports ? vec_push(&tracing->events, kept) : survive(thread, resume(thread, signal));
+}
+
+struct error *tracing_resume_all(struct tracing *tracing)
+{
+    vec_for_each (thread, &tracing->threads)
+        if ((*thread)->public.is_held && !has_queued_event(tracing, *thread))
+            TRY(tracing_resume(tracing, &(*thread)->public, false, 0));
+    return NULL;
+}
+
+struct error *tracing_set_backend(struct tracing *tracing, struct traced_thread *thread,
+                                  enum trace_backend backend)
+{
+    if (!thread->is_held || tracing_find_thread(tracing, thread->tracee->tid) != thread)
+        return error_new("thread %d is not stopped", thread->tracee->tid);
+    return thread_set_backend((struct thread *)thread, backend, NULL);
+}
+
+struct error *tracing_flush(struct tracing *tracing)
+{
+    vec_for_each (thread, &tracing->threads)
+        if ((*thread)->public.is_held)
+            TRY(trace_log_flush(&(*thread)->log));
+    return NULL;
+}
+
+/* Coming and going */
+
+static struct error *seize(struct tracing *tracing, pid_t pid)
+{
+    size_t first = tracing->tracer.threads.count;
+    struct error *error = tracer_seize(&tracing->tracer, pid);
+    struct thread *thread = NULL;
+    for (size_t i = first; i < tracing->tracer.threads.count; i++)
+        error = error_first(error, tracing_add_thread(tracing, tracing->tracer.threads.items[i],
+                                                      thread ? thread->space : NULL, &thread));
+    return error;
+}
+
+static struct error *begin_tracing(struct tracing *tracing)
+{
+    vec_for_each (thread, &tracing->threads)
+        if ((*thread)->public.is_held && !(*thread)->is_announced)
+            TRY(tracee_unless_vanished(
+                thread_set_backend(*thread, tracing->options.backend, NULL)));
+    return NULL;
+}
+
+struct error *tracing_launch(struct tracing *tracing, struct child *child)
+{
+    struct tracing_event event = {0};
+    TRY(seize(tracing, child->pid));
+    child_release(child);
+    while (event.kind != TRACING_EXEC) {
+        TRY(tracing_wait(tracing, -1, -1, &event));
+        if (event.kind == TRACING_SIGNAL)
+            TRY(tracing_resume(tracing, event.thread, false, event.signal));
+        if (event.kind == TRACING_PROCESS_EXIT || event.kind == TRACING_OVER) {
+            TRY(child_check_exec(child));
+            return error_new("%s ended before it began", child->program);
+        }
+    }
+    struct error *error = tracee_check_program(child->pid);
+    if (error)
+        kill(child->pid, SIGKILL);
+    return error ? error_context(error, "%s", child->program) : begin_tracing(tracing);
+}
+
+struct error *tracing_attach(struct tracing *tracing, pid_t pid)
+{
+    TRY(seize(tracing, pid));
+    TRY(tracing_hold_all(tracing));
+    return begin_tracing(tracing);
+}
+
+struct error *tracing_detach(struct tracing *tracing)
+{
+    tracing->reported_signals = 0;
+    struct error *error = tracing_hold_all(tracing);
+    return error_first(error, tracing_release_all(tracing));
+}

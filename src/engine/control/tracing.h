@@ -1,0 +1,122 @@
+/* Runs programs under control, and traces every instruction of the threads that are asked for. It
+ * serves both a plain recording and a debugger. A thread that is held shows only its original
+ * state: use kernel/tracee.h on it to read and write registers. See docs/code-cache.md.
+ *
+ * To record: create, launch or attach, tracing_resume_all(), tracing_wait() until TRACING_OVER or
+ * a breakpoint, and tracing_detach(). All calls must come from one thread of perfloom. */
+#pragma once
+
+#include "base/warnings.h"
+#include "engine/cache/trace_sink.h"
+#include "kernel/child.h"
+#include "kernel/tracee.h"
+
+enum trace_backend {
+    TRACE_OFF, /* runs natively, still under control */
+    TRACE_TRANSLATE,
+    TRACE_STEP,
+};
+
+struct tracing_options {
+    enum trace_backend backend; /* for every thread at first */
+    struct trace_sink sink;
+    bool follow_forks; /* or else new processes run free, with no breakpoints */
+    /* The sink hears of a thread for as long as it is under control, even with TRACE_OFF. */
+    bool announces_all_threads;
+    u32 cache_size; /* of translated code, per process; 0 for the usual. A full cache starts afresh.
+                     */
+    struct warnings *warnings;
+};
+
+/* Lasts until the wait after the one that reports TRACING_THREAD_EXIT or TRACING_PROCESS_EXIT. */
+struct traced_thread {
+    struct tracee *tracee;
+    enum trace_backend backend;
+    bool is_held;               /* stopped until tracing_resume() */
+    struct trace_counts counts; /* exact while it is held */
+    void *data;                 /* the caller's */
+};
+
+enum tracing_event_kind {
+    TRACING_NOTHING, /* not yet */
+    TRACING_OVER,    /* no thread is left */
+    /* The thread is held, and the others go on. */
+    TRACING_BREAKPOINT, /* before the instruction at `address` */
+    TRACING_WATCHPOINT, /* after an instruction that touched the one set at `address` */
+    TRACING_STEPPED,
+    TRACING_SIGNAL, /* `signal` is dropped unless tracing_resume() passes it on */
+    TRACING_EXEC,   /* before the new program's first instruction; breakpoints are gone */
+    /* The thread is gone. */
+    TRACING_THREAD_EXIT,
+    TRACING_PROCESS_EXIT, /* it was the last one, and `status` is as from waitpid() */
+};
+
+struct tracing_event {
+    enum tracing_event_kind kind;
+    struct traced_thread *thread;
+    u64 address;
+    int signal, status;
+};
+
+struct tracing;
+
+/* Blocks SIGCHLD, and collects every child of perfloom that ends. */
+MUST_CHECK struct error *tracing_create(const struct tracing_options *options,
+                                        struct tracing **tracing);
+/* Detaches too, if that is still to do, but drops the errors. */
+void tracing_close(struct tracing *tracing);
+DEFINE_OWNED(tracing, tracing_close);
+
+/* Releases the child, and leaves it held before its program's first instruction. */
+MUST_CHECK struct error *tracing_launch(struct tracing *tracing, struct child *child);
+/* Leaves all its threads held. */
+MUST_CHECK struct error *tracing_attach(struct tracing *tracing, pid_t pid);
+/* Ends every trace, takes out breakpoints, watchpoints and the cache, and lets all run natively.
+ * A signal that was reported and not yet passed on is delivered. */
+MUST_CHECK struct error *tracing_detach(struct tracing *tracing);
+
+/* Oldest first. A new thread joins silently, with the back end of the one that made it, and runs.
+ */
+size_t tracing_thread_count(const struct tracing *tracing);
+struct traced_thread *tracing_thread_at(const struct tracing *tracing, size_t index);
+struct traced_thread *tracing_find_thread(const struct tracing *tracing, pid_t tid);
+
+/* The thread must be held. */
+MUST_CHECK struct error *tracing_set_backend(struct tracing *tracing, struct traced_thread *thread,
+                                             enum trace_backend backend);
+/* Lets a held thread go on, with `signal` unless that is 0. A step runs one instruction, even at a
+ * breakpoint, or ends at the first one of a handler. Without `step`, a breakpoint at the thread's
+ * own address is reported at once. */
+MUST_CHECK struct error *tracing_resume(struct tracing *tracing, struct traced_thread *thread,
+                                        bool step, int signal);
+MUST_CHECK struct error *tracing_resume_all(struct tracing *tracing);
+/* Keeps the threads going until something happens that the caller must hear of. It also returns,
+ * with TRACING_NOTHING, after `timeout_ms` (at most, and if negative, 100) and when `wake_fd`
+ * (negative: none) polls readable. Threads make no progress in the cache between calls. */
+MUST_CHECK struct error *tracing_wait(struct tracing *tracing, int timeout_ms, int wake_fd,
+                                      struct tracing_event *event);
+/* Holds every thread, unnoticed by the program. An event that a thread meets on the way is kept,
+ * and reported once it is resumed; a breakpoint is simply met again. */
+MUST_CHECK struct error *tracing_hold_all(struct tracing *tracing);
+/* Hands the sink all that the held threads have run. */
+MUST_CHECK struct error *tracing_flush(struct tracing *tracing);
+
+/* The signals that are reported, as bit N-1 for signal N. At first none: all are passed on. */
+void tracing_report_signals(struct tracing *tracing, u64 signals);
+
+/* Every thread of the process must be held for the rest. A new process inherits breakpoints. */
+
+MUST_CHECK struct error *tracing_add_breakpoint(struct tracing *tracing, pid_t pid, u64 address);
+MUST_CHECK struct error *tracing_remove_breakpoint(struct tracing *tracing, pid_t pid, u64 address);
+
+enum watch_kind { WATCH_WRITE, WATCH_ACCESS };
+/* Fails if the four debug registers do not suffice; a range may take several. */
+MUST_CHECK struct error *tracing_add_watchpoint(struct tracing *tracing, pid_t pid, u64 address,
+                                                u64 size, enum watch_kind kind);
+MUST_CHECK struct error *tracing_remove_watchpoint(struct tracing *tracing, pid_t pid, u64 address,
+                                                   u64 size, enum watch_kind kind);
+
+/* The program's own bytes, with no breakpoints in them. Reading returns how much it got. */
+size_t tracing_read(struct tracing *tracing, pid_t pid, u64 address, void *buffer, size_t size);
+MUST_CHECK struct error *tracing_write(struct tracing *tracing, pid_t pid, u64 address,
+                                       const void *data, size_t size);

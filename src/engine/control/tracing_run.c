@@ -1,0 +1,294 @@
+/* Sends a stopped thread on its way: natively, into the cache, through a system call or by a step.
+ */
+#include "engine/cache/system_call.h"
+#include "engine/control/tracing_state.h"
+#include "kernel/thread_status.h"
+
+enum { LOG_ENTRIES = 32000, CACHE_SIZE = 128 << 20, CACHE_SIZE_STEP = 64 << 10 };
+
+/* Holding */
+
+static struct error *hold(struct thread *thread)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    thread->phase = PHASE_HELD;
+    thread->public.is_held = true;
+    thread->wants_hold = false;
+    if (!thread->is_in_call || tracee->stop.kind == STOP_SPAWNED)
+        return NULL;
+    thread->is_in_call = false;
+    return watched_call_suspend(&thread->call, tracee, &thread->registers);
+}
+
+struct error *thread_report(struct thread *thread, struct tracing_event event)
+{
+    event.thread = &thread->public;
+    TRY(hold(thread));
+    return vec_push(&thread->tracing->events, event);
+}
+
+static struct error *park(struct thread *thread)
+{
+    thread->phase = PHASE_PARKED;
+    thread->tracing->has_parked = true;
+    return NULL;
+}
+
+static struct error *settle(struct thread *thread, int signal)
+{
+    thread->phase = PHASE_SETTLING;
+    TRY(tracee_interrupt(thread_tracee(thread)));
+    return tracee_resume(thread_tracee(thread), RESUME_RUN, signal);
+}
+
+/* One instruction */
+
+static struct error *read_instruction(struct thread *thread)
+{
+    struct logged_instruction *instruction = &thread->instruction;
+    struct code_view *view = &thread->space->view;
+    struct tracee *tracee = thread_tracee(thread);
+    struct code_window window;
+    u64 address = thread->registers.rip;
+    if (thread_is_traced(thread)) {
+        TRY(code_view_read(view, tracee, address, CODE_LIKELY, &window));
+    } else {
+        window.size = tracee_read(tracee, address, window.bytes, FORM_MAX_LENGTH);
+        breakpoints_hide(&view->breakpoints, address, window.bytes, window.size);
+    }
+    *instruction =
+        (struct logged_instruction){.address = address, .version = view->announcer.version};
+    struct instruction_form *form = &instruction->form;
+    if (!instruction_form_decode((struct bytes){window.bytes, window.size}, address, form))
+        *form = (struct instruction_form){.branch = BRANCH_NONE};
+    if (!thread_is_traced(thread) || !instruction_form_loads_address(form))
+        return NULL;
+    return code_view_probe_rseq(view, tracee->tid, form->operand, address);
+}
+
+/* A step ends in a SIGTRAP, and if that is blocked the kernel takes the program's handler away. */
+static struct error *unblock_trap(struct thread *thread)
+{
+    u64 blocked;
+    TRY(tracee_get_blocked(thread_tracee(thread), &blocked));
+    if (!(blocked & signal_bit(SIGTRAP)) || thread->instruction.form.kind == FORM_INTERRUPT)
+        return NULL;
+    thread->blocked = blocked;
+    return tracee_set_blocked(thread_tracee(thread), blocked & ~signal_bit(SIGTRAP));
+}
+
+static struct error *run_in_place(struct thread *thread)
+{
+    struct breakpoints *breakpoints = &thread->space->view.breakpoints;
+    struct tracee *tracee = thread_tracee(thread);
+    u64 address = thread->registers.rip;
+    TRY(read_instruction(thread));
+    const struct breakpoint *breakpoint = breakpoints_find(breakpoints, address);
+    thread->has_lifted = breakpoint && breakpoint->is_planted;
+    breakpoints_plant(breakpoints, tracee, address, address + 1, false);
+    u8 kind = thread->instruction.form.kind;
+    if (kind == FORM_SYSCALL || kind == FORM_INT_80) {
+        thread->is_sigreturn = kind == FORM_SYSCALL && (u32)thread->registers.rax == CALL_SIGRETURN;
+        thread->is_in_call = true;
+        thread->phase = PHASE_IN_CALL;
+        return watched_call_begin(&thread->call, tracee);
+    }
+    TRY(unblock_trap(thread));
+    thread->phase = PHASE_STEPPING;
+    return tracee_resume(tracee, RESUME_STEP, 0);
+}
+
+/* The cache */
+
+static struct error *make_cache(struct thread *thread)
+{
+    struct space *space = thread->space;
+    struct tracee *tracee = thread_tracee(thread);
+    u32 size = (u32)align_up(thread->tracing->options.cache_size, CACHE_SIZE_STEP);
+    struct cache_options options = {.size = {size ? size : CACHE_SIZE, CACHE_MAX_CONTEXTS}};
+    struct error *error = cache_create(&options, &space->view, tracee, &space->cache);
+    if (tracee_vanished(error))
+        return error;
+    space->has_no_cache = warnings_add_error(
+        thread->tracing->options.warnings,
+        error_context(error, "single-stepping process %d, which is very slow", tracee->pid));
+    thread->must_settle |= tracee->stop.kind == STOP_GROUP;
+    return NULL;
+}
+
+static void ask_for_flush(struct thread *thread)
+{
+    thread->space->wants_flush = true;
+    vec_for_each (other, &thread->tracing->threads)
+        if ((*other)->space == thread->space && (*other)->phase == PHASE_IN_CACHE)
+            error_free(tracee_interrupt(thread_tracee(*other)));
+}
+
+static struct error *run_in_cache(struct thread *thread)
+{
+    struct space *space = thread->space;
+    if (!space->cache) {
+        TRY(make_cache(thread));
+        return thread_go(thread);
+    }
+    if (space->wants_flush && space->cache->visitors)
+        return park(thread);
+    if (space->wants_flush)
+        TRY(cache_flush(space->cache));
+    space->wants_flush = false;
+    struct visit_terms terms = pacing_terms(&thread->tracing->pacing, LOG_ENTRIES);
+    enum obstacle obstacle;
+    TRY(visit_begin(&thread->visit, space->cache, thread_tracee(thread), &thread->registers, &terms,
+                    &obstacle));
+    if (obstacle == OBSTACLE_FULL) {
+        ask_for_flush(thread);
+        return run_in_cache(thread);
+    }
+    if (obstacle)
+        return run_in_place(thread);
+    thread->phase = PHASE_IN_CACHE;
+    return NULL;
+}
+
+struct error *thread_answer(struct thread *thread)
+{
+    struct tracing *tracing = thread->tracing;
+    struct visit_terms terms = pacing_terms(&tracing->pacing, LOG_ENTRIES);
+    struct path path;
+    TRY(visit_hear(&thread->visit));
+    /* First, so that the thread runs on while its log is encoded. */
+    struct error *error = visit_answer(&thread->visit, &terms);
+    if (!error && thread_tracee(thread)->is_stopped && !thread->visit.is_dismissed)
+        error = tracee_resume(thread_tracee(thread), RESUME_SKIP_SYSCALL, 0);
+    struct error *failure = visit_take_path(&thread->visit, &tracing->path_storage, &path);
+    return error_first(failure ? failure : trace_log_path(&thread->log, &path), error);
+}
+
+/* Choosing */
+
+static struct error *run_free(struct thread *thread)
+{
+    struct space *space = thread->space;
+    if (space->has_unplanted && !space->free_guests) {
+        breakpoints_plant(&space->view.breakpoints, thread_tracee(thread), 0, UINT64_MAX, true);
+        space->has_unplanted = false;
+    }
+    thread->phase = PHASE_FREE;
+    /* Its system calls can change the code that traced threads run. */
+    return tracee_resume(thread_tracee(thread), space->traced ? RESUME_TO_SYSCALL : RESUME_RUN, 0);
+}
+
+/* The kernel would abort it at every step. With no other thread in one, nothing can come between.
+ */
+static struct error *run_in_sequence(struct thread *thread)
+{
+    struct space *space = thread->space;
+    if (space->in_sequence && space->in_sequence != thread)
+        return park(thread);
+    space->in_sequence = thread;
+    TRY(rseq_disarm(thread_tracee(thread)));
+    return run_in_place(thread);
+}
+
+struct error *thread_abort_sequence(struct thread *thread)
+{
+    struct space *space = thread->space;
+    if (space->in_sequence == thread)
+        space->in_sequence = NULL;
+    return rseq_abort(&space->view.sections, thread_tracee(thread), &thread->registers);
+}
+
+static struct error *run_traced(struct thread *thread)
+{
+    struct space *space = thread->space;
+    const struct registers *registers = &thread->registers;
+    if (!thread->wants_step && breakpoints_find(&space->view.breakpoints, registers->rip))
+        return thread_report(
+            thread, (struct tracing_event){.kind = TRACING_BREAKPOINT, .address = registers->rip});
+    if (rseq_sections_find(&space->view.sections, registers->rip))
+        return run_in_sequence(thread);
+    bool steps = thread->public.backend == TRACE_STEP || thread->wants_step || thread->must_step ||
+                 thread->avoids_cache || space->has_no_cache || (registers->eflags & TRAP_FLAG);
+    return steps ? run_in_place(thread) : run_in_cache(thread);
+}
+
+struct error *thread_go(struct thread *thread)
+{
+    struct space *space = thread->space;
+    struct tracee *tracee = thread_tracee(thread);
+    if (space->in_sequence == thread &&
+        !rseq_sections_find(&space->view.sections, thread->registers.rip))
+        space->in_sequence = NULL;
+    if (thread->wants_hold)
+        return hold(thread);
+    if (thread->vfork_child) /* in its call it could not be stopped until the child lets go */
+        return park(thread);
+    if (thread->must_settle) {
+        thread->must_settle = false;
+        return settle(thread, 0);
+    }
+    if (thread->is_in_call) {
+        thread->phase = PHASE_IN_CALL;
+        return watched_call_resume(tracee, 0);
+    }
+    if (thread_is_traced(thread) && thread->registers.cs != CODE_SEGMENT_64_BIT) {
+        warnings_add(thread->tracing->options.warnings,
+                     "thread %d runs 32-bit code, so its trace ends here", tracee->tid);
+        TRY(thread_set_backend(thread, TRACE_OFF, NULL));
+    }
+    if (thread_is_traced(thread))
+        return run_traced(thread);
+    return thread->wants_step ? run_in_place(thread) : run_free(thread);
+}
+
+struct error *thread_go_unnoticed(struct thread *thread)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    bool is_at_call = tracee->stop.kind == STOP_SYSCALL;
+    if (thread->is_in_call || (is_at_call && !registers_will_restart(&thread->registers)))
+        return thread_go(thread);
+    /* A debugger has put an interrupted call back. The kernel restarts none from this kind of stop.
+     */
+    thread->must_settle |= is_at_call;
+    thread->is_sigreturn = false;
+    TRY(watched_call_adopt(&thread->call, tracee, &thread->registers, &thread->is_in_call));
+    return thread_go(thread);
+}
+
+/* Signals */
+
+static struct error *log_fatal_fault(struct thread *thread, int signal)
+{
+    siginfo_t info;
+    TRY(tracee_get_siginfo(thread_tracee(thread), &info));
+    if (!thread_is_traced(thread) || info.si_signo != signal || signal == SIGTRAP ||
+        !siginfo_is_fault(&info))
+        return NULL;
+    TRY(read_instruction(thread));
+    return thread->instruction.form.length ? trace_log_fault(&thread->log, &thread->instruction)
+                                           : NULL;
+}
+
+struct error *thread_deliver(struct thread *thread, int signal)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    struct thread_status status;
+    TRY(thread_status_read(tracee->tid, &status));
+    enum signal_effect effect = signal ? thread_status_effect(&status, signal) : SIGNAL_IGNORED;
+    tracee->stop.signal = 0;
+    if (effect == SIGNAL_IGNORED)
+        return thread_go_unnoticed(thread);
+    if (effect == SIGNAL_STOPS)
+        return settle(thread, signal);
+    if (thread->is_in_call)
+        TRY(watched_call_suspend(&thread->call, tracee, &thread->registers));
+    thread->is_in_call = thread->must_step = false;
+    if (effect == SIGNAL_KILLS) {
+        thread->fatal_signal = signal;
+        TRY(log_fatal_fault(thread, signal));
+    } else {
+        thread->is_taking_signal = true;
+        TRY(thread_abort_sequence(thread));
+    }
+    return settle(thread, signal);
+}

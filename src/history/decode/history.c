@@ -1,0 +1,275 @@
+#include "history/decode/history.h"
+
+#include "code/elf_module.h"
+#include "history/decode/flow.h"
+#include "history/decode/packets.h"
+
+enum { SEGMENT_SIZE = 32 << 10 };
+enum { FLAGS_OF_START = PT_PIECE_AFTER_LOSS | PT_PIECE_AFTER_EXEC };
+
+struct error *history_create(const char *name, struct warnings *warnings, struct history **history)
+{
+    TRY(packets_check_support());
+    OWNED(history) created = calloc(1, sizeof *created);
+    TRY_ALLOC(created);
+    created->warnings = warnings;
+    TRY_ALLOC(created->name = arena_text(&created->arena, name));
+    TRY_ALLOC(created->code = arena_alloc(&created->arena, sizeof *created->code));
+    TRY_ALLOC(created->blocks = arena_alloc(&created->arena, sizeof *created->blocks));
+    created->blocks->code = created->code;
+    *history = TAKE(created);
+    return NULL;
+}
+
+struct error *history_open_process(const struct history_process *process, struct warnings *warnings,
+                                   struct history **history)
+{
+    OWNED(history) opened = NULL;
+    TRY(history_create("the process", warnings, &opened));
+    opened->setup = process->setup;
+    opened->code->live = *process;
+    struct described_process *described;
+    TRY(history_code_add_process(opened->code, process->pid, &described));
+    TRY(described_process_open_live(described, process->pid, &opened->code->paths, warnings));
+    *history = TAKE(opened);
+    return NULL;
+}
+
+void history_close(struct history *history)
+{
+    if (!history)
+        return;
+    if (history->blocks) {
+        block_cache_free(history->blocks);
+        history_code_free(history->code);
+    }
+    vec_for_each (thread, &history->threads)
+        vec_free(&(*thread)->segments);
+    vec_for_each (cpu, &history->cpus)
+        vec_free(&(*cpu)->segments);
+    vec_for_each (view, &history->views)
+        file_view_close(view);
+    vec_free(&history->threads);
+    vec_free(&history->cpus);
+    vec_free(&history->views);
+    vec_free(&history->streams);
+    map_free(&history->thread_by_id);
+    arena_free(&history->arena);
+    free(history);
+}
+
+struct error *history_get_thread(struct history *history, u32 pid, u32 tid,
+                                 struct history_thread **thread)
+{
+    if ((*thread = map_find_pointer(&history->thread_by_id, pid, tid)))
+        return NULL;
+    TRY_ALLOC(*thread = arena_alloc(&history->arena, sizeof **thread));
+    **thread = (struct history_thread){.history = history, .pid = pid, .tid = tid, .name = ""};
+    TRY(vec_push(&history->threads, *thread));
+    return map_set(&history->thread_by_id, pid, tid, (uintptr_t)*thread);
+}
+
+static struct error *add_segment(struct history_thread *thread, struct pt_piece piece)
+{
+    if (thread->segments.count && !(piece.flags & PT_PIECE_AFTER_LOSS))
+        vec_last(&thread->segments)->following = piece.packets;
+    thread->tail = NULL;
+    thread->tail_capacity = 0;
+    return vec_push(
+        &thread->segments,
+        (struct history_segment){.piece = piece, .has_count = piece.flags & PT_PIECE_COUNTED});
+}
+
+/* Appends to the last segment, which is copied for that. */
+static struct error *extend_tail(struct history_thread *thread, struct bytes more, u64 moment)
+{
+    struct history_segment *last = vec_last(&thread->segments);
+    struct bytes *packets = &last->piece.packets;
+    size_t size = packets->size + more.size;
+    if (size > thread->tail_capacity) {
+        thread->tail_capacity = thread->tail ? 2 * size : size;
+        TRY_ALLOC(thread->tail = arena_alloc(&thread->history->arena, thread->tail_capacity));
+        if (packets->size)
+            memcpy(thread->tail, packets->data, packets->size);
+    }
+    memcpy(thread->tail + packets->size, more.data, more.size);
+    *packets = (struct bytes){thread->tail, size};
+    last->piece.moment = moment;
+    if (thread->segments.count > 1 && last[-1].following.size)
+        last[-1].following = *packets;
+    return NULL;
+}
+
+/* The last PSB starts a segment of its own, so that little is copied if more follows. */
+static struct error *add_uncounted(struct history_thread *thread, const struct pt_piece *piece)
+{
+    struct bytes packets = piece->packets;
+    struct pt_piece part = {.flags = piece->flags & FLAGS_OF_START, .moment = piece->moment};
+    size_t start = 0, last_psb = pt_find_last_psb(packets);
+    if (thread->segments.count && !part.flags && !vec_last(&thread->segments)->has_count) {
+        start = pt_find_psb(packets, 0);
+        if (start)
+            TRY(extend_tail(thread, (struct bytes){packets.data, start}, piece->moment));
+    } else if (!packets.size && part.flags) {
+        return add_segment(thread, part);
+    }
+    for (size_t end; start < packets.size; start = end, part.flags = 0) {
+        end = packets.size;
+        if (start < last_psb && pt_find_psb(packets, start) < last_psb)
+            end = MIN(last_psb, pt_find_psb(packets, pt_find_psb(packets, start) + SEGMENT_SIZE));
+        part.packets = (struct bytes){packets.data + start, end - start};
+        TRY(add_segment(thread, part));
+    }
+    return NULL;
+}
+
+struct error *history_thread_add(struct history_thread *thread, const struct pt_piece *piece)
+{
+    TRY(piece->flags & PT_PIECE_COUNTED ? add_segment(thread, *piece)
+                                        : add_uncounted(thread, piece));
+    thread->fatal_signal = piece->fatal_signal;
+    thread->reached_stop = piece->flags & PT_PIECE_AT_STOP;
+    if (thread->segments.count)
+        vec_last(&thread->segments)->piece.fatal_signal = piece->fatal_signal;
+    return NULL;
+}
+
+struct error *history_thread_number(struct history_thread *thread, size_t count)
+{
+    SCOPED(flow_free) struct flow flow = {0};
+    for (; thread->numbered < count; thread->numbered++) {
+        if (!thread->numbered)
+            continue;
+        struct history_segment *before = &thread->segments.items[thread->numbered - 1];
+        if (!before->has_count)
+            TRY(flow_decode(&flow, thread, thread->numbered - 1));
+        before[1].piece.first_instruction =
+            before->piece.first_instruction + before->piece.instructions;
+    }
+    return NULL;
+}
+
+struct history_thread *history_find_thread(const struct history *history, u32 tid)
+{
+    vec_for_each (thread, &history->threads)
+        if ((*thread)->tid == tid)
+            return *thread;
+    return NULL;
+}
+
+struct history_thread *history_main_thread(const struct history *history)
+{
+    struct history_thread *best = NULL;
+    int best_rank = -1;
+    vec_for_each (entry, &history->threads) {
+        struct history_thread *thread = *entry;
+        int rank = 4 * thread->reached_stop + 2 * (thread->fatal_signal != 0) +
+                   (thread->pid == thread->tid);
+        if (thread->segments.count && rank > best_rank) {
+            best = thread;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+struct error *history_thread_write_packets(const struct history_thread *thread, size_t first,
+                                           struct output *output)
+{
+    for (size_t i = first; i < thread->segments.count; i++) {
+        const struct history_segment *segment = &thread->segments.items[i];
+        if (segment->schedule)
+            return error_remedy(error_new("%s holds the packets of whole CPUs, not of threads",
+                                          thread->history->name),
+                                "record with 'perfloom trace' or 'perf record --per-thread'");
+        /* The other decoder must hear of a loss: an OVF packet tells it. */
+        if (i > first && (segment->piece.flags & PT_PIECE_AFTER_LOSS))
+            output_text(output, "\x02\xf3");
+        output_write(output, segment->piece.packets.data, segment->piece.packets.size);
+    }
+    return output_check(output);
+}
+
+u64 history_thread_last_moment(const struct history_thread *thread)
+{
+    const struct history_segment *last =
+        thread->segments.count ? vec_last(&thread->segments) : NULL;
+    return last && !last->schedule ? MIN(last->piece.moment, LATEST_MOMENT) : LATEST_MOMENT;
+}
+
+static struct code_context last_context(const struct history_thread *thread)
+{
+    return (struct code_context){.pid = thread->pid, .moment = history_thread_last_moment(thread)};
+}
+
+size_t history_read_code(const struct history_thread *thread, u64 address, void *buffer,
+                         size_t size)
+{
+    return history_code_copy(thread->history->code, last_context(thread), address, buffer, size);
+}
+
+static struct error *check_code_is_current(struct history_thread *thread, const struct flow *flow,
+                                           bool *is_current)
+{
+    struct code_context context = last_context(thread);
+    vec_for_each (run, &flow->runs) {
+        const struct block *then = run->block;
+        if (!run->count || block_holds_at(then, context.moment))
+            continue;
+        struct block *now;
+        TRY(block_cache_get(thread->history->blocks, context, then->machine, then->address, &now));
+        size_t size = MIN(then->end, now->end) - then->address;
+        *is_current = size && memcmp(then->code, now->code, size) == 0;
+        if (!*is_current)
+            break;
+    }
+    return NULL;
+}
+
+struct error *history_thread_count_outdated(struct history_thread *thread, size_t *count)
+{
+    SCOPED(flow_free) struct flow flow = {0};
+    for (*count = thread->segments.count; *count; --*count) {
+        const struct pt_piece *piece = &thread->segments.items[*count - 1].piece;
+        bool is_current = true;
+        if (!(piece->flags & PT_PIECE_COUNTED) || piece->moment != last_context(thread).moment) {
+            TRY(flow_decode(&flow, thread, *count - 1));
+            TRY(check_code_is_current(thread, &flow, &is_current));
+        }
+        if (!is_current)
+            break;
+    }
+    return NULL;
+}
+
+static struct error *add_module(history_module_vec *modules, const struct mapping *mapping,
+                                struct place start)
+{
+    const struct elf_file *file = elf_module_file(start.module);
+    if (!file)
+        return NULL;
+    struct history_module module = {
+        .path = mapping->path, .bias = mapping->range.start - start.address, .image = file->image};
+    module.load_address = module.bias + elf_file_first_page(file);
+    vec_for_each (known, modules)
+        if (known->load_address == module.load_address)
+            return NULL;
+    return vec_push(modules, module);
+}
+
+struct error *history_modules(const struct history_thread *thread, history_module_vec *modules)
+{
+    struct code_context context = last_context(thread);
+    struct machine *machine;
+    struct space *own;
+    TRY(history_code_space(thread->history->code, context, &machine, &own));
+    for (const struct space *space = own; space; space = space->forked_from) {
+        vec_for_each (mapping, &space->mappings) {
+            struct resolution found;
+            TRY(machine_resolve(machine, own, mapping->range.start, context.moment, &found));
+            if (found.mapping == mapping)
+                TRY(add_module(modules, mapping, found.place));
+        }
+    }
+    return NULL;
+}

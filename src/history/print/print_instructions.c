@@ -1,0 +1,155 @@
+/* The instruction history as text, as JSON and as bare addresses. */
+#include "base/clock.h"
+#include "base/escape.h"
+#include "history/print/printer.h"
+
+enum { LOCATION_COLUMN = 28, SOURCE_COLUMN = 20 };
+/* A terminal that is narrower than this gets no addresses, and narrower columns. */
+enum { FULL_WIDTH = 110, NARROWING = 6 };
+
+static bool write_target(void *context, u64 target, struct output *output)
+{
+    const struct block *block = context;
+    struct place place = block->place.place;
+    struct symbol symbol;
+    place.address += target - block->address;
+    if (error_discard(machine_symbol(block->place.machine, place, &symbol)) || !symbol.name ||
+        place.address - symbol.start >= MAX(symbol.size, 1))
+        return false;
+    output_printf(output, "0x%" PRIx64 " <%s", target, symbol.name);
+    if (place.address != symbol.start)
+        output_printf(output, "+0x%" PRIx64, place.address - symbol.start);
+    output_char(output, '>');
+    return true;
+}
+
+/* Gives the instruction's text, unescaped, and its line, whose file is NULL if there is none. */
+static struct error *describe(struct printer *printer, const struct block *block, u32 instruction,
+                              struct output *text, struct source_frame *source)
+{
+    u8 offset = block->offsets[instruction];
+    struct instruction_style style = {printer->view->syntax, write_target, (void *)block};
+    instruction_print(
+        block->machine,
+        (struct bytes){block->code + offset, block->offsets[instruction + 1] - offset},
+        block->address + offset, &style, text);
+    TRY_ALLOC(output_as_text(text));
+    TRY(module_frames(block->place.place.module, block->place.place.address + offset,
+                      &printer->lines));
+    bool has_line = printer->lines.count && printer->lines.items[0].line;
+    *source = has_line ? printer->lines.items[0] : (struct source_frame){0};
+    return NULL;
+}
+
+static void end_column(struct output *text, u64 start, size_t width)
+{
+    output_repeat(text, ' ', 2 + width - MIN(width, output_size(text) - start));
+}
+
+static struct error *make_line(struct printer *printer, const struct block *block, u32 instruction,
+                               struct output *text)
+{
+    AUTO_OUTPUT struct output disassembly = {0};
+    struct source_frame source;
+    TRY(describe(printer, block, instruction, &disassembly, &source));
+    bool is_narrow = printer->view->style.width && printer->view->style.width < FULL_WIDTH;
+    if (!is_narrow)
+        output_printf(text, "  0x%012" PRIx64, block_address_of(block, instruction));
+    output_text(text, "  ");
+    printer_color(printer, text, COLOR_CYAN);
+    u64 start = output_size(text);
+    printer_write_location(text, block, instruction);
+    end_column(text, start, LOCATION_COLUMN - is_narrow * NARROWING);
+    printer_color(printer, text, COLOR_GREEN);
+    start = output_size(text);
+    if (source.file) {
+        output_escaped(text, path_base(source.file), NULL);
+        output_printf(text, ":%u", source.line);
+    }
+    end_column(text, start, SOURCE_COLUMN - is_narrow * NARROWING);
+    printer_color(printer, text, COLOR_PLAIN);
+    output_escaped(text, output_as_text(&disassembly), NULL);
+    output_char(text, '\n');
+    return NULL;
+}
+
+static struct error *make_object(struct printer *printer, const struct block *block,
+                                 u32 instruction, struct output *text)
+{
+    AUTO_OUTPUT struct output disassembly = {0};
+    struct source_frame source;
+    TRY(describe(printer, block, instruction, &disassembly, &source));
+    output_text(text, ", ");
+    printer_write_json_location(text, block, instruction);
+    if (source.file) {
+        output_text(text, ", \"file\": ");
+        output_json_string(text, source.file);
+        output_printf(text, ", \"line\": %u", source.line);
+    }
+    output_text(text, ", \"text\": ");
+    output_json_string(text, output_as_text(&disassembly));
+    output_char(text, '}');
+    return NULL;
+}
+
+static struct error *write_lines(void *context, const struct run *run, u32 from, u32 to, i64 index)
+{
+    struct printer *printer = context;
+    for (u32 i = from; i < to; i++, index++) {
+        TRY(printer_begin_item(printer));
+        printer_color(printer, printer->output, COLOR_FAINT);
+        printer_write_index(printer->output, index, 11);
+        printer_color(printer, printer->output, COLOR_PLAIN);
+        if (run->time)
+            printer_write_fraction(printer->output, run->time, NS_PER_SECOND, 8);
+        TRY(printer_write_once(printer, make_line, run->block, i));
+    }
+    if (!run->block->count && !is_kernel_address(run->block->address)) {
+        TRY(printer_begin_item(printer));
+        output_printf(printer->output, "[control went to 0x%" PRIx64 ", where no code is known]\n",
+                      run->block->address);
+    }
+    return NULL;
+}
+
+static struct error *write_objects(void *context, const struct run *run, u32 from, u32 to,
+                                   i64 index)
+{
+    struct printer *printer = context;
+    for (u32 i = from; i < to; i++, index++) {
+        TRY(printer_begin_item(printer));
+        output_text(printer->output, "{\"index\": ");
+        printer_write_index(printer->output, index, 0);
+        if (run->time)
+            output_printf(printer->output, ", \"time_ns\": %" PRIu64, run->time);
+        TRY(printer_write_once(printer, make_object, run->block, i));
+    }
+    return NULL;
+}
+
+static struct error *write_addresses(void *context, const struct run *run, u32 from, u32 to,
+                                     i64 index)
+{
+    struct printer *printer = context;
+    (void)index;
+    if (from < to)
+        TRY(printer_begin_item(printer));
+    for (u32 i = from; i < to; i++) {
+        output_hex(printer->output, block_address_of(run->block, i), 0);
+        output_char(printer->output, '\n');
+    }
+    return NULL;
+}
+
+static struct error *note_gap(void *printer, const struct gap *gap)
+{
+    return printer_note_gap(printer, gap);
+}
+
+struct error *printer_show_instructions(struct printer *printer)
+{
+    struct instruction_visitor visitor = {printer, write_lines, note_gap};
+    if (printer->view->format != HISTORY_TEXT)
+        visitor.run = printer_is_json(printer) ? write_objects : write_addresses;
+    return window_visit_instructions(printer->thread, printer->view->window, &visitor);
+}

@@ -1,0 +1,11 @@
+/* Turns what collectors have added up into counters: checks each distinct range once, and gives
+ * call stacks the form that contexts have. */
+#pragma once
+
+#include "pgo/counters/counters.h"
+#include "pgo/samples/sample_reader.h"
+
+/* Takes what `reader` has for the binary at `index`, and adds to the range counts in `counts`. */
+MUST_CHECK struct error *counters_from_samples(struct counters *counters,
+                                               struct sample_reader *reader, size_t index,
+                                               struct sample_counts *counts);

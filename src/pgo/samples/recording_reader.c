@@ -1,0 +1,134 @@
+/* Feeds a perf.data to a collector, in the order of time. */
+#include "formats/perf_stream.h"
+#include "pgo/samples/sample_reader.h"
+
+struct recording_reader {
+    struct sample_reader *reader;
+    struct collector *collector;
+    const struct perf_file *file;
+    u64 lost;
+};
+
+static struct error *add_mapping(struct recording_reader *reading, struct perf_mmap *mmap)
+{
+    if (!mmap->build_id.size)
+        mmap->build_id = perf_file_build_id(
+            reading->file,
+            starts_with(mmap->path, "[kernel.kallsyms]") ? "[kernel.kallsyms]" : mmap->path);
+    struct load_event event;
+    TRY(load_matcher_match(&reading->reader->matcher, mmap, &event));
+    return load_map_apply(&reading->collector->loads, &event);
+}
+
+static void copy_stack(const struct perf_sample *from, struct script_sample *to)
+{
+    to->frame_count = 0;
+    if (from->event->attr.exclude_callchain_user && !from->event->attr.exclude_user)
+        return;
+    for (size_t at = 0; at < from->callchain.size && to->frame_count < SCRIPT_MAX_FRAMES; at += 8) {
+        u64 address = load_u64(from->callchain.data + at);
+        to->frames[to->frame_count] = address;
+        to->frame_count += address < (u64)PERF_CONTEXT_MAX;
+    }
+}
+
+static void copy_branches(const struct perf_sample *from, struct script_sample *to)
+{
+    bool is_call_stack = from->event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK;
+    size_t count = is_call_stack ? 0 : perf_sample_branch_count(from);
+    to->branch_count = (u32)MIN(count, (size_t)SCRIPT_MAX_BRANCHES);
+    for (size_t i = 0; i < to->branch_count; i++)
+        memcpy(&to->branches[i], from->branches.data + i * sizeof(struct perf_branch),
+               sizeof to->branches[i]);
+}
+
+static struct error *add_sample(struct collector *collector, const struct perf_sample *sample)
+{
+    struct script_sample *copy = &collector->sample;
+    copy->weight = 1;
+    copy->ip = sample->ip;
+    copy->has_ip = true;
+    copy_stack(sample, copy);
+    copy_branches(sample, copy);
+    if (sample->origin.pid == PERF_NO_ID)
+        return collector_add(collector, NULL);
+    const struct process_loads *process = load_map_process(&collector->loads, sample->origin.pid);
+    return collector_add(collector,
+                         process ? process : &(struct process_loads){.pid = sample->origin.pid});
+}
+
+static struct error *add_task(struct recording_reader *reading, struct perf_stream *stream,
+                              const struct perf_record *record)
+{
+    struct perf_comm comm;
+    struct perf_task task;
+    struct load_event event = {0};
+    if (record->type == PERF_RECORD_COMM) {
+        if (!perf_stream_skip(stream, perf_comm_parse(record, &comm)))
+            event = load_event_of_comm(&comm);
+    } else if (!perf_stream_skip(stream, perf_task_parse(record, &task))) {
+        event = load_event_of_fork(&task);
+    }
+    return load_map_apply(&reading->collector->loads, &event);
+}
+
+static struct error *visit(void *context, struct perf_stream *stream,
+                           const struct perf_record *record)
+{
+    struct recording_reader *reading = context;
+    struct perf_sample sample;
+    struct perf_mmap mmap;
+    switch (record->type) {
+    case PERF_RECORD_SAMPLE:
+        return perf_stream_sample(stream, record, &sample) ? add_sample(reading->collector, &sample)
+                                                           : NULL;
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        return perf_stream_skip(stream, perf_mmap_parse(record, &mmap))
+                   ? NULL
+                   : add_mapping(reading, &mmap);
+    case PERF_RECORD_COMM:
+    case PERF_RECORD_FORK:
+        return add_task(reading, stream, record);
+    default:
+        reading->lost += perf_record_lost_count(record);
+        return NULL;
+    }
+}
+
+static void check_events(const struct perf_file *file, struct warnings *warnings)
+{
+    vec_for_each (event, &file->events) {
+        const struct perf_event_attr *attr = &(*event)->attr;
+        if (!(attr->sample_type & PERF_SAMPLE_BRANCH_STACK) ||
+            (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK))
+            continue;
+        if (!(attr->branch_sample_type & PERF_SAMPLE_BRANCH_ANY))
+            warnings_add(warnings,
+                         "%s holds only some kinds of branches, so the counts between "
+                         "them are wrong; record with -b",
+                         file->name);
+        if (attr->sample_type & PERF_SAMPLE_STACK_USER)
+            warnings_add(warnings,
+                         "the DWARF call stacks of %s are not used; for a "
+                         "context-sensitive profile record with --call-graph fp",
+                         file->name);
+    }
+}
+
+struct error *sample_reader_read_recording(struct sample_reader *reader, struct byte_stream *input)
+{
+    SCOPED(file_view_close) struct file_view view = {0};
+    TRY(byte_stream_view(input, &view));
+    OWNED(perf_file) file = NULL;
+    TRY(perf_file_open_memory(byte_stream_name(input), view.bytes, reader->warnings, &file));
+    file->view.is_mapped = view.is_mapped; /* lets the stream give back what it has read */
+    check_events(file, reader->warnings);
+    struct recording_reader reading = {reader, reader->collectors[0], .file = file};
+    collector_start_input(reading.collector, false);
+    TRY(perf_stream_visit(file, PERF_STREAM_BY_TIME, visit, &reading));
+    if (reading.lost)
+        warnings_add(reader->warnings, "%" PRIu64 " records were lost while %s was recorded",
+                     reading.lost, file->name);
+    return NULL;
+}

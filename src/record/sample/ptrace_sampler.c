@@ -1,0 +1,277 @@
+#include "record/sample/ptrace_sampler.h"
+
+#include "base/clock.h"
+#include "base/signals.h"
+#include "record/branches/branch_windows.h"
+#include "record/branches/burst_weight.h"
+#include "record/branches/stack_capture.h"
+
+/* Deeper than a sample's stack, since a burst may return from many frames. */
+enum { BURST_WALK_LIMIT = 4 * CALLCHAIN_LIMIT, BURST_STACK_SIZE = 32 << 10 };
+/* After perfloom was held up, one burst must not stand for all that the thread did meanwhile. */
+enum { MOST_PERIODS_PER_BURST = 3 };
+
+struct ptrace_sampler {
+    struct ptrace_sampler_options options;
+    struct recording *recording;
+    struct warnings *warnings;
+    struct proc_timer *timer; /* or NULL */
+    struct burster *burster;
+    struct branch_windows windows;
+    struct live_code code;
+    struct ptrace_summary summary;
+    bool has_warned[BURST_END_COUNT];
+};
+
+/* What is known of a tick until its burst has finished. */
+struct visit {
+    struct tick tick;
+    bool was_stopped;
+    u64 time;
+    struct registers registers;
+    u64_vec callers;
+    u8_vec stack;
+};
+
+static void visit_close(struct visit *visit)
+{
+    vec_free(&visit->callers);
+    vec_free(&visit->stack);
+    free(visit);
+}
+DEFINE_OWNED(visit, visit_close);
+
+static struct error *cover(struct ptrace_sampler *sampler, const struct visit *visit, u64 address)
+{
+    if (!sampler->timer)
+        return NULL;
+    return proc_timer_cover(sampler->timer, visit->tick.pid, visit->tick.tid, address,
+                            visit->time - 1);
+}
+
+static struct error *read_thread(void *context, void *cookie, const struct tracee *tracee,
+                                 const struct registers *registers)
+{
+    struct ptrace_sampler *sampler = context;
+    const struct ptrace_sampler_options *options = &sampler->options;
+    struct visit *visit = cookie;
+    visit->was_stopped = true;
+    visit->time = clock_now();
+    visit->registers = *registers;
+    TRY(cover(sampler, visit, registers->rip));
+    if (options->call_graph == CALL_GRAPH_NONE)
+        return NULL;
+    if (options->burst_length) {
+        size_t size = MAX(options->stack_size, BURST_STACK_SIZE);
+        TRY(stack_capture_copy(tracee->tid, registers, size, &visit->stack));
+        return stack_capture_walk(tracee->tid, registers, BURST_WALK_LIMIT, &visit->callers);
+    }
+    if (options->call_graph == CALL_GRAPH_DWARF)
+        return stack_capture_copy(tracee->tid, registers, options->stack_size, &visit->stack);
+    TRY(vec_push(&visit->callers, PERF_CONTEXT_USER));
+    TRY(vec_push(&visit->callers, registers->rip));
+    return stack_capture_walk(tracee->tid, registers, CALLCHAIN_LIMIT - 1, &visit->callers);
+}
+
+static struct perf_sample sample_of(const struct visit *visit, u64 period)
+{
+    return (struct perf_sample){
+        .origin = {.pid = (u32)visit->tick.pid, .tid = (u32)visit->tick.tid, .time = visit->time},
+        .cpumode = PERF_RECORD_MISC_USER,
+        .period = period};
+}
+
+static struct error *record_position(struct ptrace_sampler *sampler, const struct visit *visit)
+{
+    u64 registers[X86_GENERAL_REGISTER_COUNT];
+    stack_capture_registers(&visit->registers, registers);
+    struct perf_sample sample = sample_of(visit, visit->tick.periods * sampler->options.period_ns);
+    sample.ip = visit->registers.rip;
+    sample.callchain =
+        (struct bytes){(const u8 *)visit->callers.items, visit->callers.count * sizeof(u64)};
+    sample.register_abi = PERF_SAMPLE_REGS_ABI_64;
+    sample.registers = (struct bytes){(const u8 *)registers, sizeof registers};
+    sample.stack = (struct bytes){visit->stack.items, align_down(visit->stack.count, sizeof(u64))};
+    return recording_add_sample(sampler->recording, &sample);
+}
+
+/* A branch within a page stays in its mapping. */
+static struct error *cover_branches(struct ptrace_sampler *sampler, const struct visit *visit,
+                                    const struct burst *burst)
+{
+    enum { PAGE_BYTES = 4096 };
+    for (size_t i = 0; sampler->timer && i < burst->count; i++)
+        if ((burst->branches[i].from ^ burst->branches[i].to) >= PAGE_BYTES)
+            TRY(cover(sampler, visit, burst->branches[i].to));
+    return NULL;
+}
+
+static struct error *record_branches(struct ptrace_sampler *sampler, struct visit *visit,
+                                     const struct burst *burst)
+{
+    visit->time = burst->end_time;
+    TRY(cover_branches(sampler, visit, burst));
+    struct perf_sample model = sample_of(visit, 1);
+    struct stack_start start = {
+        &visit->registers, {visit->stack.items, visit->stack.count}, &visit->callers, NULL};
+    if (sampler->options.call_graph != CALL_GRAPH_NONE)
+        TRY(live_code_find(&sampler->code, burst->pid, burst->tid, visit->registers.rip,
+                           &start.process));
+    TRY(branch_windows_add(&sampler->windows, burst, visit->tick.periods * burst_weight(burst),
+                           &model, start.process ? &start : NULL));
+    sampler->summary.branches = sampler->windows.branches;
+    return NULL;
+}
+
+static void note_end(struct ptrace_sampler *sampler, const struct burst *burst)
+{
+    sampler->summary.ends[burst->end]++;
+    if (burst->end <= BURST_MISSED || !burst->error || sampler->has_warned[burst->end])
+        return;
+    sampler->has_warned[burst->end] = true;
+    const char *remedy = error_remedy_text(burst->error);
+    warnings_add(sampler->warnings, "not sampled: %s%s%s", error_message(burst->error),
+                 remedy ? "; " : "", remedy ? remedy : "");
+}
+
+static struct error *record_visit(void *context, const struct burst *burst)
+{
+    struct ptrace_sampler *sampler = context;
+    OWNED(visit) visit = burst->cookie;
+    note_end(sampler, burst);
+    if (!visit->was_stopped)
+        return NULL;
+    return sampler->options.burst_length ? record_branches(sampler, visit, burst)
+                                         : record_position(sampler, visit);
+}
+
+static struct error *start_burster(struct ptrace_sampler *sampler)
+{
+    signal_mask(SIG_BLOCK, SIGTSTP);
+    struct burst_callbacks callbacks = {
+        .context = sampler, .started = read_thread, .finished = record_visit};
+    return burster_create(&callbacks, &sampler->burster);
+}
+
+/* A thread that perfloom held on to while suspended would stand still for as long. */
+static struct error *suspend_if_asked(struct ptrace_sampler *sampler)
+{
+    sigset_t pending;
+    if (sigpending(&pending) != 0 || !sigismember(&pending, SIGTSTP))
+        return NULL;
+    ptrace_sampler_stop(sampler);
+    return start_burster(sampler);
+}
+
+static struct perf_event_attr attr_of(const struct ptrace_sampler_options *options)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = options->period_ns,
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD,
+        .inherit = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+        .mmap = true,
+        .mmap2 = true,
+        .comm = true,
+        .comm_exec = true,
+        .task = true,
+        .sample_id_all = true,
+        .use_clockid = true,
+        .clockid = CLOCK_MONOTONIC,
+    };
+    if (options->call_graph != CALL_GRAPH_NONE)
+        attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    if (options->burst_length) {
+        attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+        attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER |
+                                  PERF_SAMPLE_BRANCH_TYPE_SAVE | PERF_SAMPLE_BRANCH_NO_FLAGS |
+                                  PERF_SAMPLE_BRANCH_NO_CYCLES;
+    } else if (options->call_graph == CALL_GRAPH_DWARF) {
+        attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr.sample_regs_user = X86_GENERAL_REGISTERS;
+        attr.sample_stack_user = options->stack_size;
+        attr.exclude_callchain_user = true;
+    }
+    return attr;
+}
+
+struct error *ptrace_sampler_open(const struct ptrace_sampler_options *options,
+                                  struct recording *recording, struct warnings *warnings,
+                                  struct ptrace_sampler **sampler)
+{
+    OWNED(ptrace_sampler) opened = malloc(sizeof *opened);
+    TRY_ALLOC(opened);
+    *opened = (struct ptrace_sampler){.options = *options,
+                                      .recording = recording,
+                                      .warnings = warnings,
+                                      .windows = {.recording = recording}};
+    TRY(start_burster(opened));
+    struct perf_event_attr attr = attr_of(options);
+    TRY(recording_add_event(recording, &attr, ptrace_sampler_event_name(opened), NULL, 0));
+    *sampler = TAKE(opened);
+    return NULL;
+}
+
+void ptrace_sampler_close(struct ptrace_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    sampler->timer = NULL;
+    ptrace_sampler_stop(sampler);
+    branch_windows_free(&sampler->windows);
+    live_code_free(&sampler->code);
+    free(sampler);
+}
+
+void ptrace_sampler_use_timer(struct ptrace_sampler *sampler, struct proc_timer *timer)
+{
+    sampler->timer = timer;
+}
+
+int ptrace_sampler_fd(const struct ptrace_sampler *sampler)
+{
+    return burster_fd(sampler->burster);
+}
+
+struct error *ptrace_sampler_serve(struct ptrace_sampler *sampler, tick_vec *ticks)
+{
+    vec_for_each (tick, ticks) {
+        struct visit *visit = calloc(1, sizeof *visit);
+        TRY_ALLOC(visit);
+        visit->tick = *tick;
+        if (sampler->options.burst_length)
+            visit->tick.periods = MIN(tick->periods, MOST_PERIODS_PER_BURST);
+        sampler->summary.periods += tick->periods;
+        sampler->summary.late += tick->periods - visit->tick.periods;
+        TRY(burster_start(sampler->burster, tick->pid, tick->tid, sampler->options.burst_length,
+                          visit));
+    }
+    ticks->count = 0;
+    TRY(burster_serve(sampler->burster));
+    return suspend_if_asked(sampler);
+}
+
+bool ptrace_sampler_is_busy(const struct ptrace_sampler *sampler)
+{
+    return burster_active(sampler->burster) > 0;
+}
+
+void ptrace_sampler_stop(struct ptrace_sampler *sampler)
+{
+    if (sampler->burster)
+        burster_close(TAKE(sampler->burster));
+    signal_mask(SIG_UNBLOCK, SIGTSTP);
+}
+
+const char *ptrace_sampler_event_name(const struct ptrace_sampler *sampler)
+{
+    return sampler->options.burst_length ? "software-branches:u" : "cpu-clock:u";
+}
+
+const struct ptrace_summary *ptrace_sampler_summary(const struct ptrace_sampler *sampler)
+{
+    return &sampler->summary;
+}

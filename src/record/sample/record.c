@@ -1,0 +1,186 @@
+#include "record/sample/record.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "kernel/scheduling.h"
+#include "kernel/target.h"
+#include "kernel/trace_check.h"
+#include "record/file/process_snapshot.h"
+#include "record/gdb_jit/gdb_jit_watch.h"
+#include "record/sample/record_plan.h"
+
+/* Short, so that a process's files are opened while it is still there. */
+enum { ROUND_MS = 10 };
+
+/* Samples come from `kernel` alone, or from `ptrace` with the ticks of `kernel` or of `timer`. */
+struct recorder {
+    struct record_plan plan;
+    struct warnings *warnings;
+    struct recording *recording;
+    struct target target;
+    struct sampler *kernel;
+    struct proc_timer *timer;
+    struct ptrace_sampler *ptrace;
+    struct gdb_jit_watch *gdb_jit;
+    tick_vec ticks;
+};
+
+static void recorder_close(struct recorder *recorder)
+{
+    gdb_jit_watch_close(recorder->gdb_jit);
+    ptrace_sampler_close(recorder->ptrace);
+    proc_timer_close(recorder->timer);
+    sampler_close(recorder->kernel);
+    target_close(&recorder->target);
+    recording_close(recorder->recording);
+    vec_free(&recorder->ticks);
+}
+
+/* All that can be refused, while the command is still held and an earlier file is untouched. */
+static struct error *prepare(struct recorder *recorder, const struct record_options *options)
+{
+    struct record_plan *plan = &recorder->plan;
+    struct target *target = &recorder->target;
+    TRY(record_plan_make(options, recorder->warnings, plan));
+    if (options->watches_gdb_jit && plan->uses_ptrace)
+        return error_remedy(error_new("--gdb-jit needs ptrace for itself, but here %s needs it too",
+                                      options->wants_branches ? "-b" : "sampling"),
+                            "%s",
+                            options->wants_branches
+                                ? "leave out one of the two"
+                                : "allow perf_event_open; `perfloom doctor` says how");
+    if ((plan->uses_ptrace || options->watches_gdb_jit) && !options->pid)
+        TRY(trace_check_command(options->command[0]));
+    TRY(recording_create(options->path, recorder->warnings, &recorder->recording));
+    struct child_options command = {.argv = options->command};
+    if (!options->pid)
+        command.environment = recording_environment(recorder->recording);
+    TRY(target_open(options->pid, &command, target));
+    TRY(record_plan_check(plan, target->pid, recorder->warnings));
+
+    if (options->watches_gdb_jit)
+        TRY(gdb_jit_watch_open(target, recorder->recording, recorder->warnings,
+                               &recorder->gdb_jit));
+    if (plan->uses_ptrace) {
+        plan->kernel.ticks = &recorder->ticks;
+        TRY(ptrace_sampler_open(&plan->ptrace, recorder->recording, recorder->warnings,
+                                &recorder->ptrace));
+        scheduling_ask_for_promptness();
+    }
+    if (!plan->uses_perf_events)
+        return NULL;
+    return sampler_open(&plan->kernel, target->pid, target->is_attached, recorder->recording,
+                        recorder->warnings, &recorder->kernel);
+}
+
+/* perf finds unwind tables through the mappings that hold them, which are not executable. */
+static bool copies_stacks(const struct record_plan *plan)
+{
+    return plan->ptrace.call_graph == CALL_GRAPH_DWARF && !plan->ptrace.burst_length;
+}
+
+static struct error *describe_attached(struct recorder *recorder)
+{
+    pid_t pid = recorder->target.pid;
+    TRY(process_snapshot(recorder->recording, pid, 0));
+    SCOPED(proc_maps_free) struct proc_maps maps = {0};
+    if (copies_stacks(&recorder->plan))
+        TRY(proc_maps_read(pid, &maps));
+    vec_for_each (mapping, &maps.mappings)
+        if (mapping->inode && !(mapping->protection & PROT_EXEC))
+            TRY(process_snapshot_mapping(recorder->recording, pid, mapping, 0));
+    return NULL;
+}
+
+static struct error *begin(struct recorder *recorder)
+{
+    struct target *target = &recorder->target;
+    if (recorder->gdb_jit)
+        TRY(gdb_jit_watch_start(recorder->gdb_jit));
+    TRY(target_start(target));
+    TRY(recording_begin(recorder->recording));
+    if (recorder->kernel)
+        return target->is_attached ? describe_attached(recorder) : NULL;
+    struct proc_timer_options timing = {.pid = target->pid,
+                                        .is_attached = target->is_attached,
+                                        .wants_data = copies_stacks(&recorder->plan),
+                                        .period_ns = recorder->plan.ptrace.period_ns};
+    TRY(proc_timer_open(&timing, recorder->recording, recorder->warnings, &recorder->timer));
+    ptrace_sampler_use_timer(recorder->ptrace, recorder->timer);
+    return NULL;
+}
+
+static struct error *take_turn(struct recorder *recorder)
+{
+    int fd = recorder->kernel ? sampler_fd(recorder->kernel) : proc_timer_fd(recorder->timer);
+    /* A busy thread's ticks wake perfloom often enough. */
+    int timeout_ms = recorder->ptrace ? 2 * ROUND_MS : ROUND_MS;
+    int stops = recorder->ptrace ? ptrace_sampler_fd(recorder->ptrace) : -1;
+    if (recorder->gdb_jit)
+        stops = gdb_jit_watch_fd(recorder->gdb_jit);
+    target_wait_either(&recorder->target, fd, stops, timeout_ms);
+    if (recorder->gdb_jit)
+        TRY(gdb_jit_watch_serve(recorder->gdb_jit));
+    TRY(recorder->kernel ? sampler_drain(recorder->kernel)
+                         : proc_timer_poll(recorder->timer, &recorder->ticks));
+    return recorder->ptrace ? ptrace_sampler_serve(recorder->ptrace, &recorder->ticks) : NULL;
+}
+
+static struct error *sample_until_done(struct recorder *recorder)
+{
+    u64 next_round = 0;
+    while (!target_is_done(&recorder->target)) {
+        TRY(take_turn(recorder));
+        /* A thread in a burst should not wait for a write, unless the burst is blocked anyway. */
+        bool is_awaited = recorder->ptrace && ptrace_sampler_is_busy(recorder->ptrace);
+        if (clock_now() >= next_round + (is_awaited ? ROUND_MS * NS_PER_MS : 0)) {
+            TRY(recording_end_round(recorder->recording));
+            next_round = clock_now() + ROUND_MS * NS_PER_MS;
+        }
+    }
+    if (recorder->ptrace)
+        ptrace_sampler_stop(recorder->ptrace);
+    if (recorder->gdb_jit)
+        gdb_jit_watch_conclude(recorder->gdb_jit);
+    gdb_jit_watch_close(TAKE(recorder->gdb_jit));
+    return recorder->kernel ? sampler_stop(recorder->kernel) : NULL;
+}
+
+static u64 ns_of(struct timeval time)
+{
+    return (u64)time.tv_sec * NS_PER_SECOND + (u64)time.tv_usec * 1000;
+}
+
+static void summarize(const struct recorder *recorder, struct record_result *result)
+{
+    *result =
+        (struct record_result){.summary = *recording_summary(recorder->recording),
+                               .exit_status = recorder->target.exit_status,
+                               .backend = recorder->ptrace ? BRANCHES_SOFTWARE : BRANCHES_HARDWARE,
+                               .used_ptrace = recorder->ptrace != NULL};
+    snprintf(result->event_name, sizeof result->event_name, "%s",
+             recorder->ptrace ? ptrace_sampler_event_name(recorder->ptrace)
+                              : sampler_event_name(recorder->kernel));
+    if (!recorder->ptrace)
+        return;
+    result->ptrace = *ptrace_sampler_summary(recorder->ptrace);
+    result->sampled_ns = result->ptrace.periods * recorder->plan.ptrace.period_ns;
+    struct rusage usage;
+    if (!recorder->target.is_attached && getrusage(RUSAGE_CHILDREN, &usage) == 0)
+        result->used_ns = ns_of(usage.ru_utime);
+}
+
+struct error *record_run(const struct record_options *options, struct warnings *warnings,
+                         struct record_result *result)
+{
+    SCOPED(recorder_close) struct recorder recorder = {.warnings = warnings};
+    TRY(prepare(&recorder, options));
+    TRY(begin(&recorder));
+    TRY(sample_until_done(&recorder));
+    TRY(recording_finish(recorder.recording));
+    summarize(&recorder, result);
+    return NULL;
+}

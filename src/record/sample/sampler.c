@@ -1,0 +1,374 @@
+#include "record/sample/sampler.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "formats/perf_event_name.h"
+#include "formats/perf_file.h"
+#include "kernel/perf_event.h"
+#include "kernel/proc_maps.h"
+#include "record/branches/stack_capture.h"
+#include "record/sample/known_mappings.h"
+
+enum {
+    RING_PAGES = 256,
+    STACK_RING_PAGES = 2048,
+    ATTACH_ATTEMPTS = 10,
+};
+
+struct sampled_event {
+    struct perf_event_attr attr;
+    const char *name;
+    bool is_default, has_privilege;
+};
+
+struct opened_event {
+    int fd;
+    u32 event, cpu_index;
+};
+
+struct sampler {
+    pid_t pid;
+    struct recording *recording;
+    struct warnings *warnings;
+    tick_vec *ticks;
+    u32_vec cpus, tids;
+    VEC(struct sampled_event) events;
+    VEC(struct opened_event) opened;
+    VEC(struct perf_ring) rings; /* one for each CPU */
+    int epoll;
+    struct arena arena;
+};
+
+static u64 allowed_frequency(u64 wanted, struct warnings *warnings)
+{
+    i64 limit;
+    if (!file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit) ||
+        wanted <= (u64)limit)
+        return wanted;
+    warnings_add(warnings,
+                 "sampling at %" PRIi64 " Hz, which kernel.perf_event_max_sample_rate allows",
+                 limit);
+    return (u64)limit;
+}
+
+static struct perf_event_attr common_attr(const struct sampler_options *options, bool is_running,
+                                          struct warnings *warnings)
+{
+    struct perf_event_attr attr = {
+        .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD,
+        .read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST,
+        .sample_period = options->period,
+        .branch_sample_type = options->branch_sample_type,
+        .wakeup_events = options->ticks != NULL,
+        .disabled = true,
+        .enable_on_exec = !is_running,
+        .inherit = true,
+        .sample_id_all = true,
+        .use_clockid = true,
+        .clockid = CLOCK_MONOTONIC,
+    };
+    if (options->period) {
+        /* With it, the kernel samples every occurrence of a software event. */
+        attr.sample_type &= ~(u64)PERF_SAMPLE_PERIOD;
+    } else {
+        attr.freq = true;
+        attr.sample_freq = allowed_frequency(options->frequency, warnings);
+    }
+    if (options->events.count > 1)
+        attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
+    if (options->branch_sample_type)
+        attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
+    if (options->call_graph != CALL_GRAPH_NONE)
+        attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    if (options->call_graph == CALL_GRAPH_DWARF) {
+        attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr.sample_regs_user = X86_GENERAL_REGISTERS;
+        attr.sample_stack_user = options->stack_size;
+        attr.exclude_callchain_user = true;
+    }
+    return attr;
+}
+
+static struct error *plan_events(struct sampler *sampler, const struct sampler_options *options,
+                                 bool is_running)
+{
+    struct perf_event_attr common = common_attr(options, is_running, sampler->warnings);
+    for (size_t i = 0; i < MAX(options->events.count, 1); i++) {
+        struct sampled_event event = {.attr = common, .is_default = !options->events.count};
+        event.name = event.is_default ? "cycles" : options->events.items[i];
+        TRY(perf_event_from_name(event.name, &event.attr, &event.has_privilege));
+        TRY(vec_push(&sampler->events, event));
+    }
+    struct perf_event_attr *first = &sampler->events.items[0].attr;
+    first->mmap = first->mmap2 = first->build_id = true;
+    first->comm = first->comm_exec = first->task = true;
+    /* perf finds unwind tables through the mappings that hold them. */
+    first->mmap_data = options->call_graph == CALL_GRAPH_DWARF;
+    return NULL;
+}
+
+/* Gives up one thing that the user did not ask for. False when nothing is left to give up. */
+static bool ask_for_less(struct sampled_event *event, int refusal)
+{
+    struct perf_event_attr *attr = &event->attr;
+    bool is_denied = refusal == EACCES || refusal == EPERM;
+    if (is_denied && !event->has_privilege && !attr->exclude_kernel) {
+        attr->exclude_kernel = attr->exclude_hv = true;
+    } else if (refusal == EINVAL && (attr->read_format & PERF_FORMAT_LOST)) { /* before Linux 6.0 */
+        attr->read_format &= ~(u64)PERF_FORMAT_LOST;
+    } else if (refusal == EINVAL && attr->build_id) { /* before Linux 5.12 */
+        attr->build_id = false;
+    } else if (!is_denied && event->is_default && attr->type == PERF_TYPE_HARDWARE &&
+               !attr->branch_sample_type) {
+        attr->type = PERF_TYPE_SOFTWARE;
+        attr->config = PERF_COUNT_SW_CPU_CLOCK;
+        event->name = "cpu-clock";
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void close_from(struct sampler *sampler, size_t first)
+{
+    while (sampler->opened.count > first)
+        close(sampler->opened.items[--sampler->opened.count].fd);
+}
+
+/* Opens one event on every thread and CPU. Returns 0 or an errno value. */
+static int open_everywhere(struct sampler *sampler, u32 event)
+{
+    size_t first = sampler->opened.count;
+    struct perf_event_attr *attr = &sampler->events.items[event].attr;
+    /* Newer kernels deny an ordinary user the kernel's part of a chain, even where it is empty. */
+    attr->exclude_callchain_kernel =
+        attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
+    vec_for_each (tid, &sampler->tids) {
+        for (u32 cpu = 0; cpu < sampler->cpus.count; cpu++) {
+            int fd = perf_event_open(attr, (pid_t)*tid, (int)sampler->cpus.items[cpu], -1);
+            if (fd == -ESRCH)
+                break;
+            if (fd < 0) {
+                close_from(sampler, first);
+                return -fd;
+            }
+            sampler->opened.items[sampler->opened.count++] = (struct opened_event){fd, event, cpu};
+        }
+    }
+    return sampler->opened.count - first < sampler->cpus.count ? ESRCH : 0;
+}
+
+static struct error *open_events(struct sampler *sampler)
+{
+    TRY(vec_reserve(&sampler->opened,
+                    sampler->events.count * sampler->tids.count * sampler->cpus.count));
+    vec_for_each (event, &sampler->events)
+        for (int refusal; (refusal = open_everywhere(sampler, event - sampler->events.items));)
+            if (!ask_for_less(event, refusal))
+                return perf_event_refusal(refusal, &event->attr, event->name, sampler->pid);
+    return NULL;
+}
+
+static bool has_newcomer(const u32_vec *before, const u32_vec *after)
+{
+    /* /proc lists threads in the order of their birth. */
+    vec_for_each (tid, before)
+        if (!after->count || *tid == *vec_last(after))
+            return false;
+    return true;
+}
+
+/* A thread that is born meanwhile may or may not have inherited the events, so start again. */
+static struct error *open_on_threads(struct sampler *sampler)
+{
+    for (int attempt = 0; attempt < ATTACH_ATTEMPTS; attempt++) {
+        close_from(sampler, 0);
+        sampler->tids.count = 0;
+        TRY(proc_threads(sampler->pid, &sampler->tids));
+        TRY(open_events(sampler));
+        AUTO_VEC u32_vec tids_now = {0};
+        TRY(proc_threads(sampler->pid, &tids_now));
+        if (!has_newcomer(&sampler->tids, &tids_now))
+            return NULL;
+    }
+    warnings_add(sampler->warnings,
+                 "process %d starts threads without pause: one that started while attaching may "
+                 "be missing",
+                 sampler->pid);
+    return NULL;
+}
+
+static int map_rings_of(struct sampler *sampler, size_t pages)
+{
+    int failure = 0;
+    vec_for_each (ring, &sampler->rings)
+        perf_ring_unmap(ring);
+    vec_for_each (opened, &sampler->opened) {
+        struct perf_ring *ring = &sampler->rings.items[opened->cpu_index];
+        if (!ring->control && !failure)
+            failure = perf_ring_map(ring, opened->fd, pages);
+    }
+    return failure;
+}
+
+static struct error *map_rings(struct sampler *sampler, const struct sampler_options *options)
+{
+    TRY(vec_extend_to(&sampler->rings, sampler->cpus.count));
+    size_t pages = options->call_graph == CALL_GRAPH_DWARF ? STACK_RING_PAGES : RING_PAGES;
+    if (options->ring_pages)
+        pages = options->ring_pages;
+    int failure;
+    while ((failure = map_rings_of(sampler, pages)) && pages > 1 &&
+           (failure == EPERM || failure == ENOMEM))
+        pages /= 2;
+    if (failure)
+        return error_remedy(error_system(failure, "cannot map the kernel's sample buffers"),
+                            "raise 'ulimit -l' or kernel.perf_event_mlock_kb, or end other "
+                            "profilers");
+    if (pages < options->ring_pages)
+        warnings_add(sampler->warnings, "the mlock limit allows only %zu pages for each CPU",
+                     pages);
+    return NULL;
+}
+
+/* The first event opened on a CPU owns its ring, and the others write there too. */
+static struct error *connect_events(struct sampler *sampler)
+{
+    AUTO_VEC u32_vec owners = {0};
+    TRY(vec_extend_to(&owners, sampler->cpus.count));
+    vec_for_each (opened, &sampler->opened) {
+        u32 *owner = &owners.items[opened->cpu_index];
+        /* Edges only: the event of a thread that has ended stays readable for ever. */
+        struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
+        if ((*owner && ioctl(opened->fd, PERF_EVENT_IOC_SET_OUTPUT, *owner - 1) != 0) ||
+            epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, opened->fd, &wanted) != 0)
+            return error_system(errno, "cannot connect the events to their buffers");
+        if (!*owner)
+            *owner = (u32)opened->fd + 1;
+    }
+    return NULL;
+}
+
+static struct error *declare_event(struct sampler *sampler, struct sampled_event *event)
+{
+    AUTO_VEC u64_vec ids = {0};
+    vec_for_each (opened, &sampler->opened) {
+        u64 id = 0;
+        if (&sampler->events.items[opened->event] != event)
+            continue;
+        if (ioctl(opened->fd, PERF_EVENT_IOC_ID, &id) != 0)
+            return error_system(errno, "cannot identify the event '%s'", event->name);
+        TRY(vec_push(&ids, id));
+    }
+    if (event->attr.exclude_kernel && !event->has_privilege)
+        TRY_ALLOC(event->name = arena_printf(&sampler->arena, "%s%su", event->name,
+                                             strchr(event->name, ':') ? "" : ":"));
+    return recording_add_event(sampler->recording, &event->attr, event->name, ids.items, ids.count);
+}
+
+struct error *sampler_open(const struct sampler_options *options, pid_t pid, bool is_running,
+                           struct recording *recording, struct warnings *warnings,
+                           struct sampler **sampler)
+{
+    OWNED(sampler) opened = malloc(sizeof *opened);
+    TRY_ALLOC(opened);
+    *opened = (struct sampler){.pid = pid,
+                               .recording = recording,
+                               .warnings = warnings,
+                               .ticks = options->ticks,
+                               .epoll = epoll_create1(EPOLL_CLOEXEC)};
+    raise_descriptor_limit();
+    TRY(online_cpus(&opened->cpus));
+    TRY(plan_events(opened, options, is_running));
+    TRY(open_on_threads(opened));
+    TRY(map_rings(opened, options));
+    TRY(connect_events(opened));
+    vec_for_each (event, &opened->events)
+        if (!options->ticks)
+            TRY(declare_event(opened, event));
+    vec_for_each (event, &opened->opened)
+        if (is_running && ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
+            return error_system(errno, "cannot start the events");
+    *sampler = TAKE(opened);
+    return NULL;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    vec_for_each (ring, &sampler->rings)
+        perf_ring_unmap(ring);
+    close_from(sampler, 0);
+    fd_close(&sampler->epoll);
+    vec_free(&sampler->rings);
+    vec_free(&sampler->opened);
+    vec_free(&sampler->events);
+    vec_free(&sampler->tids);
+    vec_free(&sampler->cpus);
+    arena_free(&sampler->arena);
+    free(sampler);
+}
+
+int sampler_fd(const struct sampler *sampler)
+{
+    return sampler->epoll;
+}
+
+const char *sampler_event_name(const struct sampler *sampler)
+{
+    return sampler->events.items[0].name;
+}
+
+static struct error *take_record(void *context, struct bytes record)
+{
+    struct sampler *sampler = context;
+    struct cursor cursor = cursor_over(record, 0);
+    struct perf_record framed;
+    if (!sampler->ticks || !perf_record_frame(&cursor, &framed))
+        return recording_add_record(sampler->recording, record);
+    struct perf_event event = {.attr = sampler->events.items[0].attr};
+    framed.event = &event;
+    TRY(perf_record_read_origin(&framed));
+    if (framed.type == PERF_RECORD_SAMPLE)
+        return ticks_add(sampler->ticks,
+                         (struct tick){(pid_t)framed.origin.pid, (pid_t)framed.origin.tid, 1});
+    struct perf_mmap mmap = {.path = ""};
+    if (framed.type == PERF_RECORD_MMAP2)
+        TRY(perf_mmap_parse(&framed, &mmap));
+    return mapping_is_code_cache(mmap.path) ? NULL
+                                            : recording_add_record(sampler->recording, record);
+}
+
+struct error *sampler_drain(struct sampler *sampler)
+{
+    struct epoll_event ready[64];
+    while (epoll_wait(sampler->epoll, ready, COUNT_OF(ready), 0) == COUNT_OF(ready))
+        continue;
+    vec_for_each (ring, &sampler->rings)
+        if (ring->control)
+            TRY(perf_ring_drain(ring, take_record, sampler));
+    return NULL;
+}
+
+struct error *sampler_stop(struct sampler *sampler)
+{
+    u64 lost = 0;
+    vec_for_each (opened, &sampler->opened) {
+        struct {
+            u64 value, id, lost;
+        } counts;
+        ioctl(opened->fd, PERF_EVENT_IOC_DISABLE, 0);
+        if (read(opened->fd, &counts, sizeof counts) == sizeof counts)
+            lost += counts.lost;
+    }
+    TRY(sampler_drain(sampler));
+    /* The kernel reports a loss only before the next record that fits. */
+    u64 reported = recording_summary(sampler->recording)->lost;
+    return lost > reported ? recording_add_lost(sampler->recording, lost - reported) : NULL;
+}

@@ -1,0 +1,37 @@
+/* Sampling by the kernel: opens events on a process and all that it starts, and moves their records
+ * into a recording. */
+#pragma once
+
+#include "record/file/recording.h"
+#include "record/sample/tick.h"
+
+enum call_graph { CALL_GRAPH_NONE, CALL_GRAPH_FP, CALL_GRAPH_DWARF };
+
+struct sampler_options {
+    text_vec events; /* none: cycles, or cpu-clock without a PMU */
+    u64 frequency;   /* samples a second, unless `period` is set */
+    u64 period;
+    enum call_graph call_graph;
+    u32 stack_size;         /* for CALL_GRAPH_DWARF */
+    u64 branch_sample_type; /* PERF_SAMPLE_BRANCH_*, or 0 for no branch stack */
+    u64 ring_pages;         /* 0: as many as suit, within the mlock limit */
+    /* If set, each sample is added here at once and not recorded, and no event is declared. */
+    tick_vec *ticks;
+};
+
+struct sampler;
+
+/* Adds the events to the recording. They start at once if `is_running`, otherwise at the exec. */
+MUST_CHECK struct error *sampler_open(const struct sampler_options *options, pid_t pid,
+                                      bool is_running, struct recording *recording,
+                                      struct warnings *warnings, struct sampler **sampler);
+void sampler_close(struct sampler *sampler);
+DEFINE_OWNED(sampler, sampler_close);
+
+/* Becomes readable when a ring is half full, or has a tick. */
+int sampler_fd(const struct sampler *sampler);
+/* The first event's name, after any fallback. */
+const char *sampler_event_name(const struct sampler *sampler);
+MUST_CHECK struct error *sampler_drain(struct sampler *sampler);
+/* Stops the events, drains them and accounts for the last lost samples. */
+MUST_CHECK struct error *sampler_stop(struct sampler *sampler);

@@ -1,0 +1,29 @@
+/* Records what the translate and step back ends hand over. */
+#pragma once
+
+#include "engine/control/supervisor.h"
+#include "record/trace/code_keeper.h"
+#include "record/trace/trace_writer.h"
+
+/* Set the first three fields and zero the rest. */
+struct software_trace {
+    struct trace_writer *writer;
+    struct supervisor *supervisor;
+    u64 ring_size; /* for each thread; 0 keeps everything */
+
+    u64 instructions, stepped; /* of the threads that have ended */
+    u32 thread_count;
+
+    struct code_keeper code;
+    struct map thread_by_tid;
+    u64_vec written_moments; /* with a ring */
+    u64 pruned_size;
+};
+
+/* Begins the recording. */
+MUST_CHECK struct error *software_trace_begin(struct software_trace *trace);
+struct trace_sink software_trace_sink(struct software_trace *trace);
+MUST_CHECK struct error *software_trace_tick(struct software_trace *trace);
+/* After the last thread's trace has ended. */
+MUST_CHECK struct error *software_trace_finish(struct software_trace *trace);
+void software_trace_free(struct software_trace *trace);

@@ -1,0 +1,130 @@
+#include "record/trace/trace.h"
+
+#include "record/trace/hardware_trace.h"
+#include "record/trace/software_trace.h"
+
+struct trace_job {
+    enum trace_method method;
+    struct trace_writer writer;
+    struct supervisor supervisor;
+    struct software_trace software;
+    struct hardware_trace hardware;
+};
+
+/* The supervisor goes first, since its end reaches the sinks. */
+static void trace_job_close(struct trace_job *job)
+{
+    supervisor_close(&job->supervisor);
+    software_trace_free(&job->software);
+    hardware_trace_free(&job->hardware);
+    recording_close(job->writer.recording);
+}
+
+static struct error *choose_method(struct trace_job *job, struct warnings *warnings)
+{
+    if (job->method != TRACE_BY_BEST && job->method != TRACE_BY_PT)
+        return NULL;
+    struct error *error = hardware_trace_probe(&job->hardware.pmu);
+    if (job->method == TRACE_BY_PT)
+        return error;
+    job->method = error ? TRACE_BY_TRANSLATE : TRACE_BY_PT;
+    /* Having no Intel PT is usual; having it and being refused is worth a word. */
+    if (job->hardware.pmu.attr.type)
+        warnings_add_error(warnings, error_context(error, "tracing in software"));
+    else
+        error_discard(error);
+    return NULL;
+}
+
+static struct error *tick(void *context)
+{
+    struct trace_job *job = context;
+    TRY(job->method == TRACE_BY_PT ? hardware_trace_tick(&job->hardware)
+                                   : software_trace_tick(&job->software));
+    return recording_end_round(job->writer.recording);
+}
+
+static struct error *begin_in_software(struct trace_job *job)
+{
+    TRY(software_trace_begin(&job->software));
+    return supervisor_set_backend(&job->supervisor,
+                                  job->method == TRACE_BY_STEP ? TRACE_STEP : TRACE_TRANSLATE);
+}
+
+static void warn_of_shortfalls(const struct trace_job *job)
+{
+    const struct supervisor *supervisor = &job->supervisor;
+    const struct stop_points *points = &supervisor->stop_points;
+    if (points->name && !points->was_found)
+        warnings_add(
+            supervisor->warnings,
+            "--stop-at: neither the program nor its libraries have a function '%s'; it may "
+            "have been inlined or stripped",
+            points->name);
+    else if (points->name && !supervisor->stopped_thread)
+        warnings_add(supervisor->warnings, "--stop-at: '%s' was never reached", points->name);
+    if (job->hardware.losses)
+        warnings_add(supervisor->warnings,
+                     "the trace has %" PRIu64
+                     " gaps where a buffer was full; --last keeps an unbroken end",
+                     job->hardware.losses);
+    if (recording_summary(job->writer.recording)->lost)
+        warnings_add(supervisor->warnings,
+                     "the kernel dropped records of mappings, so some code may be missing");
+}
+
+static struct error *finish(struct trace_job *job, const struct trace_options *options)
+{
+    TRY(job->method == TRACE_BY_PT ? hardware_trace_finish(&job->hardware)
+                                   : software_trace_finish(&job->software));
+    TRY(recording_finish(job->writer.recording));
+    warn_of_shortfalls(job);
+    /* The engine steps through a process that cannot have a code cache, and warns of it. */
+    if (job->software.stepped && job->software.stepped == job->software.instructions)
+        job->method = TRACE_BY_STEP;
+    struct trace_summary summary = {.method = job->method,
+                                    .threads =
+                                        job->software.thread_count + job->hardware.thread_count,
+                                    .instructions = job->software.instructions,
+                                    .size = recording_summary(job->writer.recording)->size,
+                                    .reached_stop = job->supervisor.stopped_thread != 0};
+    options->report(options->context, &summary);
+    return NULL;
+}
+
+struct error *trace_run(const struct trace_options *options, struct warnings *warnings,
+                        int *exit_status)
+{
+    SCOPED(trace_job_close)
+    struct trace_job job = {.method = options->method,
+                            .supervisor = {.warnings = warnings,
+                                           .stop_points.name = options->stop_at,
+                                           .tick = tick,
+                                           .wake_fd = -1,
+                                           .context = &job},
+                            .software = {.writer = &job.writer,
+                                         .supervisor = &job.supervisor,
+                                         .ring_size = options->last},
+                            .hardware = {.writer = &job.writer,
+                                         .supervisor = &job.supervisor,
+                                         .ring_size = options->last}};
+    TRY(choose_method(&job, warnings));
+    bool is_hardware = job.method == TRACE_BY_PT;
+    job.supervisor.sink =
+        is_hardware ? hardware_trace_sink(&job.hardware) : software_trace_sink(&job.software);
+    job.supervisor.announces_all_threads = is_hardware;
+
+    TRY(recording_create(options->path, warnings, &job.writer.recording));
+    struct child_options command = {.argv = options->command};
+    if (!options->pid)
+        command.environment = recording_environment(job.writer.recording);
+    TRY(supervisor_open(&job.supervisor, options->pid, &command));
+    TRY(is_hardware ? hardware_trace_begin(&job.hardware) : begin_in_software(&job));
+    /* What was recorded before a failure is worth keeping. */
+    struct error *error = supervisor_run(&job.supervisor);
+    if (error)
+        error_discard(tracing_detach(job.supervisor.tracing));
+    TRY(error_first(error, finish(&job, options)));
+    *exit_status = supervisor_wait(&job.supervisor);
+    return NULL;
+}

@@ -1,0 +1,193 @@
+#include "remote/debuggee/past.h"
+
+#include "base/signals.h"
+#include "code/elf_file.h"
+#include "code/instruction.h"
+#include "remote/debuggee/stride.h"
+
+enum { PAGE = 4096, INSTRUCTIONS_BETWEEN_POLLS = 1 << 16 };
+
+/* Pages of a file that the program cannot write. */
+struct constant_range {
+    u64 start;
+    struct bytes bytes;
+};
+
+struct past {
+    struct history_thread *thread;
+    struct history_cursor *cursor;
+    bool ends_at_fault; /* the last instruction never completed, so the position cannot pass it */
+    bool knows_constants;
+    VEC(struct constant_range) constants;
+};
+
+/* A fault with no code at the end is that of a jump, which did complete. One after a system call
+ * was sent, and not caused. */
+static struct error *settle_on_fault(struct past *past)
+{
+    u8 code[INSTRUCTION_MAX_LENGTH];
+    if (!signal_is_fault((int)past->thread->fatal_signal) ||
+        !history_cursor_read_code(past->cursor, past_address(past), code, 1))
+        return NULL;
+    TRY(history_cursor_back(past->cursor, &past->ends_at_fault));
+    struct bytes last = {
+        code, history_cursor_read_code(past->cursor, past_address(past), code, sizeof code)};
+    struct instruction instruction;
+    if (instruction_decode(EM_X86_64, last, past_address(past), &instruction) &&
+        instruction.kind != INSTRUCTION_SYSTEM_CALL)
+        return NULL;
+    past->ends_at_fault = false;
+    return history_cursor_seek(past->cursor, UINT64_MAX);
+}
+
+struct error *past_open(struct history_thread *thread, struct past **past)
+{
+    OWNED(past) opened = NULL;
+    TRY_ALLOC(opened = calloc(1, sizeof *opened));
+    opened->thread = thread;
+    TRY(history_cursor_open(thread, &opened->cursor));
+    TRY(settle_on_fault(opened));
+    *past = TAKE(opened);
+    return NULL;
+}
+
+void past_close(struct past *past)
+{
+    if (past->cursor)
+        history_cursor_close(past->cursor);
+    vec_free(&past->constants);
+    free(past);
+}
+
+pid_t past_tid(const struct past *past)
+{
+    return (pid_t)past->thread->tid;
+}
+
+bool past_is_at_end(const struct past *past)
+{
+    return history_cursor_at_end(past->cursor);
+}
+
+u64 past_address(const struct past *past)
+{
+    return history_cursor_address(past->cursor);
+}
+
+struct error *past_frames(struct past *past, history_frame_vec *frames)
+{
+    return history_cursor_frames(past->cursor, frames);
+}
+
+bool past_read_register(const struct past *past, size_t number, u8 value[REGISTER_SIZE_MAX])
+{
+    if (number == REGISTER_RIP)
+        memcpy(value, &(u64){past_address(past)}, sizeof(u64));
+    return number == REGISTER_RIP;
+}
+
+static struct error *add_constants(struct past *past, const struct history_module *module)
+{
+    OWNED(elf_file) file = NULL;
+    TRY(elf_file_open_memory(module->path, module->image, &file));
+    vec_for_each (segment, &file->segments) {
+        if (segment->type != PT_LOAD || segment->flags & PF_W ||
+            !range_fits(segment->offset, segment->file_size, module->image.size))
+            continue;
+        u64 start = align_down(segment->offset, PAGE);
+        u64 end = MIN(align_up(segment->offset + segment->file_size, PAGE), module->image.size);
+        TRY(vec_push(&past->constants,
+                     (struct constant_range){align_down(module->bias + segment->address, PAGE),
+                                             {module->image.data + start, end - start}}));
+    }
+    return NULL;
+}
+
+/* What fails here only leaves memory unknown. */
+static void find_constants(struct past *past)
+{
+    past->knows_constants = true;
+    AUTO_VEC history_module_vec modules = {0};
+    struct warnings *warnings = past->thread->history->warnings;
+    warnings_add_error(warnings, history_modules(past->thread, &modules));
+    vec_for_each (module, &modules)
+        if (module->image.size)
+            warnings_add_error(warnings, add_constants(past, module));
+}
+
+size_t past_read_memory(struct past *past, u64 address, void *buffer, size_t size)
+{
+    size_t code = history_cursor_read_code(past->cursor, address, buffer, size);
+    if (!past->knows_constants)
+        find_constants(past);
+    vec_for_each (range, &past->constants) {
+        u64 offset = address + code - range->start;
+        if (offset < range->bytes.size) {
+            size_t more = MIN(size - code, range->bytes.size - offset);
+            memcpy((u8 *)buffer + code, range->bytes.data + offset, more);
+            return code + more;
+        }
+    }
+    return code;
+}
+
+static bool meets_breakpoint(const struct past *past, const point_vec *points, struct stop *stop)
+{
+    const struct point *point = points_find(points, past_address(past), false);
+    if (point) {
+        stop->reason = REASON_POINT;
+        stop->point = *point;
+    }
+    return point;
+}
+
+static struct error *plan(struct past *past, struct motion *motion)
+{
+    TRY(stride_measure(past->cursor, motion));
+    motion->is_planned = true;
+    /* As in the present, continuing from a breakpoint meets it at once. */
+    motion->owes_breakpoint_check = !motion->is_backward && motion->stride == STRIDE_ALL;
+    return NULL;
+}
+
+static struct error *move_once(struct past *past, struct motion *motion)
+{
+    bool moved;
+    TRY(motion->is_backward ? history_cursor_back(past->cursor, &moved)
+                            : history_cursor_forward(past->cursor, &moved));
+    if (past->ends_at_fault && past_is_at_end(past)) {
+        TRY(history_cursor_back(past->cursor, &moved));
+        moved = false;
+    }
+    motion->instructions_left -= moved;
+    motion->owes_breakpoint_check = true;
+    if (!moved || (past_is_at_end(past) && motion->instructions_left)) {
+        motion->arrival = motion->is_backward ? REASON_HISTORY_START : REASON_HISTORY_END;
+        motion->instructions_left = 0;
+    }
+    return NULL;
+}
+
+struct error *past_move(struct past *past, struct motion *motion, bool only_once,
+                        const point_vec *points, const struct interrupter *interrupter,
+                        struct stop *stop)
+{
+    if (!motion->is_planned)
+        TRY(plan(past, motion));
+    *stop = (struct stop){.reason = REASON_STEP, .tid = past_tid(past)};
+    for (u64 moves = 1; motion->instructions_left; moves++) {
+        bool checks = motion->owes_breakpoint_check && !only_once && !past_is_at_end(past);
+        motion->owes_breakpoint_check = false;
+        if (checks && meets_breakpoint(past, points, stop))
+            return NULL;
+        TRY(move_once(past, motion));
+        if (only_once && motion->instructions_left)
+            return NULL;
+        if (moves % INSTRUCTIONS_BETWEEN_POLLS == 0 && interrupter->is_due(interrupter->context)) {
+            stop->reason = REASON_INTERRUPT;
+            return NULL;
+        }
+    }
+    stop->reason = motion->arrival;
+    return NULL;
+}

@@ -1,0 +1,49 @@
+/* A thread's position in its history, and all that is known of the program there. Every question
+ * about the past comes here. Today the answers are control flow alone: of the registers only the
+ * program counter, and of memory only what cannot have changed. */
+#pragma once
+
+#include "history/calls/cursor.h"
+#include "remote/debuggee/register_file.h"
+#include "remote/debuggee/stop.h"
+
+struct past;
+
+/* Starts at the end of the thread's history. Close it before the history. */
+MUST_CHECK struct error *past_open(struct history_thread *thread, struct past **past);
+void past_close(struct past *past);
+DEFINE_OWNED(past, past_close);
+
+pid_t past_tid(const struct past *past);
+bool past_is_at_end(const struct past *past);
+u64 past_address(const struct past *past);
+/* Replaces `frames`, innermost first. */
+MUST_CHECK struct error *past_frames(struct past *past, history_frame_vec *frames);
+
+/* False if the value is not known. `number` is the register's in the layout. */
+bool past_read_register(const struct past *past, size_t number, u8 value[REGISTER_SIZE_MAX]);
+/* Returns how many bytes are known, from `address` on. */
+size_t past_read_memory(struct past *past, u64 address, void *buffer, size_t size);
+
+enum stride {
+    STRIDE_INSTRUCTION,
+    STRIDE_LINE,      /* into calls */
+    STRIDE_NEXT_LINE, /* over calls */
+    STRIDE_FINISH,    /* out of the function */
+    STRIDE_ALL,
+};
+
+/* A move that can be made in parts, since a breakpoint may interrupt it. Set the first two. */
+struct motion {
+    enum stride stride;
+    bool is_backward;
+    bool is_planned, owes_breakpoint_check;
+    u64 instructions_left;
+    enum stop_reason arrival;
+};
+
+/* Moves until the motion is done or a breakpoint is met, and fills in `stop`. With `only_once` it
+ * moves by one instruction, and leaves a breakpoint there to the next call. */
+MUST_CHECK struct error *past_move(struct past *past, struct motion *motion, bool only_once,
+                                   const point_vec *points, const struct interrupter *interrupter,
+                                   struct stop *stop);

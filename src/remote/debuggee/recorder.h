@@ -1,0 +1,55 @@
+/* Keeps the newest part of the trace of each live thread that is traced, whichever back end makes
+ * it, and opens a history over it when asked. */
+#pragma once
+
+#include "engine/control/tracing.h"
+#include "history/decode/history.h"
+#include "record/trace/pt_capture.h"
+#include "record/trace/trace_ring.h"
+
+enum recorder_backend { RECORDER_AUTO, RECORDER_PT, RECORDER_TRANSLATE, RECORDER_STEP };
+
+/* Bytes of packets for each thread. A size outside the bounds is taken to the nearer one. */
+enum { RING_SIZE_MIN = 16 << 10, RING_SIZE_USUAL = 1 << 20, RING_SIZE_MAX = 1 << 30 };
+
+struct recorded_thread {
+    pid_t tid;
+    enum recorder_backend backend; /* never RECORDER_AUTO */
+    struct trace_ring ring;        /* its limit holds for a capture too */
+    struct pt_capture *capture;    /* with RECORDER_PT */
+};
+
+/* Set the first four, and leave the rest zero. */
+struct recorder {
+    struct tracing *tracing;
+    pid_t pid;
+    enum recorder_backend backend;
+    struct warnings *warnings;
+
+    VEC(struct recorded_thread) threads;
+    struct kept_code code;
+    u64 pruned_size;
+    bool has_pmu;
+    struct pt_pmu pmu;
+    struct history *history;
+};
+
+/* For the tracing's options. The recorder must not move afterwards. */
+struct trace_sink recorder_sink(struct recorder *recorder);
+/* After the tracing has been closed. */
+void recorder_free(struct recorder *recorder);
+
+/* The rest needs every thread held. Threads that a traced one makes are traced too. */
+
+/* A thread that is traced already keeps its history, and a software ring takes the new size. */
+MUST_CHECK struct error *recorder_start(struct recorder *recorder, pid_t tid, u64 ring_size);
+/* Drops its trace. A thread that is not traced is left alone. */
+MUST_CHECK struct error *recorder_stop(struct recorder *recorder, pid_t tid);
+/* NULL if it is not traced. Lasts until the next call that changes the recorder. */
+struct recorded_thread *recorder_find(const struct recorder *recorder, pid_t tid);
+const char *recorder_backend_name(enum recorder_backend backend);
+
+/* The history lasts until a thread is started or stopped, or recorder_close_history(), which must
+ * come before the process runs again. */
+MUST_CHECK struct error *recorder_history(struct recorder *recorder, struct history **history);
+void recorder_close_history(struct recorder *recorder);

@@ -1,0 +1,212 @@
+/* The opening of a session, and questions about the process and its threads. */
+#include <sys/mman.h>
+
+#include "remote/requests/session.h"
+
+#define TRIPLE "x86_64-unknown-linux-gnu"
+
+static struct error *agree(struct session *session, struct cursor *request, struct output *reply)
+{
+    (void)session, (void)request;
+    return reply_ok(reply);
+}
+
+static struct error *negotiate(struct session *session, struct cursor *request,
+                               struct output *reply)
+{
+    struct client *client = &session->client;
+    bool is_gdb = false;
+    for (field_skip(request, ":"); cursor_left(request);) {
+        struct cursor feature = field_until(request, ';');
+        client->names_processes |= field_is(feature, "multiprocess+");
+        client->knows_breakpoint_stops |= field_is(feature, "swbreak+");
+        client->knows_exec_stops |= field_is(feature, "exec-events+");
+        client->knows_idle_stops |= field_is(feature, "no-resumed+");
+        is_gdb |= field_is(feature, "qRelocInsn+");
+    }
+    output_printf(reply, "PacketSize=%x", PACKET_LIMIT);
+    output_text(reply, ";QStartNoAckMode+;QPassSignals+;multiprocess+;swbreak+;hwbreak+"
+                       ";exec-events+;no-resumed+;vContSupported+;qXfer:features:read+"
+                       ";qXfer:auxv:read+;qXfer:exec-file:read+;qXfer:threads:read+"
+                       ";Qbtrace:pt+;Qbtrace:off+;Qbtrace-conf:pt:size+;qXfer:btrace:read+"
+                       ";qXfer:btrace-conf:read+");
+    output_text(reply,
+                session->debuggee->saved ? ";qXfer:libraries-svr4:read+" : ";qXfer:siginfo:read+");
+    /* With these and no stack pointer, gdb would land in the wrong frame of a recursion. */
+    if (!is_gdb)
+        output_text(reply, ";ReverseStep+;ReverseContinue+");
+    return NULL;
+}
+
+static struct error *omit_acks(struct session *session, struct cursor *request,
+                               struct output *reply)
+{
+    session->connection->omits_acks = true;
+    return agree(session, request, reply);
+}
+
+/* A server that agrees to this is taken by LLDB to number signals natively. */
+static struct error *meet_lldb(struct session *session, struct cursor *request,
+                               struct output *reply)
+{
+    session->client.is_lldb = true;
+    return agree(session, request, reply);
+}
+
+static struct error *enable_error_text(struct session *session, struct cursor *request,
+                                       struct output *reply)
+{
+    session->client.reads_error_text = true;
+    return agree(session, request, reply);
+}
+
+static struct error *describe_host(struct session *session, struct cursor *request,
+                                   struct output *reply)
+{
+    (void)session, (void)request;
+    output_text(reply, "triple:");
+    field_write_hex_text(reply, TRIPLE);
+    output_text(reply, ";ptrsize:8;endian:little;watchpoint_exceptions_received:after;");
+    return NULL;
+}
+
+static struct error *describe_process(struct session *session, struct cursor *request,
+                                      struct output *reply)
+{
+    output_printf(reply, "pid:%x;ostype:linux;", session->debuggee->pid);
+    return describe_host(session, request, reply);
+}
+
+static struct error *count_watchpoints(struct session *session, struct cursor *request,
+                                       struct output *reply)
+{
+    (void)request;
+    output_printf(reply, "num:%d;", session->debuggee->live ? 4 : 0);
+    return NULL;
+}
+
+static struct error *locate_linker(struct session *session, struct cursor *request,
+                                   struct output *reply)
+{
+    (void)request;
+    if (session->debuggee->saved)
+        output_printf(reply, "%" PRIx64, SAVED_LINKER_ADDRESS);
+    return NULL;
+}
+
+/* Tells the debugger whether to detach or to kill when it quits. */
+static struct error *tell_attached(struct session *session, struct cursor *request,
+                                   struct output *reply)
+{
+    (void)request;
+    const struct live *live = session->debuggee->live;
+    output_char(reply, !live || live->was_attached ? '1' : '0');
+    return NULL;
+}
+
+static struct error *tell_current_thread(struct session *session, struct cursor *request,
+                                         struct output *reply)
+{
+    (void)request;
+    output_text(reply, "QC");
+    session_write_tid(session, session_chosen_tid(session), reply);
+    return NULL;
+}
+
+static struct error *list_threads(struct session *session, struct cursor *request,
+                                  struct output *reply)
+{
+    (void)request;
+    AUTO_VEC u32_vec tids = {0};
+    TRY(debuggee_threads(session->debuggee, &tids));
+    vec_for_each (tid, &tids) {
+        output_char(reply, tid == tids.items ? 'm' : ',');
+        session_write_tid(session, (pid_t)*tid, reply);
+    }
+    return NULL;
+}
+
+static struct error *end_thread_list(struct session *session, struct cursor *request,
+                                     struct output *reply)
+{
+    (void)session, (void)request;
+    output_char(reply, 'l');
+    return NULL;
+}
+
+static struct error *read_known_tid(struct session *session, struct cursor *request, pid_t *tid)
+{
+    *tid = session_read_tid(session, request);
+    TRY(fields_end(request));
+    if (*tid > 0 && !debuggee_has_thread(session->debuggee, *tid))
+        return error_new("there is no thread %d", *tid);
+    return NULL;
+}
+
+static struct error *check_thread(struct session *session, struct cursor *request,
+                                  struct output *reply)
+{
+    pid_t tid;
+    TRY(read_known_tid(session, request, &tid));
+    return reply_ok(reply);
+}
+
+static struct error *choose_thread(struct session *session, struct cursor *request,
+                                   struct output *reply)
+{
+    bool is_for_running = cursor_u8(request) == 'c';
+    pid_t tid;
+    TRY(read_known_tid(session, request, &tid));
+    *(is_for_running ? &session->run_tid : &session->chosen_tid) = MAX(tid, 0);
+    return reply_ok(reply);
+}
+
+static void write_mapping(const struct proc_mapping *mapping, struct output *reply)
+{
+    output_printf(
+        reply, "start:%" PRIx64 ";size:%" PRIx64 ";permissions:%s%s%s;name:", mapping->start,
+        mapping->end - mapping->start, mapping->protection & PROT_READ ? "r" : "",
+        mapping->protection & PROT_WRITE ? "w" : "", mapping->protection & PROT_EXEC ? "x" : "");
+    field_write_hex_text(reply, mapping->path);
+    output_char(reply, ';');
+}
+
+static struct error *describe_region(struct session *session, struct cursor *request,
+                                     struct output *reply)
+{
+    if (!session->debuggee->live)
+        return NULL;
+    u64 address = field_number(request), next_start = UINT64_MAX;
+    TRY(fields_end(request));
+    SCOPED(proc_maps_free) struct proc_maps maps = {0};
+    TRY(proc_maps_read(session->debuggee->live_stop.tid, &maps));
+    vec_for_each (mapping, &maps.mappings)
+        if (mapping->start > address)
+            next_start = MIN(next_start, mapping->start);
+    const struct proc_mapping *mapping = proc_maps_find(&maps, address);
+    if (mapping)
+        write_mapping(mapping, reply);
+    else
+        output_printf(reply, "start:%" PRIx64 ";size:%" PRIx64 ";", address, next_start - address);
+    return NULL;
+}
+
+const struct request query_requests[] = {
+    {"qSupported", negotiate},
+    {"QStartNoAckMode$", omit_acks},
+    {"QThreadSuffixSupported$", meet_lldb},
+    {"QListThreadsInStopReply$", agree},
+    {"QEnableErrorStrings$", enable_error_text},
+    {"qHostInfo$", describe_host},
+    {"qProcessInfo$", describe_process},
+    {"qWatchpointSupportInfo:", count_watchpoints},
+    {"qMemoryRegionInfo:", describe_region},
+    {"qShlibInfoAddr$", locate_linker},
+    {"qAttached", tell_attached},
+    {"qC$", tell_current_thread},
+    {"qfThreadInfo$", list_threads},
+    {"qsThreadInfo$", end_thread_list},
+    {"T", check_thread},
+    {"H", choose_thread},
+    {0},
+};

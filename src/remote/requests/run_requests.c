@@ -1,0 +1,262 @@
+/* Resuming, forwards or backwards, and ending the session. */
+#include "remote/protocol/signal_number.h"
+#include "remote/requests/stop_reply.h"
+
+static int read_signal(const struct session *session, struct cursor *request)
+{
+    u64 number = field_number(request);
+    if (number > UINT8_MAX || (session->client.is_lldb && number > 64)) {
+        cursor_fail(request);
+        return 0;
+    }
+    return session->client.is_lldb ? (int)number : signal_from_gdb((int)number);
+}
+
+static bool is_interrupted(void *connection)
+{
+    return connection_is_interrupted(connection);
+}
+
+static struct interrupter interrupter_of(const struct session *session)
+{
+    return (struct interrupter){is_interrupted, session->connection, session->connection->input};
+}
+
+/* Consumes the outcome of a resume. */
+static struct error *report(struct session *session, struct error *failure, struct output *reply)
+{
+    session->chosen_tid = 0;
+    if (!failure)
+        return stop_reply_write(session, reply);
+    session_print_error(session, failure);
+    if (!session->client.is_lldb)
+        return failure;
+    OWNED(error) owned = failure;
+    return stop_reply_write_refusal(session, error_message(owned), reply);
+}
+
+static void warn(struct session *session, const char *line)
+{
+    connection_print(session->connection, (struct bytes){(const u8 *)line, strlen(line)});
+}
+
+static bool has_watchpoint(const point_vec *points)
+{
+    vec_for_each (point, points)
+        if (point_watches(point))
+            return true;
+    return false;
+}
+
+static struct error *move(struct session *session, pid_t tid, struct motion *motion, bool only_once)
+{
+    if (!motion->is_planned && motion->stride != STRIDE_INSTRUCTION &&
+        has_watchpoint(&session->debuggee->points))
+        warn(session, "warning: watchpoints do not stop in the past\n");
+    struct interrupter interrupter = interrupter_of(session);
+    return debuggee_move(session->debuggee, tid, motion, only_once, &interrupter);
+}
+
+/* The thread that these actions move forwards through its history, or 0 if they run the program. */
+static pid_t thread_to_replay(const struct debuggee *debuggee, const action_vec *actions)
+{
+    if (debuggee->live && !debuggee_is_replaying(debuggee))
+        return 0;
+    pid_t moved = past_tid(debuggee->past);
+    const struct action *first = &actions->items[0];
+    if (actions_find(actions, moved) && (!first->steps || first == actions_find(actions, moved)))
+        return moved;
+    return debuggee->saved ? first->tid : 0;
+}
+
+/* LLDB steps off a breakpoint before it continues, and goes on by itself from one whose condition
+ * fails, so one motion may take several resumes. */
+static struct error *carry_on_motion(struct session *session, bool steps)
+{
+    struct error *error = move(session, session->motion_tid, &session->motion, steps);
+    enum stop_reason reason = session->debuggee->stop.reason;
+    if (error || !(reason == REASON_POINT || (steps && reason == REASON_STEP)))
+        session->motion_tid = 0;
+    return error;
+}
+
+static struct error *run(struct session *session, action_vec *actions)
+{
+    TRY(debuggee_need_present(session->debuggee, "run the program"));
+    TRY(stop_reply_restore_signal(session, actions));
+    struct interrupter interrupter = interrupter_of(session);
+    session->runs++;
+    return debuggee_run(session->debuggee, actions, &interrupter);
+}
+
+static struct error *resume(struct session *session, action_vec *actions)
+{
+    if (session->motion_tid)
+        return carry_on_motion(session, actions->items[0].steps);
+    pid_t tid = thread_to_replay(session->debuggee, actions);
+    if (!tid)
+        return run(session, actions);
+    if (session->client.is_lldb && !session->has_replayed)
+        warn(session,
+             "note: in the past, LLDB's next and finish confuse the frames of a recursion "
+             "and show no real return value; perfloom.py has forward-next and forward-finish\n");
+    session->has_replayed = true;
+    bool steps = actions_find(actions, tid)->steps;
+    return move(session, tid, &(struct motion){.stride = steps ? STRIDE_INSTRUCTION : STRIDE_ALL},
+                false);
+}
+
+/* `letter` has been read already. */
+static struct action read_action(const struct session *session, u8 letter, struct cursor *request)
+{
+    struct action action = {.tid = EVERY_THREAD, .steps = letter != 'c' && letter != 'C'};
+    if (letter == 'C' || letter == 'S') {
+        action.signal = read_signal(session, request);
+    } else if (letter == 'r') {
+        action.range_start = field_number(request);
+        field_expect(request, ",");
+        action.range_end = field_number(request);
+    } else if (letter != 'c' && letter != 's') {
+        cursor_fail(request);
+    }
+    return action;
+}
+
+static pid_t run_tid(const struct session *session)
+{
+    return session->run_tid ? session->run_tid : session->debuggee->stop.tid;
+}
+
+static struct error *resume_each(struct session *session, struct cursor *request,
+                                 struct output *reply)
+{
+    AUTO_VEC action_vec actions = {0};
+    do {
+        struct action action = read_action(session, cursor_u8(request), request);
+        if (field_skip(request, ":"))
+            action.tid = session_read_tid(session, request);
+        if (!action.tid)
+            action.tid = run_tid(session);
+        TRY(vec_push(&actions, action));
+    } while (field_skip(request, ";"));
+    TRY(fields_end(request));
+    return report(session, resume(session, &actions), reply);
+}
+
+/* The packets from before vCont. Without a chosen thread, all the others run too. */
+static struct error *resume_chosen(struct session *session, struct cursor *request,
+                                   struct output *reply)
+{
+    AUTO_VEC action_vec actions = {0};
+    TRY(vec_push(&actions, read_action(session, *request->start, request)));
+    TRY(fields_end(request));
+    actions.items[0].tid = run_tid(session);
+    if (!session->run_tid)
+        TRY(vec_push(&actions, (struct action){.tid = EVERY_THREAD}));
+    return report(session, resume(session, &actions), reply);
+}
+
+static struct error *list_actions(struct session *session, struct cursor *request,
+                                  struct output *reply)
+{
+    (void)session, (void)request;
+    output_text(reply, "vCont;c;C;s;S;r");
+    return NULL;
+}
+
+static struct error *step_back(struct session *session, struct cursor *request,
+                               struct output *reply)
+{
+    (void)request;
+    struct motion motion = {.stride = STRIDE_INSTRUCTION, .is_backward = true};
+    return report(session, move(session, run_tid(session), &motion, false), reply);
+}
+
+static struct error *continue_back(struct session *session, struct cursor *request,
+                                   struct output *reply)
+{
+    (void)request;
+    if (session->motion_tid)
+        return report(session, carry_on_motion(session, false), reply);
+    struct motion motion = {.stride = STRIDE_ALL, .is_backward = true};
+    return report(session, move(session, session->debuggee->stop.tid, &motion, false), reply);
+}
+
+static struct error *tell_stop(struct session *session, struct cursor *request,
+                               struct output *reply)
+{
+    (void)request;
+    return stop_reply_write(session, reply);
+}
+
+static struct error *tell_thread_stop(struct session *session, struct cursor *request,
+                                      struct output *reply)
+{
+    pid_t tid = session_read_tid(session, request);
+    TRY(fields_end(request));
+    return stop_reply_write_thread(session, tid, reply);
+}
+
+static struct error *pass_signals(struct session *session, struct cursor *request,
+                                  struct output *reply)
+{
+    u64 signals = 0;
+    while (cursor_left(request)) {
+        int signal = read_signal(session, request);
+        signals |= signal ? UINT64_C(1) << (signal - 1) : 0;
+        field_skip(request, ";");
+    }
+    TRY(fields_end(request));
+    if (session->debuggee->live)
+        session->debuggee->live->passed_signals = signals;
+    return reply_ok(reply);
+}
+
+static struct error *release(struct session *session, struct cursor *request, bool kills)
+{
+    if (field_skip(request, ";") && field_number(request) != (u64)session->debuggee->pid)
+        return error_new("that is not the process being debugged");
+    TRY(fields_end(request));
+    TRY(debuggee_release(session->debuggee, kills));
+    session->is_over = true;
+    return NULL;
+}
+
+static struct error *detach(struct session *session, struct cursor *request, struct output *reply)
+{
+    TRY(release(session, request, false));
+    return reply_ok(reply);
+}
+
+static struct error *kill_process(struct session *session, struct cursor *request,
+                                  struct output *reply)
+{
+    TRY(release(session, request, true));
+    return reply_ok(reply);
+}
+
+static struct error *kill_and_report(struct session *session, struct cursor *request,
+                                     struct output *reply)
+{
+    TRY(release(session, request, true));
+    output_printf(reply, "X%02x", SIGKILL);
+    return NULL;
+}
+
+const struct request run_requests[] = {
+    {"vCont;", resume_each},
+    {"vCont?$", list_actions},
+    {"c", resume_chosen},
+    {"C", resume_chosen},
+    {"s", resume_chosen},
+    {"S", resume_chosen},
+    {"bs$", step_back},
+    {"bc$", continue_back},
+    {"?$", tell_stop},
+    {"qThreadStopInfo", tell_thread_stop},
+    {"QPassSignals:", pass_signals},
+    {"D", detach},
+    {"vKill", kill_process},
+    {"k$", kill_and_report},
+    {0},
+};

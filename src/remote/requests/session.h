@@ -1,0 +1,73 @@
+/* One debugger's conversation with the server, and what its request handlers share. */
+#pragma once
+
+#include "remote/debuggee/debuggee.h"
+#include "remote/protocol/connection.h"
+
+/* What the client has said that it understands. */
+struct client {
+    bool is_lldb; /* it numbers signals as Linux does, and reads more keys in a stop reply */
+    bool names_processes, knows_breakpoint_stops, knows_exec_stops, knows_idle_stops;
+    bool reads_error_text;
+};
+
+enum { GLIBC_SYMBOL_COUNT = 4 };
+
+struct session {
+    struct debuggee *debuggee;
+    struct connection *connection;
+    struct client client;
+    bool is_over;
+    bool has_replayed; /* forwards, by the debugger's own commands */
+
+    pid_t chosen_tid;    /* for registers and traces; 0: the one that stopped */
+    pid_t run_tid;       /* for resumes that name no thread; 0: the one that stopped */
+    int withheld_signal; /* see stop_reply_restore_signal() */
+    /* While `motion_tid` is set, every resume carries on this motion through its history. */
+    pid_t motion_tid;
+    struct motion motion;
+
+    struct output document;                /* what a qXfer request is reading in parts */
+    u64 ring_size;                         /* for gdb's next Qbtrace */
+    u64 runs;                              /* how often the program has run */
+    struct map gdb_traces;                 /* (tid, 0) to what gdb has of that thread's trace */
+    VEC(int) files;                        /* by the number that the client knows; -1 once closed */
+    u64 glibc_symbols[GLIBC_SYMBOL_COUNT]; /* their addresses, as far as gdb knows them */
+};
+
+/* Answers requests until the program is gone or released, or the connection closes. */
+void session_serve(struct debuggee *debuggee, struct connection *connection);
+
+/* `request` stands after the name. An empty reply means "not supported". */
+typedef struct error *request_handler(struct session *session, struct cursor *request,
+                                      struct output *reply);
+
+/* A table ends with a row of zeros, and the first row that matches wins. */
+struct request {
+    const char *name; /* how the packet begins; all of it, if this ends with '$' */
+    request_handler *handle;
+};
+
+extern const struct request query_requests[], state_requests[], run_requests[], document_requests[],
+    file_requests[], gdb_trace_requests[], lldb_trace_requests[], monitor_requests[],
+    thread_local_requests[];
+
+MUST_CHECK static inline struct error *reply_ok(struct output *reply)
+{
+    output_text(reply, "OK");
+    return NULL;
+}
+
+/* A thread id in either form. Gives EVERY_THREAD, or 0 for any. */
+pid_t session_read_tid(const struct session *session, struct cursor *request);
+void session_write_tid(const struct session *session, pid_t tid, struct output *reply);
+pid_t session_chosen_tid(const struct session *session);
+/* Prints the error and its remedy on the debugger's console. */
+void session_print_error(struct session *session, const struct error *error);
+
+/* Writes a whole document for qXfer. */
+typedef struct error *document_writer(struct session *session, struct cursor annex,
+                                      struct output *document);
+/* Answers "ANNEX:OFFSET,LENGTH". The document is written when its start is asked for. */
+MUST_CHECK struct error *session_transfer(struct session *session, struct cursor *request,
+                                          document_writer *write, struct output *reply);

@@ -1,0 +1,69 @@
+#include "report/annotate/branch_runs.h"
+
+struct counter {
+    struct input *input;
+    const char *event;
+    struct map runs; /* (place, place) */
+};
+
+static void counter_free(struct counter *counter)
+{
+    map_free(&counter->runs);
+}
+
+/* With only some kinds of branch recorded, what lies between two records is unknown. */
+static bool records_every_branch(const struct perf_event *event)
+{
+    return event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK &&
+           event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_ANY &&
+           !(event->attr.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+}
+
+static struct error *count_sample(void *context, const struct perf_sample *sample, u64 moment)
+{
+    struct counter *counter = context;
+    struct machine *machine = counter->input->machine;
+    if (!records_every_branch(sample->event) || !same_text(sample->event->name, counter->event))
+        return NULL;
+    struct space *space;
+    TRY(machine_space(machine, sample->origin.pid, moment, &space));
+    for (size_t i = 1; i < perf_sample_branch_count(sample); i++) {
+        u64 start = perf_sample_branch(sample, i).to, end = perf_sample_branch(sample, i - 1).from;
+        u32 first, last;
+        if (!start || start > end)
+            continue;
+        TRY(machine_locate(machine, space, start, moment, &first));
+        TRY(machine_locate(machine, space, end, moment, &last));
+        TRY(map_add(&counter->runs, first, last, 1));
+    }
+    return NULL;
+}
+
+static struct error *count_input(struct bodies *bodies, struct input *input)
+{
+    SCOPED(counter_free)
+    struct counter counter = {.input = input,
+                              .event = bodies->profile->events.items[bodies->event].name};
+    TRY(input_visit(input, &(struct sample_visitor){.sample = count_sample, .context = &counter}));
+    vec_for_each (run, &counter.runs.entries) {
+        struct place first = machine_place(input->machine, (u32)run->key1);
+        struct place last = machine_place(input->machine, (u32)run->key2);
+        struct body *body;
+        TRY(bodies_find(bodies, last, &body));
+        if (body && first.module == last.module && first.address >= body->start)
+            TRY(vec_push(&body->runs, (struct body_run){first.address, last.address, run->value}));
+    }
+    return NULL;
+}
+
+struct error *branch_runs_count(struct bodies *bodies)
+{
+    vec_for_each (input, &bodies->profile->inputs) {
+        bool has_branches = false;
+        vec_for_each (event, &(*input)->file->events)
+            has_branches |= records_every_branch(*event);
+        if (has_branches)
+            TRY(count_input(bodies, *input));
+    }
+    return NULL;
+}

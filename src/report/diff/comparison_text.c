@@ -1,0 +1,158 @@
+#include "report/diff/comparison_text.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/escape.h"
+#include "report/profile/gaps.h"
+
+enum { NOISE_ROWS = 10, AMOUNT_SIZE = 32, NUMBERS_WIDTH = 50 };
+
+static const char *const side_names[SIDE_COUNT] = {"old", "new"};
+
+static const char *format_amount(const struct comparison *comparison, double amount, bool has_sign,
+                                 char text[AMOUNT_SIZE])
+{
+    static const char *const times[] = {" ns", " us", " ms", " s"};
+    static const char *const counts[] = {"", " k", " M", " G"};
+    size_t power = 0;
+    for (; power + 1 < COUNT_OF(times) && fabs(amount) >= 1000; power++)
+        amount /= 1000;
+    const char *unit = (comparison->events[SIDE_NEW]->counts_nanoseconds ? times : counts)[power];
+    int decimals = fabs(amount) >= 100 ? 0 : fabs(amount) >= 10 ? 1 : 2;
+    snprintf(text, AMOUNT_SIZE, "%s%.*f%s", has_sign && amount > 0 ? "+" : "", power ? decimals : 0,
+             amount, amount ? unit : "");
+    return text;
+}
+
+static const char *file_of(const struct comparison *comparison, enum side side)
+{
+    return comparison->profiles[side]->inputs.items[0]->file->name;
+}
+
+void comparison_write_summary(const struct comparison *comparison, struct output *output)
+{
+    const struct profile_event *const *events = comparison->events;
+    char before[AMOUNT_SIZE], after[AMOUNT_SIZE];
+    output_escaped(output, events[SIDE_NEW]->name, NULL);
+    output_printf(output,
+                  " went from %s to %s (%+.1f%%), in %" PRIu64 " and %" PRIu64 " samples.\n",
+                  format_amount(comparison, (double)events[SIDE_OLD]->total.period, false, before),
+                  format_amount(comparison, (double)events[SIDE_NEW]->total.period, false, after),
+                  100 * (weight_share(events[SIDE_NEW]->total, events[SIDE_OLD]->total) - 1),
+                  events[SIDE_OLD]->total.samples, events[SIDE_NEW]->total.samples);
+    if (comparison->scale != 1)
+        output_printf(output, "%s changed by %+.1f%%; the changes below are on top of that.\n",
+                      comparison->options.scaling == SCALE_TOTAL ? "The whole run"
+                                                                 : "The typical function",
+                      100 * (comparison->scale - 1));
+    output_printf(output, "Functions: %zu slower, %zu faster, %zu within noise.\n",
+                  comparison->counts[VERDICT_SLOWER], comparison->counts[VERDICT_FASTER],
+                  comparison->counts[VERDICT_NOISE]);
+}
+
+static const char *format_ratio(const struct comparison *comparison,
+                                const struct comparison_row *row, char text[AMOUNT_SIZE])
+{
+    const struct weight *weights = comparison_weights(comparison, row);
+    if (!weights[SIDE_OLD].samples || !weights[SIDE_NEW].samples)
+        return weights[SIDE_NEW].samples ? "new" : "gone";
+    double percent = 100 * row->change / (comparison->scale * (double)weights[SIDE_OLD].period);
+    snprintf(text, AMOUNT_SIZE, "%+.*f%%", fabs(percent) < 1000, percent);
+    return text;
+}
+
+static struct error *write_row(const struct comparison *comparison,
+                               const struct comparison_row *row, const struct text_style *style,
+                               struct output *output)
+{
+    static const enum text_color colors[] = {COLOR_RED, COLOR_GREEN, COLOR_FAINT};
+    const struct weight *weights = comparison_weights(comparison, row);
+    char texts[4][AMOUNT_SIZE];
+    output_color(output, style, colors[row->verdict]);
+    output_printf(output, "%-7s%11s%10s", verdict_name(row->verdict),
+                  format_amount(comparison, row->change, true, texts[0]),
+                  format_ratio(comparison, row, texts[1]));
+    if (row->verdict != VERDICT_NOISE)
+        output_color(output, style, COLOR_PLAIN);
+    output_printf(output, "%10s%10s  ",
+                  format_amount(comparison, (double)weights[SIDE_OLD].period, false, texts[2]),
+                  format_amount(comparison, (double)weights[SIDE_NEW].period, false, texts[3]));
+    AUTO_OUTPUT struct output name = {0};
+    output_printf(&name, "%s%s  %s", row->name, row->is_inlined ? " (inlined)" : "", row->module);
+    TRY_ALLOC(output_as_text(&name));
+    output_fitted(output, output_as_text(&name), text_style_room(style, NUMBERS_WIDTH));
+    output_color(output, style, COLOR_PLAIN);
+    output_char(output, '\n');
+    return NULL;
+}
+
+struct error *comparison_write_text(const struct comparison *comparison,
+                                    const struct text_style *style, bool shows_all,
+                                    struct output *output)
+{
+    comparison_write_summary(comparison, output);
+    output_char(output, '\n');
+    output_color(output, style, COLOR_BOLD);
+    output_printf(output, "%-7s%11s%10s%10s%10s  Function", "Verdict", "Change", "Relative", "Old",
+                  "New");
+    output_color(output, style, COLOR_PLAIN);
+    output_char(output, '\n');
+    size_t noisy = comparison->counts[VERDICT_NOISE];
+    size_t hidden = shows_all ? 0 : noisy - MIN(noisy, (size_t)NOISE_ROWS);
+    for (size_t i = 0; i < comparison->ranking.count - hidden; i++)
+        TRY(write_row(comparison, &comparison->rows.items[comparison->ranking.items[i]], style,
+                      output));
+    if (hidden)
+        output_printf(output, "(%zu more within noise; --all shows them)\n", hidden);
+    return NULL;
+}
+
+static struct error *write_json_side(const struct comparison *comparison, enum side side,
+                                     struct output *output)
+{
+    SCOPED(gap_summary_free) struct gap_summary gaps = {0};
+    TRY(gap_summary_make(comparison->profiles[side], &gaps));
+    struct weight total = comparison->events[side]->total;
+    output_printf(output, "\n\"%s\":{\"file\":", side_names[side]);
+    output_json_string(output, file_of(comparison, side));
+    output_printf(
+        output, ",\"samples\":%" PRIu64 ",\"period\":%" PRIu64 ",\"unnamed_samples\":%" PRIu64 "},",
+        total.samples, total.period, gaps.unnamed);
+    return NULL;
+}
+
+static void write_json_row(const struct comparison *comparison, const struct comparison_row *row,
+                           struct output *output)
+{
+    const struct weight *weights = comparison_weights(comparison, row);
+    output_text(output, "\n{\"symbol\":");
+    output_json_string(output, row->name);
+    output_text(output, ",\"dso\":");
+    output_json_string(output, row->module);
+    output_printf(output, ",\"kind\":\"%s\",\"inlined\":%s,\"verdict\":\"%s\"",
+                  module_kind_name(row->kind), row->is_inlined ? "true" : "false",
+                  verdict_name(row->verdict));
+    for (enum side side = SIDE_OLD; side < SIDE_COUNT; side++)
+        output_printf(output, ",\"%s_samples\":%" PRIu64 ",\"%s_period\":%" PRIu64,
+                      side_names[side], weights[side].samples, side_names[side],
+                      weights[side].period);
+    output_printf(output, ",\"change\":%.0f,\"noise\":%.0f}", row->change, row->noise);
+}
+
+struct error *comparison_write_json(const struct comparison *comparison, struct output *output)
+{
+    output_text(output, "{\"version\":1,\"event\":");
+    output_json_string(output, comparison->events[SIDE_NEW]->name);
+    output_printf(output, ",\"children\":%s,\"scale\":%.9g,",
+                  comparison->options.has_children ? "true" : "false", comparison->scale);
+    TRY(write_json_side(comparison, SIDE_OLD, output));
+    TRY(write_json_side(comparison, SIDE_NEW, output));
+    output_text(output, "\n\"rows\":[");
+    vec_for_each (index, &comparison->ranking) {
+        output_text(output, index == comparison->ranking.items ? "" : ",");
+        write_json_row(comparison, &comparison->rows.items[*index], output);
+    }
+    output_text(output, "]}\n");
+    return NULL;
+}

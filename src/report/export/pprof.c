@@ -1,0 +1,304 @@
+#include "report/export/pprof.h"
+
+#include <sys/stat.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "base/clock.h"
+#include "base/escape.h"
+
+/* The field numbers of profile.proto, by message. */
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE = 2,
+    PROFILE_MAPPING = 3,
+    PROFILE_LOCATION = 4,
+    PROFILE_FUNCTION = 5,
+    PROFILE_STRING = 6,
+    PROFILE_TIME = 9,
+    PROFILE_DURATION = 10,
+    PROFILE_PERIOD_TYPE = 11,
+    PROFILE_PERIOD = 12,
+    PROFILE_DEFAULT_TYPE = 14,
+};
+enum { TYPE_NAME = 1, TYPE_UNIT = 2 };
+enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES = 2, SAMPLE_LABEL = 3 };
+enum { LABEL_KEY = 1, LABEL_TEXT = 2, LABEL_NUMBER = 3 };
+enum { MAPPING_ID = 1, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID = 6 };
+enum { MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_INLINE_FRAMES = 10 };
+enum { LOCATION_ID = 1, LOCATION_MAPPING = 2, LOCATION_ADDRESS = 3, LOCATION_LINE = 4 };
+enum { LINE_FUNCTION = 1, LINE_NUMBER = 2 };
+enum { FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
+
+enum { WIRE_NUMBER = 0, WIRE_BYTES = 2, CHUNK_SIZE = 64 * 1024, GZIP_WINDOW_BITS = 15 + 16 };
+
+struct encoder {
+    const struct profile *profile;
+    struct output *output;
+    z_stream gzip;
+    /* The profile's fields that wait for compression, a message of it, and a part of that. */
+    struct output pending, message, part;
+    struct output labels; /* of the root `labelled_root` */
+    u32 labelled_root;
+    struct interner strings;
+    struct map functions, mappings;
+};
+
+static void encoder_free(struct encoder *encoder)
+{
+    deflateEnd(&encoder->gzip);
+    output_close(&encoder->pending);
+    output_close(&encoder->message);
+    output_close(&encoder->part);
+    output_close(&encoder->labels);
+    interner_free(&encoder->strings);
+    map_free(&encoder->functions);
+    map_free(&encoder->mappings);
+}
+
+static void put_number(struct output *output, unsigned field, u64 value)
+{
+    output_uleb(output, field << 3 | WIRE_NUMBER);
+    output_uleb(output, value);
+}
+
+/* Empties `content`. */
+static void put_bytes(struct output *output, unsigned field, struct output *content)
+{
+    output_uleb(output, field << 3 | WIRE_BYTES);
+    output_uleb(output, content->buffer.count);
+    output_write(output, content->buffer.items, content->buffer.count);
+    content->buffer.count = 0;
+}
+
+static struct error *put_text(struct encoder *encoder, struct output *output, unsigned field,
+                              const char *text)
+{
+    u32 id;
+    TRY(interner_add_text(&encoder->strings, text, &id));
+    put_number(output, field, id);
+    return NULL;
+}
+
+static void compress_pending(struct encoder *encoder, int flush)
+{
+    u8 chunk[CHUNK_SIZE];
+    encoder->gzip.next_in = encoder->pending.buffer.items;
+    encoder->gzip.avail_in = (uInt)encoder->pending.buffer.count;
+    do {
+        encoder->gzip.next_out = chunk;
+        encoder->gzip.avail_out = sizeof chunk;
+        deflate(&encoder->gzip, flush);
+        output_write(encoder->output, chunk, sizeof chunk - encoder->gzip.avail_out);
+    } while (!encoder->gzip.avail_out);
+    encoder->pending.buffer.count = 0;
+}
+
+static void end_message(struct encoder *encoder, unsigned field)
+{
+    put_bytes(&encoder->pending, field, &encoder->message);
+    if (encoder->pending.buffer.count >= CHUNK_SIZE)
+        compress_pending(encoder, Z_NO_FLUSH);
+}
+
+static struct error *write_type(struct encoder *encoder, unsigned field,
+                                const struct profile_event *event)
+{
+    TRY(put_text(encoder, &encoder->message, TYPE_NAME, event->name));
+    TRY(put_text(encoder, &encoder->message, TYPE_UNIT,
+                 event->counts_nanoseconds ? "nanoseconds" : "count"));
+    end_message(encoder, field);
+    return NULL;
+}
+
+static struct error *write_events(struct encoder *encoder)
+{
+    const struct profile_event *first = NULL;
+    vec_for_each (event, &encoder->profile->events) {
+        TRY(write_type(encoder, PROFILE_SAMPLE_TYPE, event));
+        if (!first && event->total.samples)
+            first = event;
+    }
+    if (!first)
+        return NULL;
+    TRY(write_type(encoder, PROFILE_PERIOD_TYPE, first));
+    put_number(&encoder->pending, PROFILE_PERIOD, first->total.period / first->total.samples);
+    return put_text(encoder, &encoder->pending, PROFILE_DEFAULT_TYPE, first->name);
+}
+
+/* Without a wall clock in the recording, it ended when its file was last written. 0 if unknown. */
+static u64 wall_start(const struct input *input)
+{
+    u64 wall, own;
+    if (perf_file_start_times(input->file, &wall, &own))
+        return wall + (input->first_time - own);
+    struct stat status;
+    if (stat(input->file->name, &status) != 0)
+        return 0;
+    u64 end = (u64)status.st_mtim.tv_sec * NS_PER_SECOND + (u64)status.st_mtim.tv_nsec;
+    return end - MIN(end, input->last_time - input->first_time);
+}
+
+/* As pprof merges profiles: the earliest start, and the sum of the durations. */
+static void write_times(struct encoder *encoder)
+{
+    u64 start = 0, duration = 0;
+    vec_for_each (input, &encoder->profile->inputs) {
+        u64 own = (*input)->last_time ? wall_start(*input) : 0;
+        start = own && (!start || own < start) ? own : start;
+        duration += (*input)->last_time - (*input)->first_time;
+    }
+    put_number(&encoder->pending, PROFILE_TIME, start);
+    put_number(&encoder->pending, PROFILE_DURATION, duration);
+}
+
+static struct error *add_mapping(struct encoder *encoder, const struct module *module, u64 *id)
+{
+    char build_id[BUILD_ID_TEXT_SIZE];
+    u32 file, identity;
+    const char *path = module_shown_path(module);
+    TRY(interner_add_text(&encoder->strings, path, &file));
+    TRY(interner_add_text(&encoder->strings, build_id_format(&module->build_id, build_id),
+                          &identity));
+    struct map_entry *known;
+    TRY_ALLOC(known = map_get(&encoder->mappings, file, identity));
+    if (!known->value) {
+        known->value = encoder->mappings.entries.count;
+        put_number(&encoder->message, MAPPING_ID, known->value);
+        put_number(&encoder->message, MAPPING_LIMIT, UINT64_MAX);
+        put_number(&encoder->message, MAPPING_FILE, file);
+        put_number(&encoder->message, MAPPING_BUILD_ID, identity);
+        /* Keeps readers from looking for the binary to name the addresses again. */
+        for (unsigned flag = MAPPING_HAS_FUNCTIONS; flag <= MAPPING_HAS_INLINE_FRAMES; flag++)
+            put_number(&encoder->message, flag, true);
+        end_message(encoder, PROFILE_MAPPING);
+    }
+    *id = known->value;
+    return NULL;
+}
+
+/* It gets no system name: pprof would take that as a cue to shorten the name. */
+static struct error *add_function(struct encoder *encoder, const struct profile_frame *frame,
+                                  u64 *id)
+{
+    const struct profile *profile = encoder->profile;
+    const struct profile_function *function = &profile->functions.items[frame->function];
+    u32 name = function->is_named ? function->name : function->module;
+    struct map_entry *known;
+    TRY_ALLOC(known = map_get(&encoder->functions, name, frame->file));
+    if (!known->value) {
+        known->value = encoder->functions.entries.count;
+        put_number(&encoder->part, FUNCTION_ID, known->value);
+        TRY(put_text(encoder, &encoder->part, FUNCTION_NAME, profile_text(profile, name)));
+        if (frame->file != PROFILE_NONE)
+            TRY(put_text(encoder, &encoder->part, FUNCTION_FILE,
+                         profile_text(profile, frame->file)));
+        put_bytes(&encoder->pending, PROFILE_FUNCTION, &encoder->part);
+    }
+    *id = known->value;
+    return NULL;
+}
+
+static struct error *write_location(struct encoder *encoder, u32 site_id)
+{
+    const struct profile_site *site = &encoder->profile->sites.items[site_id];
+    const struct profile_frame *frames = profile_site_frames(encoder->profile, site_id);
+    u64 mapping, function;
+    TRY(add_mapping(encoder, site->place.module, &mapping));
+    put_number(&encoder->message, LOCATION_ID, site_id + 1);
+    put_number(&encoder->message, LOCATION_MAPPING, mapping);
+    put_number(&encoder->message, LOCATION_ADDRESS, site->place.address);
+    for (u32 i = site->frame_count; i-- > 0;) {
+        TRY(add_function(encoder, &frames[i], &function));
+        put_number(&encoder->part, LINE_FUNCTION, function);
+        put_number(&encoder->part, LINE_NUMBER, frames[i].line);
+        put_bytes(&encoder->message, LOCATION_LINE, &encoder->part);
+    }
+    end_message(encoder, PROFILE_LOCATION);
+    return NULL;
+}
+
+static struct error *add_number_label(struct encoder *encoder, const char *key, u32 number)
+{
+    TRY(put_text(encoder, &encoder->part, LABEL_KEY, key));
+    put_number(&encoder->part, LABEL_NUMBER, number);
+    put_bytes(&encoder->labels, SAMPLE_LABEL, &encoder->part);
+    return NULL;
+}
+
+static struct error *make_labels(struct encoder *encoder, u32 root_id)
+{
+    const struct profile_root *root = &encoder->profile->roots.items[root_id];
+    encoder->labelled_root = root_id;
+    encoder->labels.buffer.count = 0;
+    TRY(put_text(encoder, &encoder->part, LABEL_KEY, "comm"));
+    TRY(put_text(encoder, &encoder->part, LABEL_TEXT, profile_text(encoder->profile, root->comm)));
+    put_bytes(&encoder->labels, SAMPLE_LABEL, &encoder->part);
+    TRY(add_number_label(encoder, "pid", root->pid));
+    return add_number_label(encoder, "tid", root->tid);
+}
+
+static struct error *write_sample(struct encoder *encoder, const struct profile_node *leaf)
+{
+    const struct profile *profile = encoder->profile;
+    if (leaf->root != encoder->labelled_root)
+        TRY(make_labels(encoder, leaf->root));
+    for (const struct profile_node *node = leaf; node->site != PROFILE_NONE;
+         node = &profile->nodes.items[node->parent])
+        output_uleb(&encoder->part, node->site + 1);
+    put_bytes(&encoder->message, SAMPLE_LOCATIONS, &encoder->part);
+    u32 own_event = profile->roots.items[leaf->root].event;
+    for (u32 event = 0; event < profile->events.count; event++)
+        output_uleb(&encoder->part, event == own_event ? leaf->self.period : 0);
+    put_bytes(&encoder->message, SAMPLE_VALUES, &encoder->part);
+    output_write(&encoder->message, encoder->labels.buffer.items, encoder->labels.buffer.count);
+    end_message(encoder, PROFILE_SAMPLE);
+    return NULL;
+}
+
+/* Readers refuse a string that is not UTF-8, and print the others as they are. */
+static void write_strings(struct encoder *encoder)
+{
+    for (u32 id = 0; id < encoder->strings.strings.count; id++) {
+        output_escaped(&encoder->message, interner_text(&encoder->strings, id), NULL);
+        end_message(encoder, PROFILE_STRING);
+    }
+}
+
+/* pprof names a profile after its first mapping, which should be the program. */
+static struct error *add_main_mapping(struct encoder *encoder)
+{
+    u64 unused;
+    vec_for_each (site, &encoder->profile->sites) {
+        const struct module *module = site->place.module;
+        if (module->kind == MODULE_FILE && !strstr(path_base(module->path), ".so"))
+            return add_mapping(encoder, module, &unused);
+    }
+    return NULL;
+}
+
+struct error *pprof_write(const struct profile *profile, struct output *output)
+{
+    SCOPED(encoder_free)
+    struct encoder encoder = {.profile = profile, .output = output, .labelled_root = PROFILE_NONE};
+    if (deflateInit2(&encoder.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_no_memory();
+    u32 first_string;
+    TRY(interner_add_text(&encoder.strings, "", &first_string));
+    TRY(write_events(&encoder));
+    write_times(&encoder);
+    TRY(add_main_mapping(&encoder));
+    for (u32 site = 0; site < profile->sites.count; site++)
+        TRY(write_location(&encoder, site));
+    vec_for_each (node, &profile->nodes)
+        if (node->self.samples)
+            TRY(write_sample(&encoder, node));
+    write_strings(&encoder);
+    TRY(output_check(&encoder.pending));
+    TRY(output_check(&encoder.message));
+    TRY(output_check(&encoder.part));
+    TRY(output_check(&encoder.labels));
+    compress_pending(&encoder, Z_FINISH);
+    return NULL;
+}

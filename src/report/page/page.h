@@ -1,0 +1,13 @@
+/* A profile or a comparison as one HTML page that needs nothing else. The page's own code is in
+ * page/, and page/data.js describes the data that is written into it. */
+#pragma once
+
+#include "report/annotate/listing.h"
+#include "report/diff/comparison.h"
+
+MUST_CHECK struct error *page_write_profile(const struct profile *profile,
+                                            enum instruction_syntax syntax,
+                                            struct source_files *sources, struct warnings *warnings,
+                                            struct output *output);
+MUST_CHECK struct error *page_write_comparison(const struct comparison *comparison,
+                                               struct warnings *warnings, struct output *output);

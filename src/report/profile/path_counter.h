@@ -1,0 +1,17 @@
+/* Adds paths of sites to a profile's tree. The tree is too large for the processor's caches, so it
+ * grows in batches on another thread while the caller goes on reading samples. */
+#pragma once
+
+#include "report/profile/profile.h"
+
+struct path_counter;
+
+MUST_CHECK struct error *path_counter_open(struct path_counter **counter);
+void path_counter_close(struct path_counter *counter);
+DEFINE_OWNED(path_counter, path_counter_close);
+
+/* `sites` runs from the outermost inwards. */
+MUST_CHECK struct error *path_counter_add(struct path_counter *counter, u32 root, const u32 *sites,
+                                          size_t site_count, u64 period);
+/* Gives the nodes away: each has its own weight, but no total and no links to its children. */
+MUST_CHECK struct error *path_counter_finish(struct path_counter *counter, profile_node_vec *nodes);

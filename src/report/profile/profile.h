@@ -1,0 +1,118 @@
+/* The samples of one or more recordings as a call tree, from which every view is made. Samples are
+ * counted by address first, and each distinct address is then named once. */
+#pragma once
+
+#include "report/profile/samples.h"
+
+#define PROFILE_NONE UINT32_MAX
+
+struct weight {
+    u64 samples, period;
+};
+
+static inline void weight_add(struct weight *sum, struct weight more)
+{
+    sum->samples += more.samples;
+    sum->period += more.period;
+}
+
+/* From 0 to 1, by period. */
+static inline double weight_share(struct weight part, struct weight whole)
+{
+    return whole.period ? (double)part.period / (double)whole.period : 0;
+}
+
+/* Events of the same name are merged. */
+struct profile_event {
+    const char *name;
+    struct weight total;
+    bool counts_nanoseconds;
+};
+
+/* A thread under one of its names, for one event: the root of a tree. */
+struct profile_root {
+    u32 event, pid, tid;
+    u32 comm; /* in `texts` */
+};
+
+/* Functions of the same name in modules of the same short name are one, so that the versions of a
+ * JIT function add up and runs can be compared. */
+struct profile_function {
+    u32 name, module; /* in `texts`; the name is "[unknown]" where there is none */
+    enum module_kind kind;
+    bool is_inlined, is_named;
+};
+
+struct profile_frame {
+    u32 function;
+    u32 file; /* in `texts`, or PROFILE_NONE */
+    u32 line;
+};
+
+/* An address that occurs in a stack. */
+struct profile_site {
+    struct input *input;
+    struct place place;
+    u64 address, moment; /* where and when a process first had the place */
+    u32 pid;
+    u32 first_frame, frame_count; /* outermost first; all after the first were inlined */
+};
+
+/* A parent's index is below its children's. */
+struct profile_node {
+    u32 parent; /* PROFILE_NONE for a root */
+    u32 site;   /* PROFILE_NONE for a root */
+    u32 root;
+    u32 first_child, next_sibling;
+    struct weight self, total;
+};
+typedef VEC(struct profile_node) profile_node_vec;
+
+struct profile_options {
+    /* In place of stacks, each branch record is a path from its source to its target, of weight 1.
+     */
+    bool counts_branches;
+    bool hides_inlined;
+};
+
+/* All zeros is empty. */
+struct profile {
+    struct profile_options options;
+    VEC(struct input *) inputs;
+    VEC(struct profile_event) events;
+    VEC(struct profile_root) roots;
+    profile_node_vec nodes;
+    VEC(struct profile_site) sites;
+    VEC(struct profile_frame) frames;
+    VEC(struct profile_function) functions;
+    struct interner texts;
+    bool has_stacks;
+    u64 stack_ends[STACK_NO_RULE + 1]; /* samples by how their unwinding ended */
+};
+
+MUST_CHECK struct error *profile_load(struct profile *profile, const text_vec *paths,
+                                      const struct reading_options *reading,
+                                      const struct profile_options *options,
+                                      struct warnings *warnings);
+void profile_free(struct profile *profile);
+
+static inline const char *profile_text(const struct profile *profile, u32 id)
+{
+    return interner_text(&profile->texts, id);
+}
+
+/* The function that the site physically lies in, then those inlined there. */
+static inline const struct profile_frame *profile_site_frames(const struct profile *profile,
+                                                              u32 site)
+{
+    return &profile->frames.items[profile->sites.items[site].first_frame];
+}
+
+/* Calls `enter` for a node before its children and `leave` after them, for every root's tree. */
+struct tree_visitor {
+    struct error *(*enter)(void *context, const struct profile_node *node);
+    void (*leave)(void *context, const struct profile_node *node);
+    void *context;
+};
+MUST_CHECK struct error *profile_walk(const struct profile *profile, u32 event,
+                                      const struct tree_visitor *visitor);

@@ -1,0 +1,217 @@
+#include "report/profile/samples.h"
+
+#include <stdio.h>
+
+#include "formats/perf_stream.h"
+
+struct visit {
+    struct input *input;
+    const struct sample_visitor *visitor;
+    u64 first_time, sample_count;
+    bool has_trace;
+    struct map counters; /* the last value, by id */
+};
+
+struct error *input_open(const char *path, const struct reading_options *options,
+                         struct warnings *warnings, struct input **input)
+{
+    struct perf_file *file;
+    TRY(perf_file_open(path, warnings, &file));
+    return input_from_file(file, options, input);
+}
+
+struct error *input_from_file(struct perf_file *file, const struct reading_options *options,
+                              struct input **input)
+{
+    OWNED(perf_file) owned = file;
+    OWNED(input) opened = calloc(1, sizeof *opened);
+    TRY_ALLOC(opened);
+    opened->options = options;
+    opened->file = TAKE(owned);
+    TRY(machine_open(opened->file, &options->paths, &opened->machine));
+    opened->walker.machine = opened->machine;
+    *input = TAKE(opened);
+    return NULL;
+}
+
+void input_close(struct input *input)
+{
+    if (!input)
+        return;
+    stack_walker_free(&input->walker);
+    machine_close(input->machine);
+    perf_file_close(input->file);
+    map_free(&input->remapped);
+    arena_free(&input->arena);
+    free(input);
+}
+
+static struct error *remap(struct input *input, const char **path)
+{
+    vec_for_each (rule, &input->options->remaps) {
+        size_t length = strlen(rule->from);
+        bool ends_at_slash = length && rule->from[length - 1] == '/';
+        if (!starts_with(*path, rule->from) ||
+            !(ends_at_slash || (*path)[length] == '/' || !(*path)[length]))
+            continue;
+        struct map_entry *known;
+        TRY_ALLOC(known = map_get(&input->remapped, (uintptr_t)*path, 0));
+        if (!known->value)
+            TRY_ALLOC(known->value = (uintptr_t)arena_printf(
+                          &input->arena, "%s%s%s", rule->to,
+                          ends_at_slash && !ends_with(rule->to, "/") ? "/" : "", *path + length));
+        *path = (const char *)(uintptr_t)known->value;
+        break;
+    }
+    return NULL;
+}
+
+struct error *input_frames(struct input *input, struct place place, source_stack *stack)
+{
+    TRY(machine_frames(input->machine, place, stack));
+    vec_for_each (frame, stack)
+        if (frame->file)
+            TRY(remap(input, &frame->file));
+    return NULL;
+}
+
+const char *input_thread_label(const struct input *input, u32 tid, u64 moment,
+                               char spare[THREAD_LABEL_SIZE])
+{
+    const char *name = processes_thread_name(&input->machine->processes, tid, moment);
+    if (name)
+        return name;
+    snprintf(spare, THREAD_LABEL_SIZE, ":%d", (int)tid);
+    return spare;
+}
+
+static bool lists_number(const u32_vec *list, u32 number)
+{
+    vec_for_each (item, list)
+        if (*item == number)
+            return true;
+    return !list->count;
+}
+
+static bool lists_text(const text_vec *list, const char *text)
+{
+    vec_for_each (item, list)
+        if (text && same_text(*item, text))
+            return true;
+    return !list->count;
+}
+
+bool input_admits_thread(const struct input *input, const struct perf_origin *origin, u64 moment)
+{
+    const struct sample_filter *filter = &input->options->filter;
+    return lists_number(&filter->pids, origin->pid) && lists_number(&filter->tids, origin->tid) &&
+           (!filter->comms.count ||
+            lists_text(&filter->comms,
+                       processes_thread_name(&input->machine->processes, origin->tid, moment)));
+}
+
+static bool admits_time(const struct visit *visit, u64 time)
+{
+    const struct sample_filter *filter = &visit->input->options->filter;
+    u64 start = filter->start.time + (filter->start.is_relative ? visit->first_time : 0);
+    u64 stop = filter->stop.time + (filter->stop.is_relative ? visit->first_time : 0);
+    return (!filter->start.is_set || time >= start) && (!filter->stop.is_set || time <= stop);
+}
+
+static struct error *admits_place(struct input *input, u32 id, bool *is_admitted)
+{
+    const struct sample_filter *filter = &input->options->filter;
+    if (!filter->symbols.count && !filter->modules.count)
+        return NULL;
+    struct place place = machine_place(input->machine, id);
+    struct symbol symbol = {0};
+    if (filter->symbols.count)
+        TRY(machine_symbol(input->machine, place, &symbol));
+    *is_admitted = lists_text(&filter->symbols, symbol.name) &&
+                   (lists_text(&filter->modules, place.module->path) ||
+                    lists_text(&filter->modules, module_short_name(place.module)));
+    return NULL;
+}
+
+static struct error *visit_sample(struct visit *visit, const struct perf_sample *sample, u64 moment)
+{
+    struct input *input = visit->input;
+    bool is_admitted = input_admits_thread(input, &sample->origin, moment) &&
+                       admits_time(visit, sample->origin.time);
+    if (is_admitted) {
+        TRY((visit->visitor->wants_stacks ? stack_walk : stack_walk_leaf)(&input->walker, sample,
+                                                                          moment));
+        TRY(admits_place(input, input->walker.frames.items[0].place, &is_admitted));
+    }
+    input->filtered_count += !is_admitted;
+    if (!is_admitted)
+        return NULL;
+    if (!input->first_time)
+        input->first_time = sample->origin.time;
+    input->last_time = MAX(input->last_time, sample->origin.time);
+    return visit->visitor->sample(visit->visitor->context, sample, moment);
+}
+
+static struct error *visit_counters(struct visit *visit, struct perf_sample sample, u64 moment)
+{
+    const struct perf_sample leader = sample;
+    u64 id, value;
+    for (size_t i = 0; perf_sample_counter(&leader, i, &id, &value); i++) {
+        struct map_entry *last;
+        TRY_ALLOC(last = map_get(&visit->counters, id, 0));
+        sample.period = value - last->value;
+        last->value = value;
+        sample.event = perf_file_event_by_id(visit->input->file, id);
+        if (!sample.event)
+            sample.event = leader.event;
+        if (sample.period)
+            TRY(visit_sample(visit, &sample, moment));
+    }
+    return NULL;
+}
+
+static struct error *visit_record(void *context, struct perf_stream *stream,
+                                  const struct perf_record *record)
+{
+    struct visit *visit = context;
+    const struct sample_visitor *visitor = visit->visitor;
+    visit->has_trace |= record->type == PERF_RECORD_AUXTRACE_INFO;
+    if (record->type != PERF_RECORD_SAMPLE)
+        return visitor->other ? visitor->other(visitor->context, record) : NULL;
+    struct perf_sample sample;
+    if (!perf_stream_sample(stream, record, &sample))
+        return NULL;
+    if (!visit->sample_count++)
+        visit->first_time = sample.origin.time;
+    return sample.counters.size ? visit_counters(visit, sample, record->moment)
+                                : visit_sample(visit, &sample, record->moment);
+}
+
+static void report_losses(const struct visit *visit)
+{
+    const struct perf_file *file = visit->input->file;
+    u64 lost = processes_lost_count(&visit->input->machine->processes);
+    if (lost)
+        warnings_add(file->warnings,
+                     "%s: %" PRIu64 " records (%.1f%%) were lost while recording; use a lower -F "
+                     "or a larger -m",
+                     file->name, lost, 100.0 * lost / ((double)lost + visit->sample_count));
+    if (!visit->sample_count)
+        warnings_add(file->warnings, "%s has no samples; %s", file->name,
+                     visit->has_trace ? "for a trace, use 'perfloom history'"
+                                      : "record for longer, or with a higher -F");
+    else if (visit->input->filtered_count >= visit->sample_count && !visit->counters.entries.count)
+        warnings_add(file->warnings, "%s: the filters let none of its %" PRIu64 " samples through",
+                     file->name, visit->sample_count);
+}
+
+struct error *input_visit(struct input *input, const struct sample_visitor *visitor)
+{
+    struct visit visit = {.input = input, .visitor = visitor};
+    input->filtered_count = 0;
+    struct error *error = perf_stream_visit(input->file, PERF_STREAM_BY_TIME, visit_record, &visit);
+    if (!error)
+        report_losses(&visit);
+    map_free(&visit.counters);
+    return error;
+}

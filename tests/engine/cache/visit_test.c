@@ -1,0 +1,161 @@
+/* A thread can be stopped at any instruction of the cache, and has the program's own state there.
+ */
+#include "engine/cache/visit.h"
+
+#include "specimen.h"
+#include "support/check.h"
+
+struct trial {
+    struct tracee tracee;
+    struct code_view view;
+    struct cache *cache;
+    struct visit visit;
+    u32_vec storage;
+    size_t done; /* the program's instructions */
+    u64 seed;
+};
+
+static void count(struct trial *trial, const struct path *path)
+{
+    for (size_t i = 0; i < path->count; i++)
+        trial->done += path->edges[path->numbers[i]].instructions;
+    trial->done += path->part.instructions;
+}
+
+static void step(struct trial *trial)
+{
+    assert_ok(tracee_resume(&trial->tracee, RESUME_STEP, 0));
+    assert_ok(tracee_wait(&trial->tracee, true));
+    assert_int_equal(trial->tracee.stop.signal, SIGTRAP);
+}
+
+static bool is_at(const struct trial *trial, u8 opcode)
+{
+    struct registers registers;
+    u8 present = 0;
+    assert_ok(tracee_get_registers(&trial->tracee, &registers));
+    tracee_read(&trial->tracee, registers.rip, &present, 1);
+    return present == opcode;
+}
+
+static void step_in_cache(struct trial *trial, const struct visit_terms *terms)
+{
+    for (u64 left = random_below(&trial->seed, 60); left || is_at(trial, 0xf3); left -= left > 0) {
+        step(trial);
+        if (!visit_is_asking(&trial->visit))
+            continue;
+        struct path path;
+        assert_ok(visit_hear(&trial->visit));
+        assert_ok(visit_take_path(&trial->visit, &trial->storage, &path));
+        count(trial, &path);
+        assert_ok(visit_answer(&trial->visit, terms));
+        if (trial->visit.is_dismissed)
+            return;
+    }
+}
+
+static void take_turn(struct trial *trial, const struct oracle *oracle, struct registers *registers)
+{
+    struct visit_terms terms = {1 + (u32)random_below(&trial->seed, 4), 100, 3};
+    enum obstacle obstacle;
+    assert_ok(tracee_interrupt(&trial->tracee));
+    assert_ok(
+        visit_begin(&trial->visit, trial->cache, &trial->tracee, registers, &terms, &obstacle));
+    if (obstacle) { /* getppid, whose effect the oracle knows */
+        assert_int_equal(obstacle, OBSTACLE_SYSCALL);
+        *registers = oracle->states.items[++trial->done];
+        return;
+    }
+    assert_ok(tracee_wait(&trial->tracee, true));
+    step_in_cache(trial, &terms);
+    struct departure departure;
+    assert_ok(visit_end(&trial->visit, &trial->storage, &departure));
+    count(trial, &departure.path);
+    *registers = departure.registers;
+    assert_in_range(trial->done, 0, oracle->states.count - 1);
+    assert_same_registers(registers, &oracle->states.items[trial->done]);
+}
+
+static void check(struct bytes code, enum placement placement, u64 seed)
+{
+    struct specimen specimen = specimen_load(code, placement);
+    struct oracle oracle = {0};
+    oracle_run(&specimen, &oracle);
+    struct trial trial = {.seed = seed};
+    specimen_start_stopped(&specimen, &trial.tracee);
+    struct cache_options options = {.size = {1 << 20, 1}};
+    assert_ok(cache_create(&options, &trial.view, &trial.tracee, &trial.cache));
+    struct registers registers = oracle.states.items[0];
+    while (trial.done + 1 < oracle.states.count) {
+        take_turn(&trial, &oracle, &registers);
+        if (cache_room(trial.cache) < options.size.code - 100000)
+            assert_ok(cache_flush(trial.cache));
+    }
+    assert_int_equal(specimen_hash_data(&specimen, trial.tracee.pid), oracle.data_hash);
+    specimen_kill(trial.tracee.pid);
+    cache_close(trial.cache);
+    code_view_free(&trial.view);
+    vec_free(&trial.storage);
+    vec_free(&oracle.states);
+    specimen_unload(&specimen);
+}
+
+TEST(every_stop_shows_the_original_state)
+{
+    specimen_use_one_processor();
+    AUTO_VEC u8_vec code = {0};
+    for (u64 seed = 0; seed < 2 * PLACE_COUNT; seed++) {
+        specimen_generate(seed + 1000, &code);
+        check((struct bytes){code.items, code.count}, seed % PLACE_COUNT, seed);
+        if (seed < PLACE_COUNT)
+            check(specimen_corner_cases(), seed, seed);
+    }
+}
+
+/* As when perfloom is killed: nobody answers, and its system calls are really made. */
+static void abandon(const struct specimen *specimen, const struct oracle *oracle, u64 seed)
+{
+    struct trial trial = {.seed = seed};
+    specimen_start_stopped(specimen, &trial.tracee);
+    struct cache_options options = {.size = {1 << 20, 1}, .checks_all_code = seed % 2};
+    assert_ok(cache_create(&options, &trial.view, &trial.tracee, &trial.cache));
+    struct visit_terms terms = {1 + (u32)random_below(&trial.seed, 8), (u32)seed % 3, 50};
+    struct registers registers = oracle->states.items[0];
+    enum obstacle obstacle;
+    assert_ok(tracee_interrupt(&trial.tracee));
+    assert_ok(visit_begin(&trial.visit, trial.cache, &trial.tracee, &registers, &terms, &obstacle));
+    assert_ok(tracee_wait(&trial.tracee, true));
+    cache_close(trial.cache);
+    assert_ok(tracee_resume(&trial.tracee, RESUME_RUN, 0));
+    assert_ok(tracee_wait(&trial.tracee, true));
+    assert_ok(tracee_get_registers(&trial.tracee, &registers));
+    registers.rip--; /* the int3 */
+    assert_same_registers(&registers, vec_last(&oracle->states));
+    assert_int_equal(specimen_hash_data(specimen, trial.tracee.pid), oracle->data_hash);
+    specimen_kill(trial.tracee.pid);
+    code_view_free(&trial.view);
+}
+
+TEST(an_abandoned_thread_finds_its_way_out)
+{
+    AUTO_VEC u8_vec code = {0};
+    struct oracle oracle = {0};
+    for (u64 seed = 0; seed < 12; seed++) {
+        specimen_generate(seed + 4000, &code);
+        struct specimen specimen =
+            specimen_load((struct bytes){code.items, code.count}, seed % PLACE_COUNT);
+        oracle_run(&specimen, &oracle);
+        abandon(&specimen, &oracle, seed);
+        specimen_unload(&specimen);
+    }
+    vec_free(&oracle.states);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_stop_shows_the_original_state),
+        cmocka_unit_test(an_abandoned_thread_finds_its_way_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

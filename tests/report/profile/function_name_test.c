@@ -1,0 +1,69 @@
+#include "report/profile/function_name.h"
+#include "support/check.h"
+
+TEST(stable_names_drop_tiers_and_clone_marks)
+{
+    static const char *const cases[][2] = {
+        {"JS:*'parse /my app/main.js:12:3", "parse /my app/main.js:12:3"},
+        {"LazyCompile:~get size node:fs:7", "get size node:fs:7"},
+        {"JS:^ /main.js:1:1", "(anonymous) /main.js:1:1"},
+        {"JS:fib-3-turbofan", "fib-3"},
+        {"py::Tree.walk:/tree.py", "Tree.walk /tree.py"},
+        {"pack.isra.0.cold", "pack"},
+        {"pack [clone .part.1]", "pack"},
+        {"void [app] Sum::Run()[OptimizedTier1]", "void [app] Sum::Run()"},
+        {"void Cache.coldStart()", "void Cache.coldStart()"},
+        {"JS::Evaluate", "JS::Evaluate"},
+        {"py::detail::cast", "py::detail::cast"},
+        {"JS:", ""},
+        {"", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_OUTPUT struct output stable = {0};
+        function_name_write_stable(cases[i][0], &stable);
+        assert_string_equal(output_as_text(&stable), cases[i][1]);
+    }
+}
+
+TEST(a_query_may_leave_out_scopes_and_brackets)
+{
+    const char *name = "geo::Grid<std::pair<int, int> >::at[abi:cxx11]<long>";
+    assert_true(function_name_answers_to(name, "at"));
+    assert_true(function_name_answers_to(name, "at<long>"));
+    assert_true(function_name_answers_to(name, "geo::Grid::at"));
+    assert_true(function_name_answers_to("int java.lang.String.length()", "String.length"));
+    assert_true(function_name_answers_to("Less::operator()", "operator()"));
+    assert_false(function_name_answers_to(name, "t"));
+    assert_false(function_name_answers_to(name, "Grid"));
+    assert_false(function_name_answers_to(name, "at<int>"));
+    assert_false(function_name_answers_to(name, ""));
+    assert_false(function_name_answers_to("JS:*run /app.js:1:1", "js"));
+}
+
+TEST(the_parts_of_any_name_lie_within_it)
+{
+    static const char *const pieces[] = {"JS:", "py::", "*", " ", "/", ":",
+                                         "1",   "<",    ">", ")", "a", ".cold"};
+    u64 seed = 1;
+    for (int round = 0; round < 5000; round++) {
+        AUTO_OUTPUT struct output text = {0};
+        for (u64 count = random_below(&seed, 8); count > 0; count--)
+            output_text(&text, pieces[random_below(&seed, COUNT_OF(pieces))]);
+        AUTO_FREE char *name = strdup(output_as_text(&text));
+        struct function_name parts = function_name_split(name);
+        assert_true(parts.core.length >= 0 && parts.script.length >= 0);
+        assert_true(parts.core.length + parts.script.length + parts.position.length <=
+                    (int)strlen(name));
+        assert_true(strchr(name, 'a') || !function_name_answers_to(name, "a"));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stable_names_drop_tiers_and_clone_marks),
+        cmocka_unit_test(a_query_may_leave_out_scopes_and_brackets),
+        cmocka_unit_test(the_parts_of_any_name_lie_within_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
