@@ -6,7 +6,7 @@
 
 #include "confinement.h"
 #include "fuzzer.h"
-#include "remote/requests/session.h"
+#include "remote/requests/dispatch.h"
 
 /* Each may ask for the whole history. */
 enum { MOST_REQUESTS = 64 };

@@ -5,6 +5,7 @@
 #include "report/export/pprof.h"
 #include "report/export/script.h"
 #include "report/page/page.h"
+#include "report/profile/loader.h"
 #include "report/table/table_json.h"
 #include "report/table/table_text.h"
 

@@ -2,7 +2,7 @@
  * tables of flags and from the public headers. */
 #pragma once
 
-#include "cli/command.h"
+#include "cli/commands.h"
 
 /* Writes one command's part of a file. */
 typedef void command_writer(const struct command *command, const struct help *help,

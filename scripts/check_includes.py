@@ -34,6 +34,7 @@ PROCESSORS = {"x86", "aarch64"}
 PUBLIC = "perfloom"
 LIBRARIES = {"jit": {PUBLIC}, "object": {PUBLIC, "code", "formats", "base"}}
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"/]+/[^"]+)"|<(perfloom/[^>]+)>)', re.MULTILINE)
+NEIGHBOUR = re.compile(r'^\s*#\s*include\s*"([^"/]+)\.h"', re.MULTILINE)
 
 
 def below_each(rows: Rows, lowest: set[str]) -> dict[str, set[str]]:
@@ -73,13 +74,16 @@ def violations(source: Path) -> Iterator[str]:
             continue
         text = path.read_text()
         module = str(name.with_suffix(""))
+        uses.setdefault(module, set()).update(
+            {str(name.parent / stem) for stem in NEIGHBOUR.findall(text)} - {module}
+        )
         for match in INCLUDE.finditer(text):
             target = Path(match[1] or match[2])
             if complaint := forbidden(name, target):
                 line = text.count("\n", 0, match.end()) + 1
                 yield f"{path}:{line}: {complaint}"
             elif (used := str(target.with_suffix(""))) != module:
-                uses.setdefault(module, set()).add(used)
+                uses[module].add(used)
     try:
         TopologicalSorter(uses).prepare()
     except CycleError as circle:

@@ -6,6 +6,7 @@
 #include "report/annotate/branch_runs.h"
 #include "report/annotate/listing_text.h"
 #include "report/profile/function_name.h"
+#include "report/profile/loader.h"
 
 enum { MOST_CANDIDATES = 20 };
 

@@ -6,25 +6,6 @@
 
 #include "cli/terminal.h"
 
-#define COMMAND(name) extern const struct command name##_command;
-#include "commands.inc"
-#undef COMMAND
-
-static const struct command *const commands[] = {
-#define COMMAND(name) &name##_command,
-#include "commands.inc"
-};
-
-const struct command *command_after(const struct command *previous)
-{
-    const struct command *next = NULL;
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if ((!previous || commands[i]->rank > previous->rank) &&
-            (!next || commands[i]->rank < next->rank))
-            next = commands[i];
-    return next;
-}
-
 void say(const char *format, ...)
 {
     char text[4096];

@@ -24,10 +24,5 @@ struct command {
     struct error *(*run)(struct invocation *invocation);
 };
 
-/* The next by rank, or NULL. After NULL comes the first. */
-const struct command *command_after(const struct command *previous);
-#define for_each_command(each)                                                                     \
-    for (const struct command *each = command_after(NULL); each; each = command_after(each))
-
 /* A line of progress or summary on standard error, escaped like all text for a terminal. */
 void say(const char *format, ...) PRINTF_LIKE(1);

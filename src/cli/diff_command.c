@@ -3,6 +3,7 @@
 #include "cli/terminal.h"
 #include "report/diff/comparison_text.h"
 #include "report/page/page.h"
+#include "report/profile/loader.h"
 
 enum diff_format { DIFF_TEXT, DIFF_JSON, DIFF_HTML };
 

@@ -26,9 +26,5 @@ struct help {
     enum operand_rule operands;
 };
 
-struct command;
-void help_write_overview(struct output *output);
-void help_write_command(const struct command *command, const struct help *help,
-                        struct output *output);
 MUST_CHECK struct error *help_print_version(void);
 void help_free(struct help *help);

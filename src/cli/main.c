@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/signals.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "cli/suggestion.h"
 #include "cli/terminal.h"
 

@@ -4,6 +4,7 @@
 #include "report/export/folded.h"
 #include "report/export/pprof.h"
 #include "report/page/page.h"
+#include "report/profile/loader.h"
 #include "report/table/table_json.h"
 #include "report/table/table_text.h"
 

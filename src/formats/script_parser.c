@@ -4,8 +4,6 @@
 
 #include <emmintrin.h>
 
-#include "formats/script_branches.h"
-
 static inline __m128i load_block(const char *text)
 {
     return _mm_loadu_si128((const __m128i *)text);

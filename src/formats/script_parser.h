@@ -3,16 +3,12 @@
 #pragma once
 
 #include "base/error.h"
+#include "formats/script_branches.h"
 
 enum {
-    SCRIPT_PADDING = 64, /* readable bytes that must follow a text */
     SCRIPT_MAX_FRAMES = 2048,
     SCRIPT_MAX_BRANCHES = 4096,
     SCRIPT_MAX_IDS = 4,
-};
-
-struct branch_record {
-    u64 from, to;
 };
 
 struct script_sample {

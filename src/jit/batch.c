@@ -1,6 +1,7 @@
 #include "batch.h"
 
 #include "bytes.h"
+#include "check.h"
 
 #define BATCH_MAGIC UINT32_C(0x424d4c50) /* "PLMB" */
 

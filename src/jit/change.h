@@ -16,6 +16,3 @@ struct change {
     bool has_room_for_perf;
     uint32_t records_size;
 };
-
-/* Checks every rule of the public header, and measures. */
-int plj_change_check(struct change *change, struct perfloom_error *error);

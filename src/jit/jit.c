@@ -1,5 +1,6 @@
 /* The public calls: each turns its arguments into a change, for the files or for a batch. */
 #include "batch.h"
+#include "check.h"
 #include "unwind.h"
 #include "writer.h"
 

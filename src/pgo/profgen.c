@@ -9,6 +9,7 @@
 #include "pgo/generate/generate.h"
 #include "pgo/generate/post_process.h"
 #include "pgo/model/profile_summary.h"
+#include "pgo/samples/sample_input.h"
 #include "pgo/samples/sample_summary.h"
 
 struct conversion {

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "remote/protocol/endpoint.h"
-#include "remote/requests/session.h"
+#include "remote/requests/dispatch.h"
 
 /* No signal may end the server while the program is stopped or has breakpoints in it. */
 static struct error *open_quit_fd(int *fd)

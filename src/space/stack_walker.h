@@ -1,33 +1,7 @@
 /* A sample's call stack as places: from its call chain, and by unwinding its copy of the stack. */
 #pragma once
 
-#include "space/machine.h"
-
-struct stack_frame {
-    /* As perf prints it: a call chain has return addresses, and unwinding gives one byte less. */
-    u64 address;
-    u32 place;           /* a caller's is inside its call instruction */
-    bool is_after_place; /* `address` is one past the place */
-};
-
-enum stack_end {
-    STACK_NOT_UNWOUND,
-    STACK_COMPLETE,
-    STACK_COPY_TOO_SHORT,
-    STACK_PAGE_ABSENT, /* the kernel stops copying at a page that is not in memory */
-    STACK_NO_RULE,     /* the last frame has no unwind information, or wrong information */
-};
-
-/* Set `machine` and zero the rest. */
-struct stack_walker {
-    struct machine *machine;
-    VEC(struct stack_frame) frames; /* of the last walk, innermost first; never empty */
-    enum stack_end end;
-    u32 first_guess; /* the first frame that was left by its frame pointer, plus one; or 0 */
-
-    u32_vec row_by_place; /* an index in `rows` plus one, or 0 until it is needed */
-    VEC(struct unwind_row) rows;
-};
+#include "space/stack.h"
 
 /* Only the sampled instruction. */
 MUST_CHECK struct error *stack_walk_leaf(struct stack_walker *walker,

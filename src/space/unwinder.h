@@ -2,7 +2,7 @@
  * module has none, it tries the frame pointer. */
 #pragma once
 
-#include "space/stack_walker.h"
+#include "space/stack.h"
 
 /* Warns of samples that have a stack which cannot be unwound. */
 bool unwinder_accepts(const struct perf_file *file, const struct perf_sample *sample);

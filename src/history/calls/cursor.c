@@ -1,6 +1,7 @@
 #include "history/calls/cursor.h"
 
 #include "history/calls/calls.h"
+#include "history/decode/segments.h"
 
 #define NO_SEGMENT SIZE_MAX
 

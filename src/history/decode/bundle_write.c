@@ -2,6 +2,7 @@
 #include "formats/mapping_name.h"
 #include "history/decode/bundle.h"
 #include "history/decode/code.h"
+#include "history/decode/segments.h"
 
 struct bundle_writer {
     const char *folder;

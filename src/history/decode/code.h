@@ -2,8 +2,18 @@
  * module that was mapped. */
 #pragma once
 
-#include "history/decode/history.h"
+#include "formats/kept_code.h"
+#include "formats/pt_piece.h"
 #include "space/described_process.h"
+
+struct history_process {
+    u32 pid;
+    struct pt_setup setup;
+    /* The program's own bytes, with no breakpoints in them. Returns how many it got. */
+    size_t (*read)(void *context, u64 address, void *buffer, size_t size);
+    void *context;
+    const struct kept_code *kept; /* is asked first; may be NULL */
+};
 
 /* Either `machine` is set, or there is a described process for each pid. */
 struct history_code {

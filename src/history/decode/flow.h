@@ -2,6 +2,7 @@
 #pragma once
 
 #include "history/decode/blocks.h"
+#include "history/decode/history.h"
 
 enum gap_cause {
     GAP_PACKETS_LOST, /* the recorder fell behind */

@@ -1,7 +1,7 @@
 #include "history/decode/history.h"
 
 #include "code/elf_module.h"
-#include "history/decode/flow.h"
+#include "history/decode/blocks.h"
 #include "history/decode/packets.h"
 
 enum { SEGMENT_SIZE = 32 << 10 };
@@ -134,21 +134,6 @@ struct error *history_thread_add(struct history_thread *thread, const struct pt_
     return NULL;
 }
 
-struct error *history_thread_number(struct history_thread *thread, size_t count)
-{
-    SCOPED(flow_free) struct flow flow = {0};
-    for (; thread->numbered < count; thread->numbered++) {
-        if (!thread->numbered)
-            continue;
-        struct history_segment *before = &thread->segments.items[thread->numbered - 1];
-        if (!before->has_count)
-            TRY(flow_decode(&flow, thread, thread->numbered - 1));
-        before[1].piece.first_instruction =
-            before->piece.first_instruction + before->piece.instructions;
-    }
-    return NULL;
-}
-
 struct history_thread *history_find_thread(const struct history *history, u32 tid)
 {
     vec_for_each (thread, &history->threads)
@@ -197,7 +182,7 @@ u64 history_thread_last_moment(const struct history_thread *thread)
     return last && !last->schedule ? MIN(last->piece.moment, LATEST_MOMENT) : LATEST_MOMENT;
 }
 
-static struct code_context last_context(const struct history_thread *thread)
+struct code_context history_thread_last_context(const struct history_thread *thread)
 {
     return (struct code_context){.pid = thread->pid, .moment = history_thread_last_moment(thread)};
 }
@@ -205,41 +190,8 @@ static struct code_context last_context(const struct history_thread *thread)
 size_t history_read_code(const struct history_thread *thread, u64 address, void *buffer,
                          size_t size)
 {
-    return history_code_copy(thread->history->code, last_context(thread), address, buffer, size);
-}
-
-static struct error *check_code_is_current(struct history_thread *thread, const struct flow *flow,
-                                           bool *is_current)
-{
-    struct code_context context = last_context(thread);
-    vec_for_each (run, &flow->runs) {
-        const struct block *then = run->block;
-        if (!run->count || block_holds_at(then, context.moment))
-            continue;
-        struct block *now;
-        TRY(block_cache_get(thread->history->blocks, context, then->machine, then->address, &now));
-        size_t size = MIN(then->end, now->end) - then->address;
-        *is_current = size && memcmp(then->code, now->code, size) == 0;
-        if (!*is_current)
-            break;
-    }
-    return NULL;
-}
-
-struct error *history_thread_count_outdated(struct history_thread *thread, size_t *count)
-{
-    SCOPED(flow_free) struct flow flow = {0};
-    for (*count = thread->segments.count; *count; --*count) {
-        const struct pt_piece *piece = &thread->segments.items[*count - 1].piece;
-        bool is_current = true;
-        if (!(piece->flags & PT_PIECE_COUNTED) || piece->moment != last_context(thread).moment) {
-            TRY(flow_decode(&flow, thread, *count - 1));
-            TRY(check_code_is_current(thread, &flow, &is_current));
-        }
-        if (!is_current)
-            break;
-    }
-    return NULL;
+    return history_code_copy(thread->history->code, history_thread_last_context(thread), address,
+                             buffer, size);
 }
 
 static struct error *add_module(history_module_vec *modules, const struct mapping *mapping,
@@ -259,7 +211,7 @@ static struct error *add_module(history_module_vec *modules, const struct mappin
 
 struct error *history_modules(const struct history_thread *thread, history_module_vec *modules)
 {
-    struct code_context context = last_context(thread);
+    struct code_context context = history_thread_last_context(thread);
     struct machine *machine;
     struct space *own;
     TRY(history_code_space(thread->history->code, context, &machine, &own));

@@ -4,9 +4,7 @@
 
 #include "base/file.h"
 #include "base/warnings.h"
-#include "formats/kept_code.h"
-#include "formats/pt_piece.h"
-#include "space/search_paths.h"
+#include "history/decode/code.h"
 
 /* A thread had a CPU up to `until`, from the end of the turn before. */
 struct cpu_turn {
@@ -75,15 +73,6 @@ struct history {
 MUST_CHECK struct error *history_open(const char *path, const struct search_paths *paths,
                                       struct warnings *warnings, struct history **history);
 
-struct history_process {
-    u32 pid;
-    struct pt_setup setup;
-    /* The program's own bytes, with no breakpoints in them. Returns how many it got. */
-    size_t (*read)(void *context, u64 address, void *buffer, size_t size);
-    void *context;
-    const struct kept_code *kept; /* is asked first; may be NULL */
-};
-
 /* An empty history of a stopped process, with names from what it has mapped now. Add the threads
  * and their packets, and close it before the process runs again. */
 MUST_CHECK struct error *history_open_process(const struct history_process *process,
@@ -101,21 +90,15 @@ MUST_CHECK struct error *history_get_thread(struct history *history, u32 pid, u3
 MUST_CHECK struct error *history_thread_add(struct history_thread *thread,
                                             const struct pt_piece *piece);
 
-/* Makes the first `count` segments know their first instruction, decoding them if it must. */
-MUST_CHECK struct error *history_thread_number(struct history_thread *thread, size_t count);
-
 struct history_thread *history_find_thread(const struct history *history, u32 tid);
 /* The one that crashed or reached the stop, else the first; NULL if there is none. */
 struct history_thread *history_main_thread(const struct history *history);
-/* Other decoders know one version of the code. This is how many of the oldest segments they must do
- * without, since the last of those ran code that was replaced later. */
-MUST_CHECK struct error *history_thread_count_outdated(struct history_thread *thread,
-                                                       size_t *count);
 /* Writes its packets as one stream, from segment `first` on. Fails for a trace of whole CPUs. */
 MUST_CHECK struct error *history_thread_write_packets(const struct history_thread *thread,
                                                       size_t first, struct output *output);
 
 u64 history_thread_last_moment(const struct history_thread *thread);
+struct code_context history_thread_last_context(const struct history_thread *thread);
 /* The code at the end of the thread's trace, from files and kept code. Returns how much it got. */
 size_t history_read_code(const struct history_thread *thread, u64 address, void *buffer,
                          size_t size);

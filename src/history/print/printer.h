@@ -1,7 +1,7 @@
 /* What the printers of the histories share. */
 #pragma once
 
-#include "history/print/window.h"
+#include "history/print/view.h"
 
 struct printer {
     const struct history_view *view;

@@ -1,6 +1,7 @@
 #include "history/print/window.h"
 
 #include "history/decode/packets.h"
+#include "history/decode/segments.h"
 
 enum {
     NUMBERING_LIMIT = 1 << 20, /* bytes that are decoded just to count from the start */

@@ -2,7 +2,14 @@
 #pragma once
 
 #include "history/calls/calls.h"
-#include "history/print/print.h"
+
+#define HISTORY_ALL UINT64_MAX
+
+/* Counted in instructions, or for the call history in its lines. */
+struct history_window {
+    bool from_end; /* `skip` leaves out the newest, and the window ends there */
+    u64 skip, count;
+};
 
 /* Indexes count from the start of the thread's trace. Where that would mean decoding a long
  * hardware trace for a window at its end, they are negative, and the last instruction is -1. */

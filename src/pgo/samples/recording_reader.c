@@ -1,6 +1,6 @@
-/* Feeds a perf.data to a collector, in the order of time. */
+#include "pgo/samples/recording_reader.h"
+
 #include "formats/perf_stream.h"
-#include "pgo/samples/sample_reader.h"
 
 struct recording_reader {
     struct sample_reader *reader;

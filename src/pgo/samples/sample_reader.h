@@ -1,4 +1,4 @@
-/* Reads recordings and perf script text into collectors, one for each thread. */
+/* The collectors, one for each thread, that recordings and perf script text are read into. */
 #pragma once
 
 #include "base/byte_stream.h"
@@ -19,8 +19,6 @@ struct sample_reader {
     bool has_read_text;
 };
 
-/* Tells perf.data from text by the content. */
-MUST_CHECK struct error *sample_reader_read(struct sample_reader *reader, const char *path);
 void sample_reader_free(struct sample_reader *reader);
 
 /* The sums over all collectors. Samples without branch records are used only if there are no
@@ -32,10 +30,5 @@ static inline bool sample_reader_has_branches(const struct sample_reader *reader
     return reader->with_stacks || reader->without_stacks;
 }
 
-/* The two halves of sample_reader_read(). Collector 0 exists, and has the kind afterwards. */
-MUST_CHECK struct error *sample_reader_read_script(struct sample_reader *reader,
-                                                   struct byte_stream *input);
-MUST_CHECK struct error *sample_reader_read_recording(struct sample_reader *reader,
-                                                      struct byte_stream *input);
 /* Creates collectors until there are `count`. */
 MUST_CHECK struct error *sample_reader_provide(struct sample_reader *reader, size_t count);

@@ -1,13 +1,14 @@
 /* Feeds perf script text to collectors on several threads. A thread takes the next chunk under a
  * lock and parses its samples outside it. The few lines that change mappings are parsed under the
  * lock, in order, and queued for every thread, so that each sees the processes as they were. */
+#include "pgo/samples/script_reader.h"
+
 #include <pthread.h>
 #include <sched.h>
 
 #include "base/background.h"
 #include "base/text_form.h"
 #include "formats/script_event.h"
-#include "pgo/samples/sample_reader.h"
 
 /* A chunk stays in the processor's cache between reading and parsing. */
 enum { CHUNK_SIZE = 256 * 1024, EXCERPT_SIZE = 60, MAX_LISTED_LINES = 100 };

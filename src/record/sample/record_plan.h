@@ -1,7 +1,7 @@
 /* Chooses the means of sampling, from what was asked and what the kernel allows. */
 #pragma once
 
-#include "record/sample/record.h"
+#include "record/sample/record_options.h"
 
 struct record_plan {
     bool uses_perf_events; /* or else a timer */

@@ -1,5 +1,7 @@
 #include "remote/debuggee/debuggee.h"
 
+#include "history/decode/segments.h"
+
 #include <stdio.h>
 
 enum { POINT_LIMIT = 1 << 20 };

@@ -3,7 +3,6 @@
 #include "base/signals.h"
 #include "code/elf_file.h"
 #include "code/instruction.h"
-#include "remote/debuggee/stride.h"
 
 enum { PAGE = 4096, INSTRUCTIONS_BETWEEN_POLLS = 1 << 16 };
 

@@ -3,9 +3,8 @@
  * program counter, and of memory only what cannot have changed. */
 #pragma once
 
-#include "history/calls/cursor.h"
 #include "remote/debuggee/register_file.h"
-#include "remote/debuggee/stop.h"
+#include "remote/debuggee/stride.h"
 
 struct past;
 
@@ -24,23 +23,6 @@ MUST_CHECK struct error *past_frames(struct past *past, history_frame_vec *frame
 bool past_read_register(const struct past *past, size_t number, u8 value[REGISTER_SIZE_MAX]);
 /* Returns how many bytes are known, from `address` on. */
 size_t past_read_memory(struct past *past, u64 address, void *buffer, size_t size);
-
-enum stride {
-    STRIDE_INSTRUCTION,
-    STRIDE_LINE,      /* into calls */
-    STRIDE_NEXT_LINE, /* over calls */
-    STRIDE_FINISH,    /* out of the function */
-    STRIDE_ALL,
-};
-
-/* A move that can be made in parts, since a breakpoint may interrupt it. Set the first two. */
-struct motion {
-    enum stride stride;
-    bool is_backward;
-    bool is_planned, owes_breakpoint_check;
-    u64 instructions_left;
-    enum stop_reason arrival;
-};
 
 /* Moves until the motion is done or a breakpoint is met, and fills in `stop`. With `only_once` it
  * moves by one instruction, and leaves a breakpoint there to the next call. */

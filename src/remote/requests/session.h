@@ -35,9 +35,6 @@ struct session {
     u64 glibc_symbols[GLIBC_SYMBOL_COUNT]; /* their addresses, as far as gdb knows them */
 };
 
-/* Answers requests until the program is gone or released, or the connection closes. */
-void session_serve(struct debuggee *debuggee, struct connection *connection);
-
 /* `request` stands after the name. An empty reply means "not supported". */
 typedef struct error *request_handler(struct session *session, struct cursor *request,
                                       struct output *reply);
@@ -47,10 +44,6 @@ struct request {
     const char *name; /* how the packet begins; all of it, if this ends with '$' */
     request_handler *handle;
 };
-
-extern const struct request query_requests[], state_requests[], run_requests[], document_requests[],
-    file_requests[], gdb_trace_requests[], lldb_trace_requests[], monitor_requests[],
-    thread_local_requests[];
 
 MUST_CHECK static inline struct error *reply_ok(struct output *reply)
 {
@@ -62,6 +55,8 @@ MUST_CHECK static inline struct error *reply_ok(struct output *reply)
 pid_t session_read_tid(const struct session *session, struct cursor *request);
 void session_write_tid(const struct session *session, pid_t tid, struct output *reply);
 pid_t session_chosen_tid(const struct session *session);
+/* The message and the remedy, escaped, on one line. */
+void session_write_error(const struct error *error, struct output *text);
 /* Prints the error and its remedy on the debugger's console. */
 void session_print_error(struct session *session, const struct error *error);
 

@@ -1,5 +1,4 @@
-/* The samples of one or more recordings as a call tree, from which every view is made. Samples are
- * counted by address first, and each distinct address is then named once. */
+/* The samples of one or more recordings as a call tree, from which every view is made. */
 #pragma once
 
 #include "report/profile/samples.h"
@@ -90,10 +89,6 @@ struct profile {
     u64 stack_ends[STACK_NO_RULE + 1]; /* samples by how their unwinding ended */
 };
 
-MUST_CHECK struct error *profile_load(struct profile *profile, const text_vec *paths,
-                                      const struct reading_options *reading,
-                                      const struct profile_options *options,
-                                      struct warnings *warnings);
 void profile_free(struct profile *profile);
 
 static inline const char *profile_text(const struct profile *profile, u32 id)

@@ -1,4 +1,4 @@
-#include "change.h"
+#include "check.h"
 
 #include "records.h"
 #include "unwind.h"

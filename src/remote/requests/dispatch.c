@@ -1,0 +1,71 @@
+#include "remote/requests/dispatch.h"
+
+#include "base/file.h"
+
+extern const struct request query_requests[], state_requests[], run_requests[], document_requests[],
+    file_requests[], gdb_trace_requests[], lldb_trace_requests[], monitor_requests[],
+    thread_local_requests[];
+
+static const struct request *const tables[] = {
+    state_requests,    run_requests,  query_requests,   gdb_trace_requests,    lldb_trace_requests,
+    document_requests, file_requests, monitor_requests, thread_local_requests,
+};
+
+static const struct request *find_request(struct cursor *packet)
+{
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const struct request *row = tables[i]; row->name; row++) {
+            size_t length = strcspn(row->name, "$"), size = cursor_left(packet);
+            bool fits = row->name[length] ? size == length : size >= length;
+            if (fits && memcmp(packet->next, row->name, length) == 0) {
+                cursor_take(packet, length);
+                return row;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* gdb takes text in an error only from the requests for traces. */
+static void write_error(const struct session *session, const struct request *row,
+                        const struct error *error, struct output *reply)
+{
+    AUTO_OUTPUT struct output text = {0};
+    session_write_error(error, &text);
+    if (session->client.reads_error_text) {
+        output_text(reply, "E01;");
+        field_write_hex(reply, text.buffer.items, text.buffer.count);
+    } else if (strstr(row->name, "btrace")) {
+        output_text(reply, "E.");
+        output_write(reply, text.buffer.items, text.buffer.count);
+    } else {
+        output_text(reply, "E01");
+    }
+}
+
+static void answer(struct session *session, struct bytes packet)
+{
+    struct cursor request = cursor_over(packet, 0);
+    const struct request *row = find_request(&request);
+    AUTO_OUTPUT struct output reply = {0}, refusal = {0};
+    OWNED(error) error = row ? row->handle(session, &request, &reply) : NULL;
+    error = error_first(error, output_check(&reply));
+    if (error)
+        write_error(session, row, error, &refusal);
+    connection_send(session->connection, output_content(error ? &refusal : &reply));
+}
+
+void session_serve(struct debuggee *debuggee, struct connection *connection)
+{
+    struct session session = {
+        .debuggee = debuggee, .connection = connection, .ring_size = RING_SIZE_USUAL};
+    for (struct bytes packet; !session.is_over && connection_receive(connection, &packet);) {
+        answer(&session, packet);
+        session.is_over |= debuggee->live && debuggee->live->is_over;
+    }
+    vec_for_each (fd, &session.files)
+        fd_close(fd);
+    vec_free(&session.files);
+    map_free(&session.gdb_traces);
+    output_close(&session.document);
+}

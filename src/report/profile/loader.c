@@ -1,0 +1,191 @@
+#include "report/profile/loader.h"
+
+#include "report/profile/path_counter.h"
+#include "report/profile/profile_names.h"
+
+struct loader {
+    struct profile *profile;
+    struct input *input;
+    u32_vec event_by_index, site_by_place; /* the latter plus one */
+    struct map roots;                      /* by (event and comm, pid and tid) */
+    struct map prepared;
+    struct path_counter *counter;
+    u32 root, pid; /* of the current sample */
+    u64 moment;
+    u32_vec path;
+};
+
+static void loader_free(struct loader *loader)
+{
+    vec_free(&loader->event_by_index);
+    vec_free(&loader->site_by_place);
+    map_free(&loader->roots);
+    map_free(&loader->prepared);
+    path_counter_close(loader->counter);
+    vec_free(&loader->path);
+}
+
+/* Other cores read the first binaries while this one counts samples. */
+static struct error *prepare_module(struct loader *loader, struct module *module)
+{
+    enum { MOST_PREPARED = 16 };
+    if (loader->prepared.entries.count == MOST_PREPARED || !module_prepare(module))
+        return NULL;
+    return map_set(&loader->prepared, (uintptr_t)module, 0, true);
+}
+
+static inline struct error *site_of(struct loader *loader, u32 place, u64 address, u32 *site)
+{
+    struct profile *profile = loader->profile;
+    TRY(vec_extend_to(&loader->site_by_place, (size_t)place + 1));
+    u32 *known = &loader->site_by_place.items[place];
+    if (!*known) {
+        struct profile_site added = {.input = loader->input,
+                                     .address = address,
+                                     .moment = loader->moment,
+                                     .pid = loader->pid,
+                                     .place = machine_place(loader->input->machine, place)};
+        TRY(vec_push(&profile->sites, added));
+        TRY(prepare_module(loader, added.place.module));
+        *known = (u32)profile->sites.count;
+    }
+    *site = *known - 1;
+    return NULL;
+}
+
+static struct error *start_sample(struct loader *loader, const struct perf_sample *sample,
+                                  u64 moment)
+{
+    loader->pid = sample->origin.pid;
+    loader->moment = moment;
+    struct profile *profile = loader->profile;
+    struct profile_root root = {.event = loader->event_by_index.items[sample->event->index],
+                                .pid = sample->origin.pid,
+                                .tid = sample->origin.tid};
+    char unnamed[THREAD_LABEL_SIZE];
+    TRY(interner_add_text(
+        &profile->texts, input_thread_label(loader->input, root.tid, moment, unnamed), &root.comm));
+    const struct map_entry *known;
+    TRY_ALLOC(known = map_get(&loader->roots, (u64)root.event << 32 | root.comm,
+                              (u64)root.pid << 32 | root.tid));
+    loader->root = (u32)(known - loader->roots.entries.items);
+    return loader->root < profile->roots.count ? NULL : vec_push(&profile->roots, root);
+}
+
+static struct error *add_stack(void *context, const struct perf_sample *sample, u64 moment)
+{
+    struct loader *loader = context;
+    const struct stack_walker *walker = &loader->input->walker;
+    TRY(start_sample(loader, sample, moment));
+    size_t depth = walker->frames.count;
+    TRY(vec_extend_to(&loader->path, depth));
+    for (size_t i = 0; i < depth; i++) {
+        const struct stack_frame *frame = &walker->frames.items[depth - 1 - i];
+        TRY(site_of(loader, frame->place, frame->address - frame->is_after_place,
+                    &loader->path.items[i]));
+    }
+    TRY(path_counter_add(loader->counter, loader->root, loader->path.items, depth,
+                         MAX(sample->period, 1)));
+    loader->profile->has_stacks |= walker->frames.count > 1;
+    loader->profile->stack_ends[walker->end]++;
+    return NULL;
+}
+
+static struct error *add_branches(void *context, const struct perf_sample *sample, u64 moment)
+{
+    struct loader *loader = context;
+    struct machine *machine = loader->input->machine;
+    struct space *space;
+    TRY(machine_space(machine, sample->origin.pid, moment, &space));
+    TRY(start_sample(loader, sample, moment));
+    for (size_t i = 0; i < perf_sample_branch_count(sample); i++) {
+        struct perf_branch branch = perf_sample_branch(sample, i);
+        u32 from, to, sites[2];
+        if (!branch.from && !branch.to) /* an unused entry */
+            continue;
+        TRY(machine_locate(machine, space, branch.from, moment, &from));
+        TRY(machine_locate(machine, space, branch.to, moment, &to));
+        TRY(site_of(loader, from, branch.from, &sites[0]));
+        TRY(site_of(loader, to, branch.to, &sites[1]));
+        TRY(path_counter_add(loader->counter, loader->root, sites, COUNT_OF(sites), 1));
+    }
+    return NULL;
+}
+
+static struct error *match_events(struct loader *loader)
+{
+    struct profile *profile = loader->profile;
+    bool has_branches = false;
+    loader->event_by_index.count = 0;
+    vec_for_each (event, &loader->input->file->events) {
+        const struct perf_event_attr *attr = &(*event)->attr;
+        has_branches |= (attr->sample_type & PERF_SAMPLE_BRANCH_STACK) != 0;
+        u32 index = 0;
+        while (index < profile->events.count &&
+               !same_text(profile->events.items[index].name, (*event)->name))
+            index++;
+        bool is_clock =
+            attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+        if (index == profile->events.count)
+            TRY(vec_push(&profile->events,
+                         (struct profile_event){
+                             (*event)->name,
+                             .counts_nanoseconds = is_clock && !profile->options.counts_branches}));
+        TRY(vec_push(&loader->event_by_index, index));
+    }
+    if (profile->options.counts_branches && !has_branches)
+        return error_remedy(error_new("%s has no branch records", loader->input->file->name),
+                            "record with 'perfloom record -b'");
+    return NULL;
+}
+
+static struct error *load_input(struct loader *loader, const char *path,
+                                const struct reading_options *reading, struct warnings *warnings)
+{
+    struct profile *profile = loader->profile;
+    TRY(vec_reserve(&profile->inputs, 1));
+    TRY(input_open(path, reading, warnings, &loader->input));
+    TRY(vec_push(&profile->inputs, loader->input));
+    TRY(match_events(loader));
+    loader->site_by_place.count = 0;
+    bool branches = profile->options.counts_branches;
+    struct sample_visitor visitor = {.wants_stacks = !branches,
+                                     .sample = branches ? add_branches : add_stack,
+                                     .context = loader};
+    return input_visit(loader->input, &visitor);
+}
+
+static void sum_subtrees(struct profile *profile)
+{
+    for (u32 i = (u32)profile->nodes.count; i-- > 0;) {
+        struct profile_node *node = &profile->nodes.items[i];
+        weight_add(&node->total, node->self);
+        if (node->parent == PROFILE_NONE) {
+            weight_add(&profile->events.items[profile->roots.items[node->root].event].total,
+                       node->total);
+            continue;
+        }
+        struct profile_node *parent = &profile->nodes.items[node->parent];
+        weight_add(&parent->total, node->total);
+        node->next_sibling = parent->first_child;
+        parent->first_child = i;
+    }
+}
+
+struct error *profile_load(struct profile *profile, const text_vec *paths,
+                           const struct reading_options *reading,
+                           const struct profile_options *options, struct warnings *warnings)
+{
+    SCOPED(loader_free) struct loader loader = {.profile = profile};
+    profile->options = *options;
+    TRY(path_counter_open(&loader.counter));
+    vec_for_each (path, paths)
+        TRY(load_input(&loader, *path, reading, warnings));
+    TRY(path_counter_finish(loader.counter, &profile->nodes));
+    path_counter_close(TAKE(loader.counter));
+    sum_subtrees(profile);
+    TRY(profile_name_sites(profile, warnings));
+    vec_for_each (input, &profile->inputs)
+        machine_release_memory((*input)->machine);
+    return NULL;
+}
