@@ -12,7 +12,7 @@
     for (const struct option_spec *const *table = (tables); *table; table++)                       \
         for (const struct option_spec *option = *table; option->name; option++)
 
-struct parser {
+struct option_parser {
     const struct option_spec *const *tables;
     char **next;
 };
@@ -81,7 +81,7 @@ void option_words_free(struct option_words *words)
 }
 
 /* `text` is NULL when the value is the next word. */
-static struct error *set_value(struct parser *parser, const struct option_spec *option,
+static struct error *set_value(struct option_parser *parser, const struct option_spec *option,
                                const char *text)
 {
     if (!text && !*parser->next)
@@ -108,7 +108,7 @@ static bool is_negation(const char *name, const char *of)
     return starts_with(name, "no-") && same_text(name + strlen("no-"), of);
 }
 
-static struct error *parse_long(struct parser *parser, const char *word)
+static struct error *parse_long(struct option_parser *parser, const char *word)
 {
     const char *equals = strchr(word, '=');
     char name[LONGEST_FLAG];
@@ -130,7 +130,7 @@ static struct error *parse_long(struct parser *parser, const char *word)
     return suggestion.best ? error_remedy(error, "did you mean --%s?", suggestion.best) : error;
 }
 
-static const struct option_spec *find_letter(const struct parser *parser, char letter)
+static const struct option_spec *find_letter(const struct option_parser *parser, char letter)
 {
     for_each_option (option, parser->tables)
         if (option->letter == letter)
@@ -138,7 +138,7 @@ static const struct option_spec *find_letter(const struct parser *parser, char l
     return NULL;
 }
 
-static struct error *parse_letters(struct parser *parser, const char *letters)
+static struct error *parse_letters(struct option_parser *parser, const char *letters)
 {
     for (; *letters; letters++) {
         const struct option_spec *option = find_letter(parser, *letters);
@@ -152,7 +152,7 @@ static struct error *parse_letters(struct parser *parser, const char *letters)
 }
 
 /* -output would otherwise be -o with the value "utput". */
-static struct error *check_dashes(const struct parser *parser, const char *word)
+static struct error *check_dashes(const struct option_parser *parser, const char *word)
 {
     size_t length = strcspn(word, "=");
     for_each_option (option, parser->tables)
@@ -162,7 +162,7 @@ static struct error *check_dashes(const struct parser *parser, const char *word)
     return NULL;
 }
 
-static struct error *parse_flag(struct parser *parser, const char *word)
+static struct error *parse_flag(struct option_parser *parser, const char *word)
 {
     if (word[1] == '-')
         return parse_long(parser, word + 2);
@@ -170,7 +170,7 @@ static struct error *parse_flag(struct parser *parser, const char *word)
     return parse_letters(parser, word + 1);
 }
 
-static struct error *unexpected_operand(const struct parser *parser, const char *word)
+static struct error *unexpected_operand(const struct option_parser *parser, const char *word)
 {
     struct error *error = error_usage("unexpected argument '%s'", word);
     return find_letter(parser, 'i') && access(word, F_OK) == 0
@@ -178,7 +178,7 @@ static struct error *unexpected_operand(const struct parser *parser, const char 
                : error;
 }
 
-static struct error *describe(const struct parser *parser, enum operand_rule rule,
+static struct error *describe(const struct option_parser *parser, enum operand_rule rule,
                               struct help *help)
 {
     *help = (struct help){.separator = ' ', .operands = rule};
@@ -195,7 +195,7 @@ static struct error *describe(const struct parser *parser, enum operand_rule rul
 struct error *options_parse(struct invocation *invocation, const struct option_spec *const *tables,
                             enum operand_rule rule, struct operands *operands)
 {
-    struct parser parser = {tables, invocation->arguments};
+    struct option_parser parser = {tables, invocation->arguments};
     *operands = (struct operands){.items = parser.next};
     bool flags_ended = false;
     while (*parser.next) {

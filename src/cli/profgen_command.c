@@ -6,14 +6,14 @@
 #include "pgo/model/profile_summary.h"
 #include "pgo/profgen.h"
 
-struct request {
+struct profgen_request {
     struct profgen_settings settings;
     const char *data_access_trace;
     bool ignored;
     struct arena arena;
 };
 
-static void request_free(struct request *request)
+static void request_free(struct profgen_request *request)
 {
     struct profgen_settings *settings = &request->settings;
     text_vec *lists[] = {&settings->binaries, &settings->debug_binaries,
@@ -118,7 +118,8 @@ static void request_free(struct request *request)
     SWITCH("show-detailed-warning", show_detailed_warnings, "name each bad line, range and frame")
 /* clang-format on */
 
-static struct error *parse(struct invocation *invocation, struct request *request, bool *is_done)
+static struct error *parse(struct invocation *invocation, struct profgen_request *request,
+                           bool *is_done)
 {
     struct profgen_settings *settings = &request->settings;
     const struct llvm_flag flags[] = {
@@ -146,7 +147,7 @@ static struct error *check_inputs(const struct profgen_settings *settings)
     return settings->output && *settings->output ? NULL : error_usage("--output is missing");
 }
 
-static struct error *check(const struct request *request)
+static struct error *check(const struct profgen_request *request)
 {
     const struct profgen_settings *settings = &request->settings;
     if (request->data_access_trace)
@@ -179,7 +180,7 @@ static bool prints_results(const struct profgen_settings *settings)
 
 static struct error *run(struct invocation *invocation)
 {
-    SCOPED(request_free) struct request request = {.settings = profgen_default_settings()};
+    SCOPED(request_free) struct profgen_request request = {.settings = profgen_default_settings()};
     bool is_done = false;
     TRY(parse(invocation, &request, &is_done));
     if (is_done)

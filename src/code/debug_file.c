@@ -9,21 +9,21 @@
 #include "base/cursor.h"
 #include "base/file.h"
 
-struct search {
+struct debug_search {
     const struct elf_file *binary;
     struct warnings *warnings;
     u32 checksum;
     struct elf_file *found;
 };
 
-static bool belongs(const struct search *search, const struct elf_file *candidate)
+static bool belongs(const struct debug_search *search, const struct elf_file *candidate)
 {
     if (search->binary->build_id.size)
         return build_id_equal(&search->binary->build_id, &candidate->build_id);
     return crc32_z(0, candidate->image.data, candidate->image.size) == search->checksum;
 }
 
-PRINTF_LIKE(2) static struct error *try_path(struct search *search, const char *format, ...)
+PRINTF_LIKE(2) static struct error *try_path(struct debug_search *search, const char *format, ...)
 {
     char path[PATH_MAX];
     va_list arguments;
@@ -45,7 +45,8 @@ PRINTF_LIKE(2) static struct error *try_path(struct search *search, const char *
     return NULL;
 }
 
-static struct error *follow_link(struct search *search, struct bytes link, const char *sysroot)
+static struct error *follow_link(struct debug_search *search, struct bytes link,
+                                 const char *sysroot)
 {
     struct cursor cursor = cursor_over(link, 0);
     const char *name = cursor_text(&cursor);
@@ -67,7 +68,7 @@ static struct error *follow_link(struct search *search, struct bytes link, const
 struct error *debug_file_open(const struct elf_file *binary, const char *sysroot,
                               struct warnings *warnings, struct elf_file **debug_file)
 {
-    struct search search = {.binary = binary, .warnings = warnings};
+    struct debug_search search = {.binary = binary, .warnings = warnings};
     char id[BUILD_ID_TEXT_SIZE];
     if (*build_id_format(&binary->build_id, id))
         TRY(try_path(&search, "%s/usr/lib/debug/.build-id/%.2s/%s.debug", sysroot, id, id + 2));

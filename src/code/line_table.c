@@ -4,7 +4,7 @@
 
 #include "base/cursor.h"
 
-struct reader {
+struct line_program {
     struct line_table *table;
     const struct line_table_source *source;
     struct cursor cursor;
@@ -19,12 +19,13 @@ struct reader {
     struct line_sequence sequence; /* no rows yet: none is open */
 };
 
-static u64 read_offset(struct reader *reader)
+static u64 read_offset(struct line_program *reader)
 {
     return reader->is_64_bit ? cursor_u64(&reader->cursor) : cursor_u32(&reader->cursor);
 }
 
-static const char *string_at(const struct reader *reader, enum debug_section section, u64 offset)
+static const char *string_at(const struct line_program *reader, enum debug_section section,
+                             u64 offset)
 {
     struct cursor strings = cursor_over(reader->source->sections->bytes[section], 0);
     cursor_seek(&strings, offset);
@@ -32,7 +33,7 @@ static const char *string_at(const struct reader *reader, enum debug_section sec
 }
 
 /* One field of a DWARF 5 file or directory, as a name or as a number. */
-static struct line_file read_field(struct reader *reader, u64 form)
+static struct line_file read_field(struct line_program *reader, u64 form)
 {
     struct cursor *cursor = &reader->cursor;
     switch (form) {
@@ -64,7 +65,7 @@ static struct line_file read_field(struct reader *reader, u64 form)
     return (struct line_file){0};
 }
 
-static struct error *read_described_entries(struct reader *reader, bool are_files)
+static struct error *read_described_entries(struct line_program *reader, bool are_files)
 {
     struct cursor *cursor = &reader->cursor;
     u8 field_count = cursor_u8(cursor);
@@ -88,7 +89,7 @@ static struct error *read_described_entries(struct reader *reader, bool are_file
 }
 
 /* Before DWARF 5 both lists count from 1. */
-static struct error *read_listed_entries(struct reader *reader)
+static struct error *read_listed_entries(struct line_program *reader)
 {
     struct cursor *cursor = &reader->cursor;
     TRY(vec_extend_to(&reader->table->directories, 1));
@@ -104,7 +105,7 @@ static struct error *read_listed_entries(struct reader *reader)
     return NULL;
 }
 
-static struct error *read_header(struct reader *reader)
+static struct error *read_header(struct line_program *reader)
 {
     struct cursor *cursor = &reader->cursor;
     u64 length = cursor_u32(cursor);
@@ -136,7 +137,7 @@ static struct error *read_header(struct reader *reader)
 }
 
 /* Of several rows at one address, the last describes the instruction. */
-static struct error *add_row(struct reader *reader)
+static struct error *add_row(struct line_program *reader)
 {
     struct line_table *table = reader->table;
     struct line_sequence *sequence = &reader->sequence;
@@ -153,14 +154,14 @@ static struct error *add_row(struct reader *reader)
     return NULL;
 }
 
-static void reset_registers(struct reader *reader)
+static void reset_registers(struct line_program *reader)
 {
     reader->address = 0;
     reader->row = (struct line_row){.file = 1, .line = 1};
     reader->sequence.row_count = 0;
 }
 
-static struct error *end_sequence(struct reader *reader)
+static struct error *end_sequence(struct line_program *reader)
 {
     struct line_sequence sequence = reader->sequence;
     sequence.end = reader->address;
@@ -172,7 +173,7 @@ static struct error *end_sequence(struct reader *reader)
     return NULL;
 }
 
-static struct error *run_extended(struct reader *reader)
+static struct error *run_extended(struct line_program *reader)
 {
     struct cursor operands = cursor_split(&reader->cursor, cursor_uleb(&reader->cursor));
     u8 opcode = cursor_u8(&operands);
@@ -186,7 +187,7 @@ static struct error *run_extended(struct reader *reader)
     return NULL;
 }
 
-static struct error *run_standard(struct reader *reader, u8 opcode)
+static struct error *run_standard(struct line_program *reader, u8 opcode)
 {
     struct cursor *cursor = &reader->cursor;
     switch (opcode) {
@@ -222,7 +223,7 @@ static struct error *run_standard(struct reader *reader, u8 opcode)
     return NULL;
 }
 
-static struct error *run_program(struct reader *reader)
+static struct error *run_program(struct line_program *reader)
 {
     reset_registers(reader);
     while (cursor_left(&reader->cursor)) {
@@ -249,9 +250,9 @@ static int compare_sequences(const void *a, const void *b)
 
 struct error *line_table_read(struct line_table *table, const struct line_table_source *source)
 {
-    struct reader reader = {.table = table,
-                            .source = source,
-                            .cursor = cursor_over(source->sections->bytes[DEBUG_LINE], 0)};
+    struct line_program reader = {.table = table,
+                                  .source = source,
+                                  .cursor = cursor_over(source->sections->bytes[DEBUG_LINE], 0)};
     table->unit_directory = source->unit_directory;
     cursor_seek(&reader.cursor, source->offset);
     TRY(read_header(&reader));

@@ -6,7 +6,7 @@
 /* LLVM and V8 add the size of an ELF header to line addresses, for a fault that perf once had. */
 enum { LINE_BIAS = 0x40 };
 
-struct parser {
+struct jitdump_parser {
     struct jitdump *dump;
     struct map debug_by_address; /* debug records that wait for their load */
     u64 last_debug, inlines, unwind, shared_unwind, moved_from;
@@ -16,7 +16,7 @@ struct parser {
     bool has_moves;
 };
 
-static void parser_free(struct parser *parser)
+static void parser_free(struct jitdump_parser *parser)
 {
     map_free(&parser->debug_by_address);
     map_free(&parser->function_by_index);
@@ -61,7 +61,7 @@ struct jitdump_eh_frame jitdump_eh_frame(const struct jitdump *dump,
     return (struct jitdump_eh_frame){bytes, (i64)offset};
 }
 
-static void add_unwind(struct parser *parser, const struct jitdump_record *record)
+static void add_unwind(struct jitdump_parser *parser, const struct jitdump_record *record)
 {
     u64 address;
     bool is_stub = record->payload.size == record->header_size;
@@ -72,7 +72,7 @@ static void add_unwind(struct parser *parser, const struct jitdump_record *recor
 
 /* ---- Debug records ---- */
 
-static struct error *add_debug(struct parser *parser, const struct jitdump_record *record)
+static struct error *add_debug(struct jitdump_parser *parser, const struct jitdump_record *record)
 {
     if (!record->entry_count || record->payload.size < sizeof(u64))
         return NULL;
@@ -87,7 +87,7 @@ static struct error *add_debug(struct parser *parser, const struct jitdump_recor
 
 /* perf gives a debug record to the next load whatever it names, and some producers rely on that.
  * Others write several before their loads. So the address decides, then the first entry. */
-static u64 take_debug(struct parser *parser, const struct jitdump_record *load)
+static u64 take_debug(struct jitdump_parser *parser, const struct jitdump_record *load)
 {
     struct jitdump_record last = {0};
     if (parser->last_debug)
@@ -106,7 +106,7 @@ static u64 take_debug(struct parser *parser, const struct jitdump_record *load)
     return last.offset;
 }
 
-static void note_first_line(struct parser *parser, const struct jitdump_function *function)
+static void note_first_line(struct jitdump_parser *parser, const struct jitdump_function *function)
 {
     struct jitdump_record debug = jitdump_record_at(parser->dump->bytes, function->debug_record);
     u64 offset = load_u64(debug.payload.data) - function->address;
@@ -114,7 +114,7 @@ static void note_first_line(struct parser *parser, const struct jitdump_function
 }
 
 /* One table may start late by chance; a whole dump does not. LLVM's start at the first byte. */
-static u32 find_line_bias(const struct parser *parser)
+static u32 find_line_bias(const struct jitdump_parser *parser)
 {
     u64 lowest = parser->lowest_line_offset;
     switch (parser->dump->header.producer) {
@@ -129,13 +129,13 @@ static u32 find_line_bias(const struct parser *parser)
 
 /* ---- Loads and moves ---- */
 
-static struct error *index_function(struct parser *parser, u32 function, u64 address)
+static struct error *index_function(struct jitdump_parser *parser, u32 function, u64 address)
 {
     TRY(map_set(&parser->function_by_index, parser->code_indexes.items[function], 0, function));
     return map_set(&parser->function_by_address, address, 0, function);
 }
 
-static struct error *start_indexing(struct parser *parser)
+static struct error *start_indexing(struct jitdump_parser *parser)
 {
     if (parser->has_moves)
         return NULL;
@@ -146,7 +146,7 @@ static struct error *start_indexing(struct parser *parser)
 }
 
 /* A function that was announced again at a new place keeps what was not said again. */
-static void inherit_details(const struct parser *parser, struct jitdump_function *function)
+static void inherit_details(const struct jitdump_parser *parser, struct jitdump_function *function)
 {
     const struct map_entry *entry = map_find(&parser->function_by_address, parser->moved_from, 0);
     if (!entry)
@@ -163,7 +163,7 @@ static void inherit_details(const struct parser *parser, struct jitdump_function
     }
 }
 
-static struct jitdump_function take_function(struct parser *parser,
+static struct jitdump_function take_function(struct jitdump_parser *parser,
                                              const struct jitdump_record *load)
 {
     struct jitdump_function function = {
@@ -184,7 +184,7 @@ static struct jitdump_function take_function(struct parser *parser,
     return function;
 }
 
-static struct error *add_event(struct parser *parser, enum jitdump_event_kind kind,
+static struct error *add_event(struct jitdump_parser *parser, enum jitdump_event_kind kind,
                                const struct jitdump_record *record, u32 function)
 {
     return vec_push(&parser->dump->events,
@@ -198,7 +198,7 @@ static struct error *add_event(struct parser *parser, enum jitdump_event_kind ki
                     });
 }
 
-static struct error *add_load(struct parser *parser, const struct jitdump_record *record)
+static struct error *add_load(struct jitdump_parser *parser, const struct jitdump_record *record)
 {
     struct jitdump_function function = take_function(parser, record);
     if (!function.size)
@@ -212,7 +212,7 @@ static struct error *add_load(struct parser *parser, const struct jitdump_record
 }
 
 /* perf goes by the index. The old address is for producers that repeat indexes or leave them 0. */
-static u32 find_moved(const struct parser *parser, const struct jitdump_record *move)
+static u32 find_moved(const struct jitdump_parser *parser, const struct jitdump_record *move)
 {
     const struct map_entry *found = map_find(&parser->function_by_address, move->old_address, 0);
     const struct map_entry *indexed = map_find(&parser->function_by_index, move->code_index, 0);
@@ -221,7 +221,7 @@ static u32 find_moved(const struct parser *parser, const struct jitdump_record *
     return found ? (u32)found->value : JITDUMP_NO_FUNCTION;
 }
 
-static struct error *add_move(struct parser *parser, struct jitdump_record *record)
+static struct error *add_move(struct jitdump_parser *parser, struct jitdump_record *record)
 {
     TRY(start_indexing(parser));
     u32 function = find_moved(parser, record);
@@ -235,7 +235,7 @@ static struct error *add_move(struct parser *parser, struct jitdump_record *reco
     return add_event(parser, JITDUMP_MOVE, record, function);
 }
 
-static void skip_record(struct parser *parser, const struct jitdump_record *record)
+static void skip_record(struct jitdump_parser *parser, const struct jitdump_record *record)
 {
     struct jitdump_skipped *skipped = &parser->dump->skipped;
     if (record->kind == JITDUMP_RECORD_UNKNOWN) {
@@ -249,7 +249,7 @@ static void skip_record(struct parser *parser, const struct jitdump_record *reco
     parser->inlines = parser->unwind = parser->moved_from = 0;
 }
 
-static struct error *add_record(struct parser *parser, struct jitdump_record *record)
+static struct error *add_record(struct jitdump_parser *parser, struct jitdump_record *record)
 {
     switch (record->kind) {
     case JITDUMP_RECORD_LOAD:
@@ -345,7 +345,8 @@ struct error *jitdump_open(const char *name, struct bytes bytes, struct warnings
         .has_tsc_times = reader.header.flags == JITDUMP_FLAG_TSC,
         .warnings = warnings,
     };
-    SCOPED(parser_free) struct parser parser = {.dump = result, .lowest_line_offset = UINT64_MAX};
+    SCOPED(parser_free)
+    struct jitdump_parser parser = {.dump = result, .lowest_line_offset = UINT64_MAX};
     struct jitdump_record record;
     while (jitdump_reader_next(&reader, &record))
         TRY(add_record(&parser, &record));

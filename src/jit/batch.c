@@ -101,7 +101,7 @@ int plj_batch_add(struct batch *batch, const struct change *change, struct perfl
 
 /* ---- Reading ---- */
 
-struct decoder {
+struct batch_decoder {
     struct source source;
     /* Holds one function's arrays. The checking pass grows it for good, so that memory cannot run
      * out halfway through the second. */
@@ -139,7 +139,7 @@ static void read_inlines(struct source *source, struct perfloom_jit_inline *call
     }
 }
 
-static int read_arrays(struct decoder *decoder, struct perfloom_jit_function *function,
+static int read_arrays(struct batch_decoder *decoder, struct perfloom_jit_function *function,
                        struct perfloom_error *error)
 {
     uint64_t inlines_at = (uint64_t)function->line_count * sizeof *function->lines;
@@ -159,7 +159,7 @@ static int read_arrays(struct decoder *decoder, struct perfloom_jit_function *fu
     return 0;
 }
 
-static int read_function(struct decoder *decoder, struct perfloom_jit_function *function,
+static int read_function(struct batch_decoder *decoder, struct perfloom_jit_function *function,
                          struct perfloom_error *error)
 {
     struct source *source = &decoder->source;
@@ -177,7 +177,8 @@ static int read_function(struct decoder *decoder, struct perfloom_jit_function *
     return read_arrays(decoder, function, error);
 }
 
-static int read_change(struct decoder *decoder, struct change *change, struct perfloom_error *error)
+static int read_change(struct batch_decoder *decoder, struct change *change,
+                       struct perfloom_error *error)
 {
     struct source *source = &decoder->source;
     uint32_t kind = source_u32(source);
@@ -213,7 +214,7 @@ static int read_header(struct source *source, struct perfloom_error *error)
     return 0;
 }
 
-static int walk(struct decoder *decoder, struct source source, change_handler *handler,
+static int walk(struct batch_decoder *decoder, struct source source, change_handler *handler,
                 void *context, struct perfloom_error *error)
 {
     decoder->source = source;
@@ -230,7 +231,7 @@ static int walk(struct decoder *decoder, struct source source, change_handler *h
 int plj_batch_replay(const void *bytes, size_t size, change_handler *handler, void *context,
                      struct perfloom_error *error)
 {
-    struct decoder decoder = {0};
+    struct batch_decoder decoder = {0};
     int failure = walk(&decoder, source_over(bytes, size), NULL, NULL, error);
     if (!failure)
         failure = walk(&decoder, source_over(bytes, size), handler, context, error);

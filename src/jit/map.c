@@ -14,7 +14,7 @@ enum {
     LINE_OVERHEAD = 2 * sizeof "ffffffffffffffff" + PERF_SHORTEST_NAME + 1,
 };
 
-int plj_map_open(struct map *map, uint32_t pid, struct perfloom_error *error)
+int plj_map_open(struct map_file *map, uint32_t pid, struct perfloom_error *error)
 {
     char *path;
     if (asprintf(&path, "/tmp/perf-%" PRIu32 ".map", pid) < 0)
@@ -48,7 +48,7 @@ static bool take_back(int fd, size_t written)
 }
 
 /* One write, so that lines of different threads never mix. */
-static int append(const struct map *map, const char *line, size_t size)
+static int append(const struct map_file *map, const char *line, size_t size)
 {
     struct stat status;
     if (map->size_limit != UINT64_MAX && fstat(map->file.fd, &status) == 0 &&
@@ -65,7 +65,7 @@ static int append(const struct map *map, const char *line, size_t size)
     return take_back(map->file.fd, (size_t)written) ? ENOSPC : EIO;
 }
 
-int plj_map_add(const struct map *map, const struct perfloom_jit_function *function,
+int plj_map_add(const struct map_file *map, const struct perfloom_jit_function *function,
                 struct perfloom_error *error)
 {
     char short_line[512];

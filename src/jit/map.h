@@ -3,11 +3,11 @@
 
 #include "private_file.h"
 
-struct map {
+struct map_file {
     struct private_file file;
     uint64_t size_limit;
 };
 
-int plj_map_open(struct map *map, uint32_t pid, struct perfloom_error *error);
-int plj_map_add(const struct map *map, const struct perfloom_jit_function *function,
+int plj_map_open(struct map_file *map, uint32_t pid, struct perfloom_error *error);
+int plj_map_add(const struct map_file *map, const struct perfloom_jit_function *function,
                 struct perfloom_error *error);

@@ -13,7 +13,7 @@ enum extension_kind {
 
 enum { EXTENSION_VERSION = 1, EXTENSION_PAYLOAD_SIZE_AT = 44, EXTENSION_PAYLOAD_AT = 56 };
 
-struct encoder {
+struct record_encoder {
     struct sink sink;
     const struct change *change;
     const struct perfloom_jit_function *function;
@@ -22,14 +22,14 @@ struct encoder {
     uint64_t first_head;
 };
 
-static void begin_record(struct encoder *encoder)
+static void begin_record(struct record_encoder *encoder)
 {
     encoder->record = encoder->sink.size;
     encoder->sink.size += sizeof encoder->first_head;
     sink_u64(&encoder->sink, encoder->stamp->time);
 }
 
-static void end_record(struct encoder *encoder, enum record_type type)
+static void end_record(struct record_encoder *encoder, enum record_type type)
 {
     sink_pad(&encoder->sink, 0, 8);
     uint64_t head = head_make(type, (uint32_t)(encoder->sink.size - encoder->record));
@@ -40,8 +40,8 @@ static void end_record(struct encoder *encoder, enum record_type type)
 }
 
 /* perf warns of each record of an unknown type, but passes over a debug record without entries. */
-static void begin_extension(struct encoder *encoder, enum extension_kind kind, uint64_t address,
-                            uint64_t size)
+static void begin_extension(struct record_encoder *encoder, enum extension_kind kind,
+                            uint64_t address, uint64_t size)
 {
     struct sink *sink = &encoder->sink;
     begin_record(encoder);
@@ -54,7 +54,7 @@ static void begin_extension(struct encoder *encoder, enum extension_kind kind, u
     sink_u64(sink, size);
 }
 
-static void end_extension(struct encoder *encoder)
+static void end_extension(struct record_encoder *encoder)
 {
     uint64_t payload_size = encoder->sink.size - encoder->record - EXTENSION_PAYLOAD_AT;
     sink_patch_u32(&encoder->sink, encoder->record + EXTENSION_PAYLOAD_SIZE_AT,
@@ -76,7 +76,7 @@ static uint32_t put_inline_ranges(struct sink *sink, const struct perfloom_jit_f
     return count;
 }
 
-static void put_inlines(struct encoder *encoder)
+static void put_inlines(struct record_encoder *encoder)
 {
     const struct perfloom_jit_function *function = encoder->function;
     struct sink *sink = &encoder->sink;
@@ -96,7 +96,8 @@ static void put_inlines(struct encoder *encoder)
     end_extension(encoder);
 }
 
-static void put_line(struct encoder *encoder, const struct perfloom_jit_line *line, uint64_t offset)
+static void put_line(struct record_encoder *encoder, const struct perfloom_jit_line *line,
+                     uint64_t offset)
 {
     sink_u64(&encoder->sink, encoder->function->address + offset);
     sink_u32(&encoder->sink, line->line);
@@ -104,7 +105,7 @@ static void put_line(struct encoder *encoder, const struct perfloom_jit_line *li
     sink_text(&encoder->sink, line->file);
 }
 
-static void put_lines(struct encoder *encoder)
+static void put_lines(struct record_encoder *encoder)
 {
     const struct perfloom_jit_function *function = encoder->function;
     begin_record(encoder);
@@ -117,7 +118,7 @@ static void put_lines(struct encoder *encoder)
     end_record(encoder, RECORD_DEBUG);
 }
 
-static void put_eh_frame(struct encoder *encoder)
+static void put_eh_frame(struct record_encoder *encoder)
 {
     if (encoder->sink.memory)
         plj_unwind_put_eh_frame(&encoder->sink, encoder->function);
@@ -125,7 +126,7 @@ static void put_eh_frame(struct encoder *encoder)
         encoder->sink.size += encoder->change->eh_frame_size;
 }
 
-static void put_unwind_for_perfloom(struct encoder *encoder)
+static void put_unwind_for_perfloom(struct record_encoder *encoder)
 {
     begin_extension(encoder, EXTENSION_EH_FRAME, encoder->function->address,
                     encoder->function->code_size);
@@ -133,7 +134,7 @@ static void put_unwind_for_perfloom(struct encoder *encoder)
     end_extension(encoder);
 }
 
-static void put_unwind_for_all(struct encoder *encoder)
+static void put_unwind_for_all(struct record_encoder *encoder)
 {
     const struct change *change = encoder->change;
     struct sink *sink = &encoder->sink;
@@ -150,7 +151,7 @@ static void put_unwind_for_all(struct encoder *encoder)
     end_record(encoder, RECORD_UNWIND);
 }
 
-static void put_load(struct encoder *encoder)
+static void put_load(struct record_encoder *encoder)
 {
     const struct perfloom_jit_function *function = encoder->function;
     struct sink *sink = &encoder->sink;
@@ -168,7 +169,7 @@ static void put_load(struct encoder *encoder)
     end_record(encoder, RECORD_LOAD);
 }
 
-static void put_change(struct encoder *encoder)
+static void put_change(struct record_encoder *encoder)
 {
     const struct change *change = encoder->change;
     if (change->kind != CHANGE_LOAD) {
@@ -193,7 +194,7 @@ static void put_change(struct encoder *encoder)
 
 uint64_t plj_records_measure(const struct change *change)
 {
-    struct encoder encoder = {
+    struct record_encoder encoder = {
         .change = change, .function = &change->function, .stamp = &(struct stamp){0}};
     put_change(&encoder);
     return encoder.sink.size;
@@ -201,7 +202,7 @@ uint64_t plj_records_measure(const struct change *change)
 
 uint64_t plj_records_write(const struct change *change, const struct stamp *stamp, void *memory)
 {
-    struct encoder encoder = {
+    struct record_encoder encoder = {
         .sink = {memory, 0}, .change = change, .function = &change->function, .stamp = stamp};
     put_change(&encoder);
     return encoder.first_head;

@@ -28,7 +28,7 @@ static const unsigned char after_call[] = {CFA_DEF_CFA, 31, 0};
 static const unsigned char step_factors[] = {0}, after_call[] = {0};
 #endif
 
-struct builder {
+struct unwind_builder {
     struct sink *sink;
     const struct perfloom_jit_function *function;
     uint64_t start, cie; /* positions in the sink */
@@ -56,7 +56,7 @@ static void end_entry(struct sink *sink, uint64_t entry)
     sink_patch_u32(sink, entry, (uint32_t)(sink->size - entry - 4));
 }
 
-static void put_cie(struct builder *builder, const struct cie *cie)
+static void put_cie(struct unwind_builder *builder, const struct cie *cie)
 {
     struct sink *sink = builder->sink;
     builder->cie = sink->size;
@@ -71,7 +71,7 @@ static void put_cie(struct builder *builder, const struct cie *cie)
 }
 
 /* `offset` is counted from the function's start. Returns the entry's position. */
-static uint64_t begin_fde(struct builder *builder, uint64_t offset, uint64_t size)
+static uint64_t begin_fde(struct unwind_builder *builder, uint64_t offset, uint64_t size)
 {
     struct sink *sink = builder->sink;
     uint64_t entry = sink->size;
@@ -126,7 +126,7 @@ static const char *put_step(struct sink *sink, const struct perfloom_jit_step *s
     }
 }
 
-static const char *build_from_steps(struct builder *builder)
+static const char *build_from_steps(struct unwind_builder *builder)
 {
     const struct perfloom_jit_function *function = builder->function;
     if (!HAVE_STEPS)
@@ -159,7 +159,7 @@ static bool covers(const struct fde *fde, const struct perfloom_jit_function *fu
             function->address - fde->address < fde->size);
 }
 
-static const char *build_from_eh_frame(struct builder *builder)
+static const char *build_from_eh_frame(struct unwind_builder *builder)
 {
     const struct perfloom_jit_function *function = builder->function;
     struct eh_frame_reader reader =
@@ -183,7 +183,7 @@ static const char *build_from_eh_frame(struct builder *builder)
 
 /* ---- Both ---- */
 
-static const char *build(struct builder *builder)
+static const char *build(struct unwind_builder *builder)
 {
     const char *fault =
         builder->function->step_count ? build_from_steps(builder) : build_from_eh_frame(builder);
@@ -200,7 +200,7 @@ const char *plj_unwind_measure(const struct perfloom_jit_function *function,
     if (function->step_count && function->eh_frame_size)
         return "it has both steps and an .eh_frame";
     struct sink sink = {0};
-    struct builder builder = {.sink = &sink, .function = function};
+    struct unwind_builder builder = {.sink = &sink, .function = function};
     const char *fault = build(&builder);
     if (fault)
         return fault;
@@ -212,7 +212,7 @@ const char *plj_unwind_measure(const struct perfloom_jit_function *function,
 
 void plj_unwind_put_eh_frame(struct sink *sink, const struct perfloom_jit_function *function)
 {
-    build(&(struct builder){.sink = sink, .function = function, .start = sink->size});
+    build(&(struct unwind_builder){.sink = sink, .function = function, .start = sink->size});
 }
 
 static int compare_rows(const void *a, const void *b)

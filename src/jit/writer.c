@@ -14,7 +14,7 @@ struct writer {
     char *directory; /* absolute, so that a child finds it after a chdir */
     struct fork_safe_lock reopening;
     atomic_uint generation; /* of the process that the files belong to */
-    struct map map;
+    struct map_file map;
     struct dump dump;
 };
 

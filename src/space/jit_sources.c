@@ -16,7 +16,7 @@
 #define EARLY_SLACK (10 * NS_PER_SECOND)
 #define LATE_SLACK (NS_PER_SECOND * 24 * 3600)
 
-struct search {
+struct source_search {
     struct jit_sources *sources;
     u32 pid;
     jit_source_vec *found;
@@ -24,7 +24,8 @@ struct search {
     time_t oldest_own_file; /* 0: any may be the process's */
 };
 
-static struct error *add_source(struct search *search, const char *path, struct jit_source **source)
+static struct error *add_source(struct source_search *search, const char *path,
+                                struct jit_source **source)
 {
     struct arena *arena = &search->sources->arena;
     TRY_ALLOC(*source = arena_alloc(arena, sizeof **source));
@@ -32,7 +33,7 @@ static struct error *add_source(struct search *search, const char *path, struct 
     return vec_push(search->found, *source);
 }
 
-static struct jit_source *source_at(const struct search *search, const char *path)
+static struct jit_source *source_at(const struct source_search *search, const char *path)
 {
     vec_for_each (source, search->found)
         if (same_text((*source)->path, path))
@@ -50,7 +51,7 @@ static bool try_open(struct jit_source *source, const char *prefix, const char *
     return true;
 }
 
-static struct error *add_attachments(struct search *search)
+static struct error *add_attachments(struct source_search *search)
 {
     vec_for_each (attachment, &search->sources->file->attachments) {
         struct jit_source *source;
@@ -70,13 +71,13 @@ static struct error *add_attachments(struct search *search)
     return NULL;
 }
 
-static void recording_folder(const struct search *search, char folder[PATH_MAX])
+static void recording_folder(const struct source_search *search, char folder[PATH_MAX])
 {
     const char *name = search->sources->file->name;
     snprintf(folder, PATH_MAX, "%.*s./", (int)(path_base(name) - name), name);
 }
 
-static void open_announced(const struct search *search, struct jit_source *source)
+static void open_announced(const struct source_search *search, struct jit_source *source)
 {
     const struct search_paths *paths = search->sources->paths;
     char prefix[PATH_MAX];
@@ -90,7 +91,7 @@ static void open_announced(const struct search *search, struct jit_source *sourc
 }
 
 /* A dump under another name is known by its content; perf's own marker is one page at offset 0. */
-static bool is_marker(const struct search *search, const struct mapping *mapping)
+static bool is_marker(const struct source_search *search, const struct mapping *mapping)
 {
     if (mapping->path[0] != '/' || mapping_is_anonymous(mapping->path))
         return false;
@@ -105,7 +106,7 @@ static bool is_marker(const struct search *search, const struct mapping *mapping
     return is_dump;
 }
 
-static struct error *add_announced(struct search *search)
+static struct error *add_announced(struct source_search *search)
 {
     vec_for_each (mapping, &search->mappings) {
         if (!is_marker(search, *mapping))
@@ -129,7 +130,7 @@ bool jit_sources_have(const jit_source_vec *sources, bool is_map)
     return false;
 }
 
-static struct error *add_file(struct search *search, const char *path, bool is_map)
+static struct error *add_file(struct source_search *search, const char *path, bool is_map)
 {
     struct stat status;
     if (jit_sources_have(search->found, is_map) || stat(path, &status) != 0)
@@ -151,7 +152,8 @@ static struct error *add_file(struct search *search, const char *path, bool is_m
 }
 
 /* How many of a file's functions lie in the process's anonymous code. */
-static struct error *count_fitting(const struct search *search, const char *path, size_t *count)
+static struct error *count_fitting(const struct source_search *search, const char *path,
+                                   size_t *count)
 {
     enum { ENOUGH = 1000 };
     SCOPED(file_view_close) struct file_view view = {0};
@@ -170,7 +172,7 @@ static struct error *count_fitting(const struct search *search, const char *path
 
 /* In a PID namespace a map is named after a pid that the recording does not know. Address space
  * randomization makes the right one stand out. */
-static struct error *add_fitting_map(struct search *search, const char *folder)
+static struct error *add_fitting_map(struct source_search *search, const char *folder)
 {
     char pattern[PATH_MAX];
     snprintf(pattern, sizeof pattern, "%s/perf-*.map", folder);
@@ -193,7 +195,7 @@ static struct error *add_fitting_map(struct search *search, const char *folder)
     return fitting ? add_file(search, fitting, true) : NULL;
 }
 
-static struct error *search_folder(struct search *search, const char *folder, u32 pid)
+static struct error *search_folder(struct source_search *search, const char *folder, u32 pid)
 {
     char path[PATH_MAX];
     if (!folder)
@@ -205,7 +207,7 @@ static struct error *search_folder(struct search *search, const char *folder, u3
 }
 
 /* Process ids come round again, and nobody tidies /tmp. */
-static time_t oldest_own_file(const struct search *search)
+static time_t oldest_own_file(const struct source_search *search)
 {
     vec_for_each (mapping, &search->mappings)
         if (!(*mapping)->moment) /* it was running before the recording */
@@ -216,7 +218,7 @@ static time_t oldest_own_file(const struct search *search)
     return (time_t)(wall / NS_PER_SECOND) - 1; /* file times come from a clock that lags */
 }
 
-static struct error *add_unannounced(struct search *search)
+static struct error *add_unannounced(struct source_search *search)
 {
     const struct search_paths *paths = search->sources->paths;
     char folder[PATH_MAX];
@@ -293,7 +295,7 @@ struct error *jit_sources_of(struct jit_sources *sources, u32 pid, const jit_sou
 {
     if ((*found = map_find_pointer(&sources->by_pid, pid, 0)))
         return NULL;
-    struct search search = {.sources = sources, .pid = pid};
+    struct source_search search = {.sources = sources, .pid = pid};
     TRY_ALLOC(*found = search.found = arena_alloc(&sources->arena, sizeof *search.found));
     TRY(map_set(&sources->by_pid, pid, 0, (uintptr_t)search.found));
 

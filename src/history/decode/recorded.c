@@ -5,7 +5,7 @@
 #include "history/decode/code.h"
 #include "history/decode/cpu_trace.h"
 
-struct reader {
+struct trace_reader {
     struct history *history;
     bool has_info;
     struct perf_pt_info info;
@@ -16,7 +16,7 @@ struct reader {
     struct cpu_traces cpus;
 };
 
-static void reader_free(struct reader *reader)
+static void reader_free(struct trace_reader *reader)
 {
     vec_free(&reader->traces);
     map_free(&reader->pid_by_tid);
@@ -24,7 +24,7 @@ static void reader_free(struct reader *reader)
     cpu_traces_free(&reader->cpus);
 }
 
-static struct error *note_loss(struct reader *reader, const struct perf_record *record)
+static struct error *note_loss(struct trace_reader *reader, const struct perf_record *record)
 {
     struct cursor cursor = cursor_over(record->body, record->offset);
     u64 end = cursor_u64(&cursor);
@@ -38,7 +38,7 @@ static struct error *note_loss(struct reader *reader, const struct perf_record *
 static struct error *read_record(void *context, struct perf_stream *stream,
                                  const struct perf_record *record)
 {
-    struct reader *reader = context;
+    struct trace_reader *reader = context;
     struct perf_auxtrace trace;
     struct perf_comm comm;
     if (record->event && record->origin.tid != PERF_NO_ID && record->origin.pid)
@@ -81,7 +81,7 @@ static void read_cpu_model(const struct perf_file *file, struct pt_setup *setup)
     setup->stepping = (u8)numbers[2];
 }
 
-static void read_setup(struct reader *reader)
+static void read_setup(struct trace_reader *reader)
 {
     struct history *history = reader->history;
     const struct perf_file *file = history->code->file;
@@ -103,7 +103,7 @@ static void read_setup(struct reader *reader)
     }
 }
 
-static struct error *find_owner(struct reader *reader, const struct perf_auxtrace *trace,
+static struct error *find_owner(struct trace_reader *reader, const struct perf_auxtrace *trace,
                                 struct history_thread **owner)
 {
     if (reader->info.is_per_cpu) {
@@ -131,7 +131,7 @@ static size_t count_repeated(struct bytes before, struct bytes snapshot)
 
 /* Settles how two neighbouring records of perf's join, and takes the padding off the first. Returns
  * how many bytes of the second are repeated. */
-static size_t join_records(const struct reader *reader, struct perf_auxtrace *trace,
+static size_t join_records(const struct trace_reader *reader, struct perf_auxtrace *trace,
                            struct perf_auxtrace *next)
 {
     struct bytes *packets = &trace->piece.packets, *more = &next->piece.packets;
@@ -152,7 +152,7 @@ static size_t join_records(const struct reader *reader, struct perf_auxtrace *tr
     return repeated;
 }
 
-static bool ends_in_loss(const struct reader *reader, const struct perf_auxtrace *trace)
+static bool ends_in_loss(const struct trace_reader *reader, const struct perf_auxtrace *trace)
 {
     u32 id = reader->info.is_per_cpu ? trace->cpu : trace->tid;
     for (u64 padding = 0; padding < sizeof(u64) && padding < trace->piece.packets.size; padding++)
@@ -162,7 +162,7 @@ static bool ends_in_loss(const struct reader *reader, const struct perf_auxtrace
 }
 
 /* `next` is the stream's next record, or NULL. `repeated` goes from one call to the next. */
-static struct error *add_foreign(struct reader *reader, struct history_thread *owner,
+static struct error *add_foreign(struct trace_reader *reader, struct history_thread *owner,
                                  struct perf_auxtrace *trace, struct perf_auxtrace *next,
                                  size_t *repeated)
 {
@@ -194,7 +194,7 @@ static int compare_traces(const void *first, const void *second)
     return COMPARE((uintptr_t)a->piece.packets.data, (uintptr_t)b->piece.packets.data);
 }
 
-static struct error *add_traces(struct reader *reader)
+static struct error *add_traces(struct trace_reader *reader)
 {
     size_t repeated = 0;
     vec_sort(&reader->traces, compare_traces);
@@ -226,7 +226,7 @@ static struct error *describe_threads(struct history *history, bool have_own_str
 static struct error *read_file(struct history *history)
 {
     struct history_code *code = history->code;
-    SCOPED(reader_free) struct reader reader = {.history = history, .cpus.history = history};
+    SCOPED(reader_free) struct trace_reader reader = {.history = history, .cpus.history = history};
     TRY(perf_stream_visit(code->file, PERF_STREAM_NO_SAMPLES, read_record, &reader));
     if (!reader.has_info)
         return error_remedy(error_new("%s holds no Intel PT trace", history->name),

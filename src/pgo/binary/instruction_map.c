@@ -63,7 +63,7 @@ void instruction_map_free(struct instruction_map *map)
     vec_free(&map->blocks);
 }
 
-static enum flow flow_of(const struct instruction *instruction)
+static enum instruction_flow flow_of(const struct instruction *instruction)
 {
     switch (instruction->kind) {
     case INSTRUCTION_CALL:

@@ -10,7 +10,7 @@ typedef u32 code_offset;
 /* Anything that is not an instruction of the binary. */
 enum { EXTERNAL = 0 };
 
-enum flow {
+enum instruction_flow {
     FLOW_UNDECODED,
     FLOW_NO_INSTRUCTION,
     FLOW_PLAIN,
@@ -58,7 +58,8 @@ static inline u8 instruction_mark(const struct instruction_map *map, code_offset
     return LIKELY(mark) ? mark : instruction_map_decode(map, offset);
 }
 
-static inline enum flow instruction_flow(const struct instruction_map *map, code_offset offset)
+static inline enum instruction_flow instruction_flow(const struct instruction_map *map,
+                                                     code_offset offset)
 {
     return instruction_mark(map, offset) >> 4;
 }

@@ -7,7 +7,7 @@
 
 enum { INSTRUCTION_COLUMN_WIDTH = 40 };
 
-struct listing {
+struct disassembly {
     struct profiled_binary *binary;
     const struct profgen_settings *settings;
     struct output *output;
@@ -15,28 +15,28 @@ struct listing {
     source_stack frames;
 };
 
-static void listing_free(struct listing *listing)
+static void listing_free(struct disassembly *listing)
 {
     output_close(&listing->text);
     vec_free(&listing->frames);
 }
 
 /* Writes `listing->text`, which may hold anything that the binary does, and empties it. */
-static void write_text(struct listing *listing)
+static void write_text(struct disassembly *listing)
 {
     const char *text = output_as_text(&listing->text);
     output_escaped(listing->output, text ? text : "", NULL);
     listing->text.buffer.count = 0;
 }
 
-static size_t shown_length(const struct listing *listing, const char *name)
+static size_t shown_length(const struct disassembly *listing, const char *name)
 {
     return listing->settings->show_canonical_names ? canonical_length(name) : strlen(name);
 }
 
 void listing_write_probe_descriptions(const struct profiled_binary *binary, struct output *output)
 {
-    SCOPED(listing_free) struct listing listing = {.output = output};
+    SCOPED(listing_free) struct disassembly listing = {.output = output};
     output_text(output, "Pseudo Probe Desc:\n");
     vec_for_each (description, &binary->probes.descriptions) {
         output_printf(output, "GUID: %" PRIu64 " Name: ", description->guid);
@@ -46,7 +46,7 @@ void listing_write_probe_descriptions(const struct profiled_binary *binary, stru
     }
 }
 
-static void describe_inline_sites(struct listing *listing, const struct probe_node *node)
+static void describe_inline_sites(struct disassembly *listing, const struct probe_node *node)
 {
     if (node->parent == NO_PROBE_NODE)
         return;
@@ -56,7 +56,7 @@ static void describe_inline_sites(struct listing *listing, const struct probe_no
                   name_text(listing->binary->names, caller->name), node->call_index);
 }
 
-static void write_probes(struct listing *listing, code_offset offset)
+static void write_probes(struct disassembly *listing, code_offset offset)
 {
     static const char *const types[] = {"Block", "IndirectCall", "DirectCall"};
     const struct probe_table *probes = &listing->binary->probes;
@@ -77,7 +77,7 @@ static void write_probes(struct listing *listing, code_offset offset)
     }
 }
 
-static void describe_frame(struct listing *listing, const struct source_frame *frame)
+static void describe_frame(struct disassembly *listing, const struct source_frame *frame)
 {
     output_write(&listing->text, frame->function, shown_length(listing, frame->function));
     output_char(&listing->text, ':');
@@ -88,7 +88,7 @@ static void describe_frame(struct listing *listing, const struct source_frame *f
 }
 
 /* Innermost first. */
-static struct error *write_source_location(struct listing *listing, u64 address)
+static struct error *write_source_location(struct disassembly *listing, u64 address)
 {
     source_stack *frames = &listing->frames;
     if (listing->binary->dwarf)
@@ -104,7 +104,7 @@ static struct error *write_source_location(struct listing *listing, u64 address)
     return NULL;
 }
 
-static struct error *write_instruction(struct listing *listing, struct bytes code, u64 address)
+static struct error *write_instruction(struct disassembly *listing, struct bytes code, u64 address)
 {
     struct output *output = listing->output;
     if (listing->settings->show_probes)
@@ -124,7 +124,7 @@ static struct error *write_instruction(struct listing *listing, struct bytes cod
     return NULL;
 }
 
-static bool is_chosen(const struct listing *listing, const char *name)
+static bool is_chosen(const struct disassembly *listing, const char *name)
 {
     size_t length = shown_length(listing, name);
     vec_for_each (chosen, &listing->settings->disassemble_functions)
@@ -133,7 +133,7 @@ static bool is_chosen(const struct listing *listing, const char *name)
     return !listing->settings->disassemble_functions.count;
 }
 
-static struct error *write_symbol(struct listing *listing, const struct elf_section *section,
+static struct error *write_symbol(struct disassembly *listing, const struct elf_section *section,
                                   const struct elf_symbol *symbol, u64 end)
 {
     const struct instruction_map *map = &listing->binary->code;
@@ -152,7 +152,7 @@ static struct error *write_symbol(struct listing *listing, const struct elf_sect
     return NULL;
 }
 
-static struct error *write_section(struct listing *listing, const struct elf_section *section)
+static struct error *write_section(struct disassembly *listing, const struct elf_section *section)
 {
     u64 end = section->address + section->bytes.size;
     output_text(listing->output, "\nDisassembly of section ");
@@ -169,7 +169,7 @@ static struct error *write_section(struct listing *listing, const struct elf_sec
 
 struct error *listing_write(struct profiled_binary *binary, struct output *output)
 {
-    SCOPED(listing_free) struct listing listing = {binary, binary->settings, .output = output};
+    SCOPED(listing_free) struct disassembly listing = {binary, binary->settings, .output = output};
     if (binary->settings->show_probes && binary->probe_file) {
         TRY(profiled_binary_read_probes(binary, false));
         listing_write_probe_descriptions(binary, output);

@@ -3,7 +3,7 @@
 #include <Zydis/Zydis.h>
 #include <elf.h>
 
-struct printer {
+struct syntax_printer {
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     size_t count; /* of the operands that are shown */
@@ -20,12 +20,12 @@ static const char *renamed(const char *name, const char *const (*pairs)[2], size
     return name;
 }
 
-static bool is_in(const struct printer *printer, ZydisInstructionCategory category)
+static bool is_in(const struct syntax_printer *printer, ZydisInstructionCategory category)
 {
     return printer->decoded.meta.category == category;
 }
 
-static bool has_vector_operand(const struct printer *printer)
+static bool has_vector_operand(const struct syntax_printer *printer)
 {
     for (size_t i = 0; i < printer->count; i++) {
         const ZydisDecodedOperand *operand = &printer->operands[i];
@@ -42,7 +42,7 @@ static const char *size_suffix(unsigned bits)
     return bits / 8 < COUNT_OF(suffixes) ? suffixes[bits / 8] : "";
 }
 
-static const char *att_suffix(const struct printer *printer, const char *name)
+static const char *att_suffix(const struct syntax_printer *printer, const char *name)
 {
     const ZydisDecodedOperand *first = &printer->operands[0];
     if (is_in(printer, ZYDIS_CATEGORY_CALL) || is_in(printer, ZYDIS_CATEGORY_RET) ||
@@ -58,7 +58,7 @@ static const char *att_suffix(const struct printer *printer, const char *name)
     return has_vector_operand(printer) ? "" : size_suffix(first->size);
 }
 
-static void write_mnemonic(const struct printer *printer)
+static void write_mnemonic(const struct syntax_printer *printer)
 {
     static const char *const conditions[][2] = {{"z", "e"},   {"nz", "ne"}, {"nb", "ae"},
                                                 {"nbe", "a"}, {"nl", "ge"}, {"nle", "g"}};
@@ -83,13 +83,14 @@ static void write_mnemonic(const struct printer *printer)
     output_text(output, printer->is_att ? att_suffix(printer, name) : "");
 }
 
-static void write_register(const struct printer *printer, ZydisRegister name)
+static void write_register(const struct syntax_printer *printer, ZydisRegister name)
 {
     output_text(printer->output, printer->is_att ? "%" : "");
     output_text(printer->output, ZydisRegisterGetString(name));
 }
 
-static void write_att_address(const struct printer *printer, const ZydisDecodedOperandMem *memory)
+static void write_att_address(const struct syntax_printer *printer,
+                              const ZydisDecodedOperandMem *memory)
 {
     struct output *output = printer->output;
     if (memory->disp.value || (!memory->base && !memory->index))
@@ -108,7 +109,8 @@ static void write_att_address(const struct printer *printer, const ZydisDecodedO
     output_char(output, ')');
 }
 
-static void write_intel_address(const struct printer *printer, const ZydisDecodedOperandMem *memory)
+static void write_intel_address(const struct syntax_printer *printer,
+                                const ZydisDecodedOperandMem *memory)
 {
     struct output *output = printer->output;
     i64 displacement = memory->disp.value;
@@ -127,7 +129,7 @@ static void write_intel_address(const struct printer *printer, const ZydisDecode
     output_char(output, ']');
 }
 
-static void write_memory(const struct printer *printer, const ZydisDecodedOperand *operand)
+static void write_memory(const struct syntax_printer *printer, const ZydisDecodedOperand *operand)
 {
     static const char *const sizes[] = {"byte",    "word",    "dword",  "qword",
                                         "xmmword", "ymmword", "zmmword"};
@@ -145,7 +147,8 @@ static void write_memory(const struct printer *printer, const ZydisDecodedOperan
 }
 
 /* LLVM takes a number as unsigned only where it fills a 16- or 32-bit operand, or is a selector. */
-static void write_immediate(const struct printer *printer, const ZydisDecodedOperand *operand)
+static void write_immediate(const struct syntax_printer *printer,
+                            const ZydisDecodedOperand *operand)
 {
     const ZydisDecodedInstruction *decoded = &printer->decoded;
     if (operand->imm.is_relative) {
@@ -160,7 +163,7 @@ static void write_immediate(const struct printer *printer, const ZydisDecodedOpe
                   is_unsigned ? (i64)(raised >> spare) : (i64)raised >> spare);
 }
 
-static void write_operands(const struct printer *printer)
+static void write_operands(const struct syntax_printer *printer)
 {
     bool is_branch =
         is_in(printer, ZYDIS_CATEGORY_CALL) || is_in(printer, ZYDIS_CATEGORY_UNCOND_BR);
@@ -179,7 +182,7 @@ static void write_operands(const struct printer *printer)
     }
 }
 
-static bool decode(struct printer *printer, struct bytes code)
+static bool decode(struct syntax_printer *printer, struct bytes code)
 {
     ZydisDecoder decoder;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
@@ -211,7 +214,8 @@ static void print_as_annotate(u16 machine, struct bytes code, u64 address,
 void llvm_syntax_print(u16 machine, struct bytes code, u64 address, enum instruction_syntax syntax,
                        struct output *output)
 {
-    struct printer printer = {.address = address, .is_att = syntax == SYNTAX_ATT, .output = output};
+    struct syntax_printer printer = {
+        .address = address, .is_att = syntax == SYNTAX_ATT, .output = output};
     if (!code.size) {
         output_text(output, "<unknown>");
     } else if (code.size == 1 && code.data[0] == 0xf0) {

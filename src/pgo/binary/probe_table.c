@@ -13,7 +13,7 @@
 enum { MAX_INLINE_DEPTH = 2000 };
 enum { TYPE_BITS = 0x0f, IS_SENTINEL = 0x20, HAS_DISCRIMINATOR = 0x40, IS_DELTA = 0x80 };
 
-struct decoder {
+struct probe_decoder {
     struct probe_table *table;
     const struct probe_sources *sources;
     struct cursor cursor;
@@ -22,7 +22,7 @@ struct decoder {
     bool has_absolute_addresses;
 };
 
-static void decoder_free(struct decoder *decoder)
+static void decoder_free(struct probe_decoder *decoder)
 {
     map_free(&decoder->wanted);
     map_free(&decoder->address_by_guid);
@@ -59,7 +59,7 @@ static struct error *read_descriptions(struct probe_table *table, const struct e
     return cursor_check(&cursor, ".pseudo_probe_desc");
 }
 
-static struct error *note_symbols_at(struct decoder *decoder, code_offset offset)
+static struct error *note_symbols_at(struct probe_decoder *decoder, code_offset offset)
 {
     const elf_symbol_vec *symbols = decoder->sources->symbols;
     u64 address = decoder->sources->code->origin + offset;
@@ -71,7 +71,7 @@ static struct error *note_symbols_at(struct decoder *decoder, code_offset offset
     return NULL;
 }
 
-static struct error *choose_functions(struct decoder *decoder)
+static struct error *choose_functions(struct probe_decoder *decoder)
 {
     const struct probe_sources *sources = decoder->sources;
     const struct function_table *functions = sources->functions;
@@ -94,7 +94,7 @@ static struct error *choose_functions(struct decoder *decoder)
     return NULL;
 }
 
-static struct error *add_node(struct decoder *decoder, u64 guid, u32 parent, u32 call_index)
+static struct error *add_node(struct probe_decoder *decoder, u64 guid, u32 parent, u32 call_index)
 {
     struct probe_table *table = decoder->table;
     struct name_table *names = decoder->sources->names;
@@ -112,7 +112,7 @@ static struct error *add_node(struct decoder *decoder, u64 guid, u32 parent, u32
     return vec_push(&table->nodes, node);
 }
 
-static void read_address(struct decoder *decoder, u8 bits)
+static void read_address(struct probe_decoder *decoder, u8 bits)
 {
     if (bits & IS_DELTA) {
         decoder->address += (u64)cursor_sleb(&decoder->cursor);
@@ -129,7 +129,7 @@ static void read_address(struct decoder *decoder, u8 bits)
         decoder->address = part->value;
 }
 
-static struct error *read_probe(struct decoder *decoder, u32 node)
+static struct error *read_probe(struct probe_decoder *decoder, u32 node)
 {
     struct probe probe = {.index = (u32)cursor_uleb(&decoder->cursor), .node = node};
     u8 bits = cursor_u8(&decoder->cursor);
@@ -143,7 +143,7 @@ static struct error *read_probe(struct decoder *decoder, u32 node)
     return vec_push(&decoder->table->probes, probe);
 }
 
-static struct error *read_node(struct decoder *decoder, u32 parent, u32 call_index, int depth)
+static struct error *read_node(struct probe_decoder *decoder, u32 parent, u32 call_index, int depth)
 {
     struct cursor *cursor = &decoder->cursor;
     u64 guid = cursor_u64(cursor);
@@ -209,8 +209,8 @@ static struct error *adopt_probe_name(const struct probe_table *table,
 struct error *probe_table_read(struct probe_table *table, const struct probe_sources *sources)
 {
     SCOPED(decoder_free)
-    struct decoder decoder = {table, sources,
-                              .cursor = section_cursor(sources->file, ".pseudo_probe")};
+    struct probe_decoder decoder = {table, sources,
+                                    .cursor = section_cursor(sources->file, ".pseudo_probe")};
     TRY(error_context(read_descriptions(table, sources->file), "%s", sources->file->path));
     TRY(choose_functions(&decoder));
     while (cursor_left(&decoder.cursor))

@@ -14,7 +14,7 @@ static u64 base_of(const struct profiled_binary *binary)
                                                         : binary->preferred_base;
 }
 
-struct parser {
+struct counters_parser {
     struct counters *counters;
     const struct profiled_binary *binary;
     struct line_reader lines;
@@ -22,7 +22,7 @@ struct parser {
     u64 foreign_count; /* addresses outside the binary's code */
 };
 
-static code_offset offset_of(struct parser *parser, u64 written)
+static code_offset offset_of(struct counters_parser *parser, u64 written)
 {
     u64 address = written + base_of(parser->binary);
     code_offset offset = code_offset_of(&parser->binary->code, address);
@@ -30,7 +30,7 @@ static code_offset offset_of(struct parser *parser, u64 written)
     return offset;
 }
 
-static struct error *parse_calls(struct parser *parser, struct span text)
+static struct error *parse_calls(struct counters_parser *parser, struct span text)
 {
     for (parser->labels.count = 0; span_length(text); span_accept(&text, " @ ")) {
         u64 address;
@@ -46,7 +46,7 @@ static struct error *parse_calls(struct parser *parser, struct span text)
     return NULL;
 }
 
-static struct error *parse_context_line(struct parser *parser, u32 *context)
+static struct error *parse_context_line(struct counters_parser *parser, u32 *context)
 {
     struct span text = parser->lines.line;
     if (!span_accept(&text, "[") || !span_length(text) || *--text.end != ']')
@@ -75,7 +75,7 @@ static bool clip_range(const struct profiled_binary *binary, u64 from, u64 to,
     return range->to != EXTERNAL;
 }
 
-static struct error *parse_counter(struct parser *parser, struct counter counter)
+static struct error *parse_counter(struct counters_parser *parser, struct counter counter)
 {
     struct span text = parser->lines.line;
     span_skip_blanks(&text);
@@ -95,7 +95,7 @@ static struct error *parse_counter(struct parser *parser, struct counter counter
 }
 
 /* Starts on the line with their number, and ends on the last of them. */
-static struct error *parse_list(struct parser *parser, u32 context, bool is_branch)
+static struct error *parse_list(struct counters_parser *parser, u32 context, bool is_branch)
 {
     struct span text = parser->lines.line;
     span_skip_blanks(&text);
@@ -110,7 +110,7 @@ static struct error *parse_list(struct parser *parser, u32 context, bool is_bran
     return NULL;
 }
 
-static struct error *parse_group(struct parser *parser)
+static struct error *parse_group(struct counters_parser *parser)
 {
     struct counters *counters = parser->counters;
     enum context_kind kind = parser->binary->probe_file ? CONTEXTS_OF_CALLS : CONTEXTS_OF_FRAMES;
@@ -135,7 +135,7 @@ struct error *counters_parse(struct counters *counters, const struct profiled_bi
                              const char *name, struct bytes text)
 {
     TRY(text_form_accept(name, &text));
-    struct parser parser = {counters, binary, .lines = line_reader_over(name, text)};
+    struct counters_parser parser = {counters, binary, .lines = line_reader_over(name, text)};
     struct error *error = NULL;
     while (!error && line_reader_next(&parser.lines))
         error = parse_group(&parser);

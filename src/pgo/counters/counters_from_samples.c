@@ -1,6 +1,6 @@
 #include "pgo/counters/counters_from_samples.h"
 
-struct conversion {
+struct sample_conversion {
     struct counters *counters;
     struct profiled_binary *binary;
     struct sample_counts *counts;
@@ -11,7 +11,7 @@ struct conversion {
     struct map context_by_site;
 };
 
-static void conversion_free(struct conversion *conversion)
+static void conversion_free(struct sample_conversion *conversion)
 {
     vec_free(&conversion->calls);
     vec_free(&conversion->caller_frames);
@@ -20,7 +20,7 @@ static void conversion_free(struct conversion *conversion)
     map_free(&conversion->context_by_site);
 }
 
-static struct error *add_counter(struct conversion *conversion, struct counter counter)
+static struct error *add_counter(struct sample_conversion *conversion, struct counter counter)
 {
     return vec_push(&conversion->counters->all, counter);
 }
@@ -36,7 +36,8 @@ static struct counter block_around(const struct instruction_map *code, code_offs
     return block;
 }
 
-static struct error *add_addresses(struct conversion *conversion, const struct tally *addresses)
+static struct error *add_addresses(struct sample_conversion *conversion,
+                                   const struct tally *addresses)
 {
     const struct profiled_binary *binary = conversion->binary;
     tally_for_each (slot, addresses) {
@@ -57,7 +58,8 @@ static void warn_of_range(const struct profiled_binary *binary, code_offset star
                      binary->path, binary->code.origin + start, binary->code.origin + end);
 }
 
-static struct error *add_branches(struct conversion *conversion, const struct tally *branches)
+static struct error *add_branches(struct sample_conversion *conversion,
+                                  const struct tally *branches)
 {
     tally_for_each (slot, branches) {
         struct tally_key key = tally_slot_key(slot);
@@ -77,7 +79,7 @@ static struct error *add_branches(struct conversion *conversion, const struct ta
     return NULL;
 }
 
-static struct error *add_group_of_calls(struct conversion *conversion,
+static struct error *add_group_of_calls(struct sample_conversion *conversion,
                                         const struct counter_group *group)
 {
     const struct profgen_settings *settings = conversion->binary->settings;
@@ -92,7 +94,8 @@ static struct error *add_group_of_calls(struct conversion *conversion,
     return NULL;
 }
 
-static struct error *append_frames(struct conversion *conversion, u32 location, u32_vec *frames)
+static struct error *append_frames(struct sample_conversion *conversion, u32 location,
+                                   u32_vec *frames)
 {
     if (location == EMPTY_PATH)
         return NULL;
@@ -108,7 +111,7 @@ static struct error *append_frames(struct conversion *conversion, u32 location, 
     return vec_push(frames, *frame - 1);
 }
 
-static struct error *expand_callers(struct conversion *conversion)
+static struct error *expand_callers(struct sample_conversion *conversion)
 {
     conversion->caller_frames.count = 0;
     conversion->callers_are_known = true;
@@ -122,7 +125,7 @@ static struct error *expand_callers(struct conversion *conversion)
 }
 
 /* A frame without line information voids the whole context. */
-static struct error *context_at(struct conversion *conversion, u32 location, u32 *context)
+static struct error *context_at(struct sample_conversion *conversion, u32 location, u32 *context)
 {
     const struct location_map *locations = &conversion->binary->locations;
     const struct profgen_settings *settings = conversion->binary->settings;
@@ -155,7 +158,7 @@ static bool same_inline_site(const struct path_trie *stacks, u32 a, u32 b)
 }
 
 /* Cuts a range wherever it enters or leaves an inlined call. */
-static struct error *add_pieces(struct conversion *conversion, const struct counter *whole)
+static struct error *add_pieces(struct sample_conversion *conversion, const struct counter *whole)
 {
     struct location_map *locations = &conversion->binary->locations;
     struct counter piece = *whole;
@@ -177,7 +180,7 @@ static struct error *add_pieces(struct conversion *conversion, const struct coun
     return add_counter(conversion, piece);
 }
 
-static struct error *add_group_of_frames(struct conversion *conversion,
+static struct error *add_group_of_frames(struct sample_conversion *conversion,
                                          const struct counter_group *group)
 {
     TRY(expand_callers(conversion));
@@ -192,7 +195,7 @@ static struct error *add_group_of_frames(struct conversion *conversion,
     return NULL;
 }
 
-static struct error *add_contexts(struct conversion *conversion, struct collected *collected)
+static struct error *add_contexts(struct sample_conversion *conversion, struct collected *collected)
 {
     AUTO_VEC counter_vec by_stack = {0};
     TRY(vec_reserve(&by_stack, collected->in_contexts.count));
@@ -227,7 +230,8 @@ struct error *counters_from_samples(struct counters *counters, struct sample_rea
                                     size_t index, struct sample_counts *counts)
 {
     struct profiled_binary *binary = &reader->matcher.binaries.items[index];
-    SCOPED(conversion_free) struct conversion conversion = {counters, binary, .counts = counts};
+    SCOPED(conversion_free)
+    struct sample_conversion conversion = {counters, binary, .counts = counts};
     if (reader->with_stacks)
         counters->kind = binary->probe_file ? CONTEXTS_OF_CALLS : CONTEXTS_OF_FRAMES;
     counters->knows_inlining = true;

@@ -6,7 +6,7 @@
 #include "pgo/files/profile_formats.h"
 #include "pgo/model/text_syntax.h"
 
-struct reader {
+struct profile_reader {
     struct sample_profile *profile;
     struct cursor cursor;
     u32 flags; /* of the section being read */
@@ -15,13 +15,13 @@ struct reader {
     context_vec contexts;
 };
 
-static void reader_free(struct reader *reader)
+static void reader_free(struct profile_reader *reader)
 {
     vec_free(&reader->names);
     vec_free(&reader->contexts);
 }
 
-static u64 number(struct reader *reader)
+static u64 number(struct profile_reader *reader)
 {
     return cursor_uleb(&reader->cursor);
 }
@@ -30,13 +30,13 @@ static u64 number(struct reader *reader)
 #define for_each_item(reader)                                                                      \
     for (u64 left_ = number(reader); left_ && !(reader)->cursor.failed; left_--)
 
-static place read_place(struct reader *reader)
+static place read_place(struct profile_reader *reader)
 {
     u32 offset = (u32)number(reader);
     return place_at(offset, (u32)number(reader));
 }
 
-static struct error *read_index(struct reader *reader, size_t count, size_t *index)
+static struct error *read_index(struct profile_reader *reader, size_t count, size_t *index)
 {
     *index = number(reader);
     if (*index >= count)
@@ -44,7 +44,7 @@ static struct error *read_index(struct reader *reader, size_t count, size_t *ind
     return cursor_check(&reader->cursor, "a reference to a name");
 }
 
-static struct error *read_name(struct reader *reader, u32 *name)
+static struct error *read_name(struct profile_reader *reader, u32 *name)
 {
     size_t index;
     TRY(read_index(reader, reader->names.count, &index));
@@ -52,7 +52,7 @@ static struct error *read_name(struct reader *reader, u32 *name)
     return NULL;
 }
 
-static void skip_summary(struct reader *reader)
+static void skip_summary(struct profile_reader *reader)
 {
     for (int i = 0; i < 5; i++)
         number(reader);
@@ -61,7 +61,7 @@ static void skip_summary(struct reader *reader)
             number(reader);
 }
 
-static struct error *read_names(struct reader *reader)
+static struct error *read_names(struct profile_reader *reader)
 {
     struct name_table *names = reader->profile->names;
     reader->names.count = 0;
@@ -80,7 +80,7 @@ static struct error *read_names(struct reader *reader)
     return NULL;
 }
 
-static struct error *read_contexts(struct reader *reader)
+static struct error *read_contexts(struct profile_reader *reader)
 {
     for_each_item (reader) {
         struct context_node *node = &reader->profile->root;
@@ -98,7 +98,7 @@ static struct error *read_contexts(struct reader *reader)
     return NULL;
 }
 
-static struct error *read_title(struct reader *reader, struct function_samples **samples)
+static struct error *read_title(struct profile_reader *reader, struct function_samples **samples)
 {
     if (reader->profile->has_contexts) {
         size_t index;
@@ -112,8 +112,8 @@ static struct error *read_title(struct reader *reader, struct function_samples *
     return *samples ? NULL : error_no_memory();
 }
 
-static struct error *read_inlinee(struct reader *reader, struct function_samples *caller, int depth,
-                                  struct function_samples **samples)
+static struct error *read_inlinee(struct profile_reader *reader, struct function_samples *caller,
+                                  int depth, struct function_samples **samples)
 {
     place where = read_place(reader);
     TRY(check_context_depth(NULL, (u64)depth + 2));
@@ -123,7 +123,8 @@ static struct error *read_inlinee(struct reader *reader, struct function_samples
     return NULL;
 }
 
-static struct error *read_body_count(struct reader *reader, struct function_samples *samples)
+static struct error *read_body_count(struct profile_reader *reader,
+                                     struct function_samples *samples)
 {
     place where = read_place(reader);
     TRY(samples_add_body(reader->profile, samples, where, number(reader)));
@@ -135,7 +136,8 @@ static struct error *read_body_count(struct reader *reader, struct function_samp
     return NULL;
 }
 
-static struct error *read_body(struct reader *reader, struct function_samples *samples, int depth)
+static struct error *read_body(struct profile_reader *reader, struct function_samples *samples,
+                               int depth)
 {
     count_add(&samples->total, number(reader));
     for_each_item (reader)
@@ -149,7 +151,7 @@ static struct error *read_body(struct reader *reader, struct function_samples *s
                                                  : NULL;
 }
 
-static struct error *read_profiles(struct reader *reader)
+static struct error *read_profiles(struct profile_reader *reader)
 {
     while (cursor_left(&reader->cursor)) {
         u64 head = number(reader);
@@ -161,8 +163,8 @@ static struct error *read_profiles(struct reader *reader)
     return NULL;
 }
 
-static struct error *read_metadata_of(struct reader *reader, struct function_samples *samples,
-                                      int depth)
+static struct error *read_metadata_of(struct profile_reader *reader,
+                                      struct function_samples *samples, int depth)
 {
     if (reader->flags & METADATA_HAS_CHECKSUMS)
         samples->checksum = number(reader);
@@ -178,7 +180,7 @@ static struct error *read_metadata_of(struct reader *reader, struct function_sam
     return NULL;
 }
 
-static struct error *read_metadata(struct reader *reader)
+static struct error *read_metadata(struct profile_reader *reader)
 {
     reader->profile->has_probes = reader->flags & METADATA_HAS_CHECKSUMS;
     while (cursor_left(&reader->cursor)) {
@@ -189,7 +191,7 @@ static struct error *read_metadata(struct reader *reader)
     return NULL;
 }
 
-static struct error *read_section(struct reader *reader, u64 type)
+static struct error *read_section(struct profile_reader *reader, u64 type)
 {
     struct sample_profile *profile = reader->profile;
     switch (type) {
@@ -214,7 +216,7 @@ static struct error *read_section(struct reader *reader, u64 type)
     }
 }
 
-static struct error *decompress(struct reader *reader, u8 **plain)
+static struct error *decompress(struct profile_reader *reader, u8 **plain)
 {
     u64 origin = cursor_offset(&reader->cursor);
     uLongf size = number(reader);
@@ -229,7 +231,7 @@ static struct error *decompress(struct reader *reader, u8 **plain)
     return error_new("cannot decompress the section at offset %" PRIu64, origin);
 }
 
-static struct error *read_sections(struct reader *reader)
+static struct error *read_sections(struct profile_reader *reader)
 {
     struct cursor table = reader->cursor;
     size_t unclaimed = cursor_left(&table);
@@ -251,7 +253,7 @@ static struct error *read_sections(struct reader *reader)
     return cursor_check(&table, "the section table");
 }
 
-static struct error *read_file(struct reader *reader)
+static struct error *read_file(struct profile_reader *reader)
 {
     u64 magic = number(reader), version = number(reader);
     if (version != BINARY_PROFILE_VERSION)
@@ -274,7 +276,7 @@ bool profile_is_binary(struct bytes bytes)
 struct error *profile_parse_binary(struct sample_profile *profile, const char *name,
                                    struct bytes bytes)
 {
-    SCOPED(reader_free) struct reader reader = {profile, .cursor = cursor_over(bytes, 0)};
+    SCOPED(reader_free) struct profile_reader reader = {profile, .cursor = cursor_over(bytes, 0)};
     TRY(sample_profile_start_filling(profile));
     struct error *error = read_file(&reader);
     sample_profile_end_filling(profile);

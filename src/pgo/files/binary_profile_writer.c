@@ -4,7 +4,7 @@
 
 enum { SECTION_COUNT = 7, HEADER_SIZE = 10 + 8 + SECTION_COUNT * 32 };
 
-struct writer {
+struct binary_writer {
     const struct sample_profile *profile;
     const struct binary_profile_options *options;
     struct name_list names;
@@ -16,7 +16,7 @@ struct writer {
     u32 flags; /* of the section being written */
 };
 
-static void writer_free(struct writer *writer)
+static void writer_free(struct binary_writer *writer)
 {
     name_list_free(&writer->names);
     vec_free(&writer->nodes);
@@ -26,29 +26,29 @@ static void writer_free(struct writer *writer)
     output_close(&writer->data);
 }
 
-static void put(struct writer *writer, u64 number)
+static void put(struct binary_writer *writer, u64 number)
 {
     output_uleb(&writer->data, number);
 }
 
-static void put_place(struct writer *writer, place where)
+static void put_place(struct binary_writer *writer, place where)
 {
     put(writer, place_offset(where));
     put(writer, place_discriminator(where));
 }
 
-static u32 name_index(const struct writer *writer, u32 name)
+static u32 name_index(const struct binary_writer *writer, u32 name)
 {
     return writer->names.index_by_name.items[name];
 }
 
-static u32 title_index(const struct writer *writer, u32 position)
+static u32 title_index(const struct binary_writer *writer, u32 position)
 {
     return writer->profile->has_contexts ? position
                                          : name_index(writer, writer->nodes.items[position]->name);
 }
 
-static struct error *write_summary(struct writer *writer)
+static struct error *write_summary(struct binary_writer *writer)
 {
     const struct sample_profile *profile = writer->profile;
     struct profile_summary summary;
@@ -71,13 +71,13 @@ static struct error *write_summary(struct writer *writer)
     return NULL;
 }
 
-static void put_text(struct writer *writer, u32 name)
+static void put_text(struct binary_writer *writer, u32 name)
 {
     const char *text = name_text(writer->profile->names, name);
     output_write(&writer->data, text, strlen(text) + 1);
 }
 
-static struct error *write_names(struct writer *writer)
+static struct error *write_names(struct binary_writer *writer)
 {
     const struct name_table *names = writer->profile->names;
     writer->flags = writer->options->use_md5 ? NAMES_ARE_MD5 | NAMES_HAVE_FIXED_LENGTH : 0;
@@ -93,7 +93,7 @@ static struct error *write_names(struct writer *writer)
     return NULL;
 }
 
-static void write_frames(struct writer *writer, const struct context_node *node, place where,
+static void write_frames(struct binary_writer *writer, const struct context_node *node, place where,
                          u64 depth)
 {
     if (node->parent->parent)
@@ -104,7 +104,7 @@ static void write_frames(struct writer *writer, const struct context_node *node,
     put_place(writer, where);
 }
 
-static struct error *write_contexts(struct writer *writer)
+static struct error *write_contexts(struct binary_writer *writer)
 {
     size_t count = writer->profile->has_contexts ? writer->nodes.count : 0;
     put(writer, count);
@@ -113,8 +113,8 @@ static struct error *write_contexts(struct writer *writer)
     return NULL;
 }
 
-static struct error *write_body(struct writer *writer, const struct function_samples *samples,
-                                u32 title)
+static struct error *write_body(struct binary_writer *writer,
+                                const struct function_samples *samples, u32 title)
 {
     put(writer, title);
     put(writer, samples->total);
@@ -139,7 +139,7 @@ static struct error *write_body(struct writer *writer, const struct function_sam
     return NULL;
 }
 
-static struct error *write_profiles(struct writer *writer)
+static struct error *write_profiles(struct binary_writer *writer)
 {
     u64 start = output_size(&writer->data);
     TRY(vec_extend_to(&writer->offsets, writer->nodes.count));
@@ -152,14 +152,14 @@ static struct error *write_profiles(struct writer *writer)
     return NULL;
 }
 
-static struct error *write_symbols(struct writer *writer)
+static struct error *write_symbols(struct binary_writer *writer)
 {
     vec_for_each (name, writer->options->symbols)
         put_text(writer, *name);
     return NULL;
 }
 
-static struct error *write_offsets(struct writer *writer)
+static struct error *write_offsets(struct binary_writer *writer)
 {
     writer->flags = writer->profile->has_contexts ? OFFSETS_ARE_SORTED : 0;
     put(writer, writer->nodes.count);
@@ -171,7 +171,7 @@ static struct error *write_offsets(struct writer *writer)
     return NULL;
 }
 
-static void write_metadata_of(struct writer *writer, const struct function_samples *samples,
+static void write_metadata_of(struct binary_writer *writer, const struct function_samples *samples,
                               u32 title)
 {
     put(writer, title);
@@ -188,7 +188,7 @@ static void write_metadata_of(struct writer *writer, const struct function_sampl
     }
 }
 
-static struct error *write_metadata(struct writer *writer)
+static struct error *write_metadata(struct binary_writer *writer)
 {
     const struct sample_profile *profile = writer->profile;
     writer->flags = (profile->has_probes ? METADATA_HAS_CHECKSUMS : 0) |
@@ -199,12 +199,12 @@ static struct error *write_metadata(struct writer *writer)
 }
 
 /* The table lists the offsets before the profiles, which have to be written first. */
-static struct error *write_sections(struct writer *writer, struct output *output)
+static struct error *write_sections(struct binary_writer *writer, struct output *output)
 {
     static const struct {
         enum profile_section type;
         size_t row;
-        struct error *(*write)(struct writer *writer);
+        struct error *(*write)(struct binary_writer *writer);
     } sections[SECTION_COUNT] = {
         {SECTION_SUMMARY, 0, write_summary},   {SECTION_NAMES, 1, write_names},
         {SECTION_CONTEXTS, 2, write_contexts}, {SECTION_PROFILES, 4, write_profiles},
@@ -233,7 +233,7 @@ struct error *profile_write_binary(const struct sample_profile *profile,
     if (!options->is_extensible && (profile->has_contexts || profile->has_probes))
         return error_remedy(error_new("--format=binary cannot hold probes or unnested contexts"),
                             "use --format=extbinary");
-    SCOPED(writer_free) struct writer writer = {profile, .options = options};
+    SCOPED(writer_free) struct binary_writer writer = {profile, .options = options};
     TRY(name_list_build(&writer.names, profile));
     TRY(profile_sorted_contexts(profile, &writer.nodes));
     TRY(profile_order_by_total(&writer.nodes, &writer.by_total));

@@ -11,21 +11,21 @@ struct bolt_function {
     bool has_labels;
 };
 
-struct writer {
+struct bolt_writer {
     const struct profiled_binary *binary;
     VEC(struct bolt_function) functions; /* by address */
     struct map labels;                   /* the offsets that jumps lead to */
     counter_vec edges;
 };
 
-static void writer_free(struct writer *writer)
+static void writer_free(struct bolt_writer *writer)
 {
     vec_free(&writer->functions);
     map_free(&writer->labels);
     vec_free(&writer->edges);
 }
 
-static struct error *list_functions(struct writer *writer)
+static struct error *list_functions(struct bolt_writer *writer)
 {
     const struct instruction_map *code = &writer->binary->code;
     SCOPED(map_free) struct map local_counts = {0};
@@ -51,18 +51,18 @@ static struct error *list_functions(struct writer *writer)
     return NULL;
 }
 
-static struct bolt_function *function_holding(const struct writer *writer, code_offset offset)
+static struct bolt_function *function_holding(const struct bolt_writer *writer, code_offset offset)
 {
     struct bolt_function *function = vec_floor(&writer->functions, start, offset);
     return function && offset < function->end ? function : NULL;
 }
 
-static struct error *find_labels(struct writer *writer, struct bolt_function *function)
+static struct error *find_labels(struct bolt_writer *writer, struct bolt_function *function)
 {
     const struct instruction_map *code = &writer->binary->code;
     function->has_labels = true;
     for_each_instruction (offset, code, function) {
-        enum flow flow = instruction_flow(code, offset);
+        enum instruction_flow flow = instruction_flow(code, offset);
         if (flow != FLOW_CONDITIONAL && flow != FLOW_JUMP)
             continue;
         u64 address = code->origin + offset;
@@ -74,12 +74,13 @@ static struct error *find_labels(struct writer *writer, struct bolt_function *fu
     return NULL;
 }
 
-static struct error *add_edge(struct writer *writer, code_offset from, code_offset to, u64 count)
+static struct error *add_edge(struct bolt_writer *writer, code_offset from, code_offset to,
+                              u64 count)
 {
     return vec_push(&writer->edges, (struct counter){EMPTY_PATH, true, from, to, count});
 }
 
-static struct error *add_fall_throughs(struct writer *writer, const struct counter *range)
+static struct error *add_fall_throughs(struct bolt_writer *writer, const struct counter *range)
 {
     const struct instruction_map *code = &writer->binary->code;
     struct bolt_function *function = function_holding(writer, range->from);
@@ -99,7 +100,7 @@ static struct error *add_fall_throughs(struct writer *writer, const struct count
 
 /* A return within the binary is no edge. Any return continues after its call, which may be the end
  * of a block. */
-static struct error *add_branch(struct writer *writer, const struct counter *branch)
+static struct error *add_branch(struct bolt_writer *writer, const struct counter *branch)
 {
     const struct instruction_map *code = &writer->binary->code;
     bool is_return = instruction_flow(code, branch->from) == FLOW_RETURN;
@@ -116,7 +117,7 @@ static struct error *add_branch(struct writer *writer, const struct counter *bra
     return add_edge(writer, call, branch->to, branch->count);
 }
 
-static struct error *list_edges(struct writer *writer, const struct counters *counters)
+static struct error *list_edges(struct bolt_writer *writer, const struct counters *counters)
 {
     const struct instruction_map *code = &writer->binary->code;
     vec_for_each (counter, &counters->all)
@@ -127,7 +128,8 @@ static struct error *list_edges(struct writer *writer, const struct counters *co
     return counters_sort(&writer->edges, 1);
 }
 
-static void write_location(const struct writer *writer, code_offset offset, struct output *output)
+static void write_location(const struct bolt_writer *writer, code_offset offset,
+                           struct output *output)
 {
     const struct bolt_function *function = function_holding(writer, offset);
     if (!function) {
@@ -145,7 +147,7 @@ static void write_location(const struct writer *writer, code_offset offset, stru
     output_printf(output, " %x ", offset - function->start);
 }
 
-static void write_addresses(const struct writer *writer, const struct counters *counters,
+static void write_addresses(const struct bolt_writer *writer, const struct counters *counters,
                             struct output *output)
 {
     output_text(output, "no_lbr\n");
@@ -160,7 +162,7 @@ static void write_addresses(const struct writer *writer, const struct counters *
 struct error *bolt_profile_write(const struct counters *counters,
                                  const struct profiled_binary *binary, struct output *output)
 {
-    SCOPED(writer_free) struct writer writer = {.binary = binary};
+    SCOPED(writer_free) struct bolt_writer writer = {.binary = binary};
     TRY(list_functions(&writer));
     bool has_branches = false, has_function = false;
     vec_for_each (counter, &counters->all) {

@@ -13,7 +13,7 @@
 #define TAG_MODULES 0xae000000U
 enum { GCOV_VERSION = 2, INDIRECT_CALL_HISTOGRAM = 7 };
 
-struct writer {
+struct gcc_writer {
     const struct sample_profile *profile;
     struct name_list names;
     VEC(struct body_count) body;
@@ -21,7 +21,7 @@ struct writer {
     struct output section;
 };
 
-static void writer_free(struct writer *writer)
+static void writer_free(struct gcc_writer *writer)
 {
     name_list_free(&writer->names);
     vec_free(&writer->body);
@@ -30,7 +30,7 @@ static void writer_free(struct writer *writer)
 }
 
 /* GCC takes index 0 for no name. */
-static u32 name_index(const struct writer *writer, u32 name)
+static u32 name_index(const struct gcc_writer *writer, u32 name)
 {
     return writer->names.index_by_name.items[name] + 1;
 }
@@ -55,7 +55,8 @@ static int compare_counts(const void *a, const void *b)
                                                     : COMPARE(left->where, right->where);
 }
 
-static struct error *write_instance(struct writer *writer, const struct function_samples *samples)
+static struct error *write_instance(struct gcc_writer *writer,
+                                    const struct function_samples *samples)
 {
     struct output *output = &writer->section;
     output_u32(output, name_index(writer, samples->name));
@@ -82,7 +83,7 @@ static struct error *write_instance(struct writer *writer, const struct function
     return NULL;
 }
 
-static struct error *write_functions(struct writer *writer)
+static struct error *write_functions(struct gcc_writer *writer)
 {
     AUTO_VEC context_vec nodes = {0};
     TRY(profile_sorted_contexts(writer->profile, &nodes));
@@ -94,7 +95,7 @@ static struct error *write_functions(struct writer *writer)
     return NULL;
 }
 
-static struct error *finish_section(struct writer *writer, u32 tag, struct output *output)
+static struct error *finish_section(struct gcc_writer *writer, u32 tag, struct output *output)
 {
     TRY(output_check(&writer->section));
     output_u32(output, tag);
@@ -108,7 +109,7 @@ struct error *profile_write_gcc(const struct sample_profile *profile, struct out
 {
     if (profile->has_contexts || profile->has_probes)
         return error_new("GCC reads neither pseudo probes nor unnested contexts");
-    SCOPED(writer_free) struct writer writer = {.profile = profile};
+    SCOPED(writer_free) struct gcc_writer writer = {.profile = profile};
     TRY(name_list_build(&writer.names, profile));
     output_u32(output, GCOV_MAGIC);
     output_u32(output, GCOV_VERSION);

@@ -10,13 +10,13 @@
 #include "pgo/files/profile_formats.h"
 #include "pgo/model/text_syntax.h"
 
-struct writer {
+struct text_writer {
     const struct sample_profile *profile;
     struct output *output;
     call_target_vec targets;
 };
 
-static void write_counted_name(struct writer *writer, u32 name, u64 count)
+static void write_counted_name(struct text_writer *writer, u32 name, u64 count)
 {
     write_name(writer->output, writer->profile->names, name);
     output_char(writer->output, ':');
@@ -38,8 +38,8 @@ static void write_metadata(struct output *output, size_t depth, const char *labe
     output_char(output, '\n');
 }
 
-static struct error *write_samples(struct writer *writer, const struct function_samples *samples,
-                                   size_t depth)
+static struct error *write_samples(struct text_writer *writer,
+                                   const struct function_samples *samples, size_t depth)
 {
     struct output *output = writer->output;
     vec_for_each (body, &samples->body) {
@@ -65,7 +65,7 @@ static struct error *write_samples(struct writer *writer, const struct function_
     return NULL;
 }
 
-static void write_callers(struct writer *writer, const struct context_node *node)
+static void write_callers(struct text_writer *writer, const struct context_node *node)
 {
     if (!node->parent->parent)
         return;
@@ -73,7 +73,7 @@ static void write_callers(struct writer *writer, const struct context_node *node
     write_caller(writer->output, writer->profile->names, node->parent->name, node->call);
 }
 
-static struct error *write_function(struct writer *writer, const struct context_node *node)
+static struct error *write_function(struct text_writer *writer, const struct context_node *node)
 {
     struct output *output = writer->output;
     if (writer->profile->has_contexts) {
@@ -93,7 +93,7 @@ struct error *profile_write_text(const struct sample_profile *profile, struct ou
     AUTO_VEC u32_vec order = {0};
     TRY(profile_sorted_contexts(profile, &nodes));
     TRY(profile_order_by_total(&nodes, &order));
-    struct writer writer = {profile, .output = output};
+    struct text_writer writer = {profile, .output = output};
     struct error *error = NULL;
     for (size_t i = 0; !error && i < order.count; i++)
         error = write_function(&writer, nodes.items[order.items[i]]);
@@ -101,19 +101,19 @@ struct error *profile_write_text(const struct sample_profile *profile, struct ou
     return error;
 }
 
-struct parser {
+struct profile_parser {
     struct sample_profile *profile;
     struct line_reader lines;
     VEC(struct function_samples *) open; /* the function, and the inlinees around this line */
     u32_vec frames;
 };
 
-static struct error *add_name(struct parser *parser, struct span text, u32 *name)
+static struct error *add_name(struct profile_parser *parser, struct span text, u32 *name)
 {
     return name_table_add(parser->profile->names, text.next, span_length(text), name);
 }
 
-static struct error *find_function(struct parser *parser, struct span title,
+static struct error *find_function(struct profile_parser *parser, struct span title,
                                    struct function_samples **samples)
 {
     struct sample_profile *profile = parser->profile;
@@ -134,7 +134,7 @@ static struct error *find_function(struct parser *parser, struct span title,
     return *samples ? NULL : error_no_memory();
 }
 
-static struct error *parse_function(struct parser *parser, struct span text)
+static struct error *parse_function(struct profile_parser *parser, struct span text)
 {
     u64 head, total;
     if (!span_trailing_number(&text, &head) || !span_trailing_number(&text, &total) ||
@@ -148,7 +148,7 @@ static struct error *parse_function(struct parser *parser, struct span text)
     return vec_push(&parser->open, samples);
 }
 
-static struct error *parse_metadata(struct parser *parser, struct function_samples *samples,
+static struct error *parse_metadata(struct profile_parser *parser, struct function_samples *samples,
                                     struct span text)
 {
     if (span_accept(&text, "!Flat"))
@@ -184,7 +184,7 @@ static bool take_target(struct span *text, struct span *name, u64 *count)
     return false;
 }
 
-static struct error *parse_body(struct parser *parser, struct function_samples *samples,
+static struct error *parse_body(struct profile_parser *parser, struct function_samples *samples,
                                 place where, struct span text)
 {
     u64 count;
@@ -209,7 +209,7 @@ static bool is_count(struct span text)
     return span_number(&text, 10, &count) && (!span_length(text) || *text.next == ' ');
 }
 
-static struct error *parse_inner_line(struct parser *parser, struct span text)
+static struct error *parse_inner_line(struct profile_parser *parser, struct span text)
 {
     struct function_samples *samples = *vec_last(&parser->open);
     if (*text.next == '!')
@@ -233,7 +233,7 @@ static struct error *parse_inner_line(struct parser *parser, struct span text)
     return vec_push(&parser->open, samples);
 }
 
-static struct error *parse_line(struct parser *parser)
+static struct error *parse_line(struct profile_parser *parser)
 {
     struct span text = parser->lines.line;
     size_t depth = span_skip_blanks(&text);
@@ -248,7 +248,7 @@ struct error *profile_parse_text(struct sample_profile *profile, const char *nam
 {
     TRY(text_form_accept(name, &text));
     TRY(sample_profile_start_filling(profile));
-    struct parser parser = {profile, .lines = line_reader_over(name, text)};
+    struct profile_parser parser = {profile, .lines = line_reader_over(name, text)};
     struct error *error = NULL;
     while (!error && line_reader_next(&parser.lines))
         error = parse_line(&parser);

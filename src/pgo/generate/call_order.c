@@ -6,7 +6,7 @@
 
 #define FINISHED UINT32_MAX
 
-struct edge {
+struct order_edge {
     u32 caller, callee; /* vertices */
     u64 weight;
     u32 rank; /* for a stable sort */
@@ -25,9 +25,9 @@ struct vertex {
 
 struct graph {
     VEC(struct vertex) vertices;
-    VEC(struct edge) edges; /* by caller and callee */
+    VEC(struct order_edge) edges; /* by caller and callee */
     u32_vec path, unfinished, members;
-    VEC(struct edge *) inner_edges;
+    VEC(struct order_edge *) inner_edges;
     u32 visit_count, component_count;
     bool sorts_cycles;
     u32_vec *order; /* callees first, until it is reversed */
@@ -61,7 +61,7 @@ static struct error *add_vertices(struct graph *graph, struct name_table *names,
 
 static int compare_ends(const void *a, const void *b)
 {
-    const struct edge *left = a, *right = b;
+    const struct order_edge *left = a, *right = b;
     return left->caller != right->caller ? COMPARE(left->caller, right->caller)
                                          : COMPARE(left->callee, right->callee);
 }
@@ -79,8 +79,8 @@ static struct error *add_edges(struct graph *graph, const context_vec *contexts,
     }
     vec_for_each (call, &weights.entries)
         if (call->value > cold_count || !cold_count)
-            TRY(vec_push(&graph->edges,
-                         (struct edge){(u32)call->key1, (u32)call->key2, .weight = call->value}));
+            TRY(vec_push(&graph->edges, (struct order_edge){(u32)call->key1, (u32)call->key2,
+                                                            .weight = call->value}));
     vec_sort(&graph->edges, compare_ends);
     for (u32 i = 0; i < graph->edges.count; i++) {
         struct vertex *caller = &graph->vertices.items[graph->edges.items[i].caller];
@@ -92,7 +92,8 @@ static struct error *add_edges(struct graph *graph, const context_vec *contexts,
 }
 
 #define for_each_call(edge, graph, vertex)                                                         \
-    for (struct edge *edge = &(graph)->edges.items[(graph)->vertices.items[vertex].first_edge];    \
+    for (struct order_edge *edge =                                                                 \
+             &(graph)->edges.items[(graph)->vertices.items[vertex].first_edge];                    \
          edge < &(graph)->edges.items[(graph)->vertices.items[vertex].end_edge]; edge++)
 
 static u32 group_of(struct vertex *vertices, u32 vertex)
@@ -104,7 +105,8 @@ static u32 group_of(struct vertex *vertices, u32 vertex)
 
 static int compare_weights(const void *a, const void *b)
 {
-    const struct edge *left = *(struct edge *const *)a, *right = *(struct edge *const *)b;
+    const struct order_edge *left = *(struct order_edge *const *)a,
+                            *right = *(struct order_edge *const *)b;
     return left->weight != right->weight ? COMPARE(right->weight, left->weight)
                                          : COMPARE(left->rank, right->rank);
 }

@@ -25,13 +25,13 @@ void context_index_free(struct context_index *index)
     vec_free(&index->nodes);
 }
 
-struct generator {
+struct line_generator {
     struct sample_profile *profile;
     struct profiled_binary *binary;
     struct coverage coverage;
 };
 
-static struct error *add_stretch(struct generator *generator, struct function_samples *samples,
+static struct error *add_stretch(struct line_generator *generator, struct function_samples *samples,
                                  const struct stretch *stretch)
 {
     struct location_map *locations = &generator->binary->locations;
@@ -53,7 +53,7 @@ static struct error *add_stretch(struct generator *generator, struct function_sa
     return NULL;
 }
 
-static struct error *add_ranges(struct generator *generator, struct function_samples *samples,
+static struct error *add_ranges(struct line_generator *generator, struct function_samples *samples,
                                 const struct counter_group *group)
 {
     TRY(coverage_add_group(&generator->coverage, group));
@@ -64,7 +64,8 @@ static struct error *add_ranges(struct generator *generator, struct function_sam
     return NULL;
 }
 
-static struct error *note_inlining(struct generator *generator, struct function_samples *samples,
+static struct error *note_inlining(struct line_generator *generator,
+                                   struct function_samples *samples,
                                    const struct counter_group *group)
 {
     struct location_map *locations = &generator->binary->locations;
@@ -77,7 +78,7 @@ static struct error *note_inlining(struct generator *generator, struct function_
     return NULL;
 }
 
-static struct error *add_call(struct generator *generator, struct context_node *caller,
+static struct error *add_call(struct line_generator *generator, struct context_node *caller,
                               const struct counter *branch)
 {
     struct location_map *locations = &generator->binary->locations;
@@ -128,7 +129,7 @@ static void finish_counts(struct context_node *node, bool updates_totals)
         samples_cover_calls(node->samples);
 }
 
-static void generator_free(struct generator *generator)
+static void generator_free(struct line_generator *generator)
 {
     coverage_free(&generator->coverage);
 }
@@ -136,7 +137,7 @@ static void generator_free(struct generator *generator)
 struct error *generate_line_contexts(struct sample_profile *profile, struct profiled_binary *binary,
                                      const struct counters *counters)
 {
-    SCOPED(generator_free) struct generator generator = {profile, .binary = binary};
+    SCOPED(generator_free) struct line_generator generator = {profile, .binary = binary};
     SCOPED(context_index_free) struct context_index index = {profile, .paths = &counters->contexts};
     for (struct counter_group group = {0}; counters_next_group(&counters->all, &group);) {
         counters_show_progress(&counters->all, &group, "naming", binary->warnings);

@@ -3,13 +3,13 @@
 #include "pgo/generate/tail_calls.h"
 
 /* What is known of one probe node under the current calls. */
-struct visit {
+struct node_state {
     size_t group;
     struct context_node *context;
     bool has_zeros;
 };
 
-struct generator {
+struct probe_generator {
     struct sample_profile *profile;
     const struct profiled_binary *binary;
     const struct probe_table *probes;
@@ -17,12 +17,12 @@ struct generator {
     struct coverage coverage;
     struct path_trie paths;
     struct context_index index;
-    VEC(struct visit) visits;
+    VEC(struct node_state) visits;
     size_t group; /* counts from 1 */
     u32_vec calls, jumps, caller_frames, frames;
 };
 
-static void generator_free(struct generator *generator)
+static void generator_free(struct probe_generator *generator)
 {
     tail_calls_free(&generator->tail_calls);
     coverage_free(&generator->coverage);
@@ -35,7 +35,7 @@ static void generator_free(struct generator *generator)
     vec_free(&generator->frames);
 }
 
-static struct error *append_frames(struct generator *generator, u32 node, u32 index,
+static struct error *append_frames(struct probe_generator *generator, u32 node, u32 index,
                                    u32_vec *frames)
 {
     struct name_table *names = generator->profile->names;
@@ -47,7 +47,8 @@ static struct error *append_frames(struct generator *generator, u32 node, u32 in
 }
 
 /* A compiler cannot use a context past a call without a probe, so that cuts it. */
-static struct error *append_call(struct generator *generator, code_offset call, u32_vec *frames)
+static struct error *append_call(struct probe_generator *generator, code_offset call,
+                                 u32_vec *frames)
 {
     const struct probe *probe = call_probe_at(generator->probes, call);
     if (probe)
@@ -56,7 +57,7 @@ static struct error *append_call(struct generator *generator, code_offset call, 
     return NULL;
 }
 
-static struct error *append_tail_calls(struct generator *generator, code_offset call,
+static struct error *append_tail_calls(struct probe_generator *generator, code_offset call,
                                        code_offset inner, u32_vec *frames)
 {
     generator->jumps.count = 0;
@@ -66,7 +67,7 @@ static struct error *append_tail_calls(struct generator *generator, code_offset 
     return NULL;
 }
 
-static struct error *expand_calls(struct generator *generator)
+static struct error *expand_calls(struct probe_generator *generator)
 {
     generator->caller_frames.count = 0;
     vec_for_each (call, &generator->calls) {
@@ -77,7 +78,7 @@ static struct error *expand_calls(struct generator *generator)
     return NULL;
 }
 
-static struct error *find_context(struct generator *generator, const struct probe *probe,
+static struct error *find_context(struct probe_generator *generator, const struct probe *probe,
                                   struct context_node **context)
 {
     const struct profgen_settings *settings = generator->binary->settings;
@@ -95,13 +96,13 @@ static struct error *find_context(struct generator *generator, const struct prob
     return NULL;
 }
 
-static struct error *visit_probe(struct generator *generator, const struct probe *probe,
-                                 struct visit **result)
+static struct error *visit_probe(struct probe_generator *generator, const struct probe *probe,
+                                 struct node_state **result)
 {
-    struct visit *visit = *result = &generator->visits.items[probe->node];
+    struct node_state *visit = *result = &generator->visits.items[probe->node];
     if (visit->group == generator->group)
         return NULL;
-    *visit = (struct visit){.group = generator->group};
+    *visit = (struct node_state){.group = generator->group};
     TRY(find_context(generator, probe, &visit->context));
     const struct probe_node *node = &generator->probes->nodes.items[probe->node];
     struct function_samples *samples;
@@ -112,7 +113,7 @@ static struct error *visit_probe(struct generator *generator, const struct probe
 }
 
 /* A probe with the count 0 did not run; one without a count was optimized away. */
-static struct error *add_zeros(struct generator *generator, const struct probe_node *node,
+static struct error *add_zeros(struct probe_generator *generator, const struct probe_node *node,
                                struct function_samples *samples)
 {
     for (u32 i = 0; i < node->probe_count; i++) {
@@ -123,7 +124,8 @@ static struct error *add_zeros(struct generator *generator, const struct probe_n
     return NULL;
 }
 
-static struct error *add_inlined_call(struct generator *generator, const struct probe_node *node,
+static struct error *add_inlined_call(struct probe_generator *generator,
+                                      const struct probe_node *node,
                                       const struct context_node *context, u64 count)
 {
     struct sample_profile *profile = generator->profile;
@@ -137,10 +139,11 @@ static struct error *add_inlined_call(struct generator *generator, const struct 
     return samples_add_target(profile, caller, context->call, context->name, count);
 }
 
-static struct error *add_block(struct generator *generator, const struct probe *probe, u64 count)
+static struct error *add_block(struct probe_generator *generator, const struct probe *probe,
+                               u64 count)
 {
     const struct probe_node *node = &generator->probes->nodes.items[probe->node];
-    struct visit *visit;
+    struct node_state *visit;
     TRY(visit_probe(generator, probe, &visit));
     struct function_samples *samples = visit->context->samples;
     if (!visit->has_zeros)
@@ -155,7 +158,8 @@ static struct error *add_block(struct generator *generator, const struct probe *
     return add_inlined_call(generator, node, visit->context, count);
 }
 
-static struct error *add_ranges(struct generator *generator, const struct counter_group *group)
+static struct error *add_ranges(struct probe_generator *generator,
+                                const struct counter_group *group)
 {
     const struct probe_table *probes = generator->probes;
     TRY(coverage_add_group(&generator->coverage, group));
@@ -173,12 +177,12 @@ static struct error *add_ranges(struct generator *generator, const struct counte
     return NULL;
 }
 
-static struct error *add_call(struct generator *generator, const struct counter *branch)
+static struct error *add_call(struct probe_generator *generator, const struct counter *branch)
 {
     const struct probe *probe = call_probe_at(generator->probes, branch->from);
     if (!probe)
         return NULL;
-    struct visit *visit;
+    struct node_state *visit;
     TRY(visit_probe(generator, probe, &visit));
     struct function_samples *samples = visit->context->samples;
     count_add(&samples->total, branch->count);
@@ -197,7 +201,7 @@ struct error *generate_probe_contexts(struct sample_profile *profile,
                                       const struct counters *counters)
 {
     SCOPED(generator_free)
-    struct generator generator = {profile, binary, .probes = &binary->probes};
+    struct probe_generator generator = {profile, binary, .probes = &binary->probes};
     generator.index = (struct context_index){profile, .paths = &generator.paths};
     TRY(vec_extend_to(&generator.visits, binary->probes.nodes.count));
     if (binary->settings->infer_missing_frames)

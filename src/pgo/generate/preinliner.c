@@ -5,7 +5,7 @@
 /* The count at this cutoff is as hot as a call can be. */
 enum { HOTTEST_CUTOFF = 100000 };
 
-struct candidate {
+struct inline_candidate {
     struct function_samples *samples;
     u64 weight;
     u32 size;
@@ -18,7 +18,7 @@ struct preinliner {
     u64 cold_count, hottest_count;
     VEC(struct function_samples *) by_function; /* each function's contexts, breadth first */
     u32_vec function_ends;                      /* for each name: where its contexts end */
-    VEC(struct candidate) queue;                /* a heap */
+    VEC(struct inline_candidate) queue;         /* a heap */
 };
 
 static void preinliner_free(struct preinliner *inliner)
@@ -143,8 +143,8 @@ static u32 size_of(const struct preinliner *inliner, const struct context_node *
     return code_size_of(inliner->sizes, inliner->profile->names, node);
 }
 
-static bool ranks_lower(const struct preinliner *inliner, const struct candidate *a,
-                        const struct candidate *b)
+static bool ranks_lower(const struct preinliner *inliner, const struct inline_candidate *a,
+                        const struct inline_candidate *b)
 {
     if (!a->size != !b->size)
         return !b->size;
@@ -156,18 +156,18 @@ static bool ranks_lower(const struct preinliner *inliner, const struct candidate
     return name_guid(names, a->samples->name) < name_guid(names, b->samples->name);
 }
 
-static void sift_up(struct preinliner *inliner, size_t hole, struct candidate candidate)
+static void sift_up(struct preinliner *inliner, size_t hole, struct inline_candidate candidate)
 {
-    struct candidate *heap = inliner->queue.items;
+    struct inline_candidate *heap = inliner->queue.items;
     for (; hole && ranks_lower(inliner, &heap[(hole - 1) / 2], &candidate); hole = (hole - 1) / 2)
         heap[hole] = heap[(hole - 1) / 2];
     heap[hole] = candidate;
 }
 
 /* The hole sinks to the bottom first, so that equal candidates leave in the order of a C++ heap. */
-static struct candidate pop_best(struct preinliner *inliner)
+static struct inline_candidate pop_best(struct preinliner *inliner)
 {
-    struct candidate *heap = inliner->queue.items, best = heap[0];
+    struct inline_candidate *heap = inliner->queue.items, best = heap[0];
     size_t count = --inliner->queue.count, hole = 0;
     for (size_t child; (child = 2 * hole + 1) < count; hole = child) {
         child += child + 1 < count && !ranks_lower(inliner, &heap[child + 1], &heap[child]);
@@ -184,15 +184,16 @@ static struct error *queue_callees(struct preinliner *inliner, const struct cont
         if (!node->samples)
             continue;
         TRY(vec_reserve(&inliner->queue, 1));
-        sift_up(
-            inliner, inliner->queue.count++,
-            (struct candidate){node->samples, context_call_weight(node), size_of(inliner, node)});
+        sift_up(inliner, inliner->queue.count++,
+                (struct inline_candidate){node->samples, context_call_weight(node),
+                                          size_of(inliner, node)});
     }
     return NULL;
 }
 
 /* The size that a call may have grows with its weight. */
-static bool should_inline(const struct preinliner *inliner, const struct candidate *candidate)
+static bool should_inline(const struct preinliner *inliner,
+                          const struct inline_candidate *candidate)
 {
     const struct profgen_settings *settings = inliner->settings;
     bool was_inlined = candidate->samples->attributes & WAS_INLINED;
@@ -218,7 +219,7 @@ static struct error *inline_into(struct preinliner *inliner, const struct contex
     inliner->queue.count = 0;
     TRY(queue_callees(inliner, base));
     while (inliner->queue.count && size < budget) {
-        struct candidate candidate = pop_best(inliner);
+        struct inline_candidate candidate = pop_best(inliner);
         if (!should_inline(inliner, &candidate))
             continue;
         candidate.samples->is_inlined = true;

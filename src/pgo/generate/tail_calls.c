@@ -20,7 +20,7 @@ static bool jumps_out_of(const struct profiled_binary *binary, code_offset jump,
 static struct error *add_edge(struct tail_calls *graph, code_offset site, code_offset target)
 {
     const struct profiled_binary *binary = graph->binary;
-    enum flow flow = instruction_flow(&binary->code, site);
+    enum instruction_flow flow = instruction_flow(&binary->code, site);
     const struct function_range *from = function_range_at(&binary->functions, site);
     const struct function_range *to = function_range_at(&binary->functions, target);
     if (!from || !to)
@@ -84,13 +84,13 @@ void tail_calls_free(struct tail_calls *graph)
     for (const struct call_edge *edge = vec_floor(edges, from, source);                            \
          edge && edge->from == (source); edge = edge == (edges)->items ? NULL : edge - 1)
 
-struct search {
+struct chain_search {
     struct tail_calls *graph;
     u32 goal;
     u32_vec *chain;
 };
 
-static struct error *recall(struct search *search, u64 result, unsigned *found)
+static struct error *recall(struct chain_search *search, u64 result, unsigned *found)
 {
     if (result < FIRST_CHAIN) {
         *found += (unsigned)result;
@@ -101,7 +101,8 @@ static struct error *recall(struct search *search, u64 result, unsigned *found)
     return vec_append(search->chain, chain + 1, chain[0]);
 }
 
-static struct error *remember(struct search *search, u32 function, unsigned count, size_t start)
+static struct error *remember(struct chain_search *search, u32 function, unsigned count,
+                              size_t start)
 {
     struct tail_calls *graph = search->graph;
     if (count != 1)
@@ -112,7 +113,8 @@ static struct error *remember(struct search *search, u32 function, unsigned coun
 }
 
 /* Adds to `found` the chains from `function` to the goal. If there is one, it is appended. */
-static struct error *count_chains(struct search *search, u32 function, i64 depth, unsigned *found)
+static struct error *count_chains(struct chain_search *search, u32 function, i64 depth,
+                                  unsigned *found)
 {
     struct tail_calls *graph = search->graph;
     *found += function == search->goal;
@@ -151,7 +153,7 @@ struct error *tail_calls_between(struct tail_calls *graph, code_offset call, cod
     for_each_edge (edge, &graph->calls, call)
         if (edge->to == range->function)
             return NULL;
-    struct search search = {graph, range->function, jumps};
+    struct chain_search search = {graph, range->function, jumps};
     size_t start = jumps->count;
     unsigned found = 0;
     for_each_edge (edge, &graph->calls, call)

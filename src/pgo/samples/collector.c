@@ -191,7 +191,7 @@ static bool count_range(struct view *view, code_offset start, code_offset end)
 /* Makes the stack what it was before the branch. */
 static struct error *undo_branch(struct view *view, struct offset_pair branch)
 {
-    enum flow flow = instruction_flow(view->code, branch.from);
+    enum instruction_flow flow = instruction_flow(view->code, branch.from);
     code_offset call = EXTERNAL;
     if (branch.to != EXTERNAL && (flow == FLOW_RETURN || branch.from == EXTERNAL))
         call = call_before(view->code, branch.to);

@@ -32,7 +32,7 @@ struct reading {
 };
 
 /* One event on one of the threads that were there at the start. */
-struct counter {
+struct event_counter {
     int fd;
     u32 event, tid;
     struct perf_ring ring;
@@ -44,12 +44,12 @@ struct heir_reading {
     struct reading reading;
 };
 
-struct counters {
+struct event_counters {
     struct counters_options options;
     struct warnings *warnings;
     u32_vec tids, cpus;
     VEC(struct counted_event) events;
-    VEC(struct counter) opened;
+    VEC(struct event_counter) opened;
     VEC(struct heir_reading) heirs;
     struct thread_names *names;
     int anchor;
@@ -79,7 +79,7 @@ struct count count_since(const struct count *now, const struct count *before)
     return since;
 }
 
-static void add_reading(const struct counters *counters, u32 event, struct reading reading,
+static void add_reading(const struct event_counters *counters, u32 event, struct reading reading,
                         count_vec *counts)
 {
     struct count *count = &counts->items[event];
@@ -99,12 +99,12 @@ static bool is_software(const struct perf_event_attr *attr, u64 one, u64 other)
     return attr->type == PERF_TYPE_SOFTWARE && (attr->config == one || attr->config == other);
 }
 
-static bool tells_heirs_apart(const struct counters *counters)
+static bool tells_heirs_apart(const struct event_counters *counters)
 {
     return counters->options.per_thread && counters->options.starts_at_exec;
 }
 
-static struct error *plan_event(struct counters *counters, const char *name)
+static struct error *plan_event(struct event_counters *counters, const char *name)
 {
     struct counted_event event = {
         .attr = {.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
@@ -120,17 +120,17 @@ static struct error *plan_event(struct counters *counters, const char *name)
     return vec_push(&counters->events, event);
 }
 
-static void close_from(struct counters *counters, size_t first)
+static void close_from(struct event_counters *counters, size_t first)
 {
     while (counters->opened.count > first) {
-        struct counter *counter = &counters->opened.items[--counters->opened.count];
+        struct event_counter *counter = &counters->opened.items[--counters->opened.count];
         perf_ring_unmap(&counter->ring);
         fd_close(&counter->fd);
     }
 }
 
 /* Returns 0 or an errno value. */
-static int open_on_all(struct counters *counters, u32 event)
+static int open_on_all(struct event_counters *counters, u32 event)
 {
     size_t first = counters->opened.count;
     vec_for_each (tid, &counters->tids) {
@@ -143,13 +143,13 @@ static int open_on_all(struct counters *counters, u32 event)
             }
             if (fd >= 0)
                 counters->opened.items[counters->opened.count++] =
-                    (struct counter){.fd = fd, .event = event, .tid = *tid};
+                    (struct event_counter){.fd = fd, .event = event, .tid = *tid};
         }
     }
     return counters->opened.count == first ? ESRCH : 0;
 }
 
-static struct error *leave_out_kernel(struct counters *counters, struct counted_event *event)
+static struct error *leave_out_kernel(struct event_counters *counters, struct counted_event *event)
 {
     event->attr.exclude_kernel = event->attr.exclude_hv = true;
     if (is_software(&event->attr, PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_MIGRATIONS)) {
@@ -165,7 +165,7 @@ static struct error *leave_out_kernel(struct counters *counters, struct counted_
     return NULL;
 }
 
-static struct error *open_event(struct counters *counters, struct counted_event *event)
+static struct error *open_event(struct event_counters *counters, struct counted_event *event)
 {
     u32 index = (u32)(event - counters->events.items);
     int refusal = open_on_all(counters, index);
@@ -184,7 +184,7 @@ static struct error *open_event(struct counters *counters, struct counted_event 
 }
 
 /* A thread that is born meanwhile may or may not have inherited the events, so start again. */
-static struct error *open_events(struct counters *counters)
+static struct error *open_events(struct event_counters *counters)
 {
     for (int attempt = 0; attempt < ATTACH_ATTEMPTS; attempt++) {
         close_from(counters, 0);
@@ -204,7 +204,7 @@ static struct error *open_events(struct counters *counters)
 }
 
 /* A ring takes one writer at a time, and the kernel orders only the heirs of one event. */
-static struct error *listen_to_heirs(struct counter *counter)
+static struct error *listen_to_heirs(struct event_counter *counter)
 {
     int failure = perf_ring_map(&counter->ring, counter->fd, HEIR_RING_PAGES);
     if (!failure)
@@ -215,7 +215,7 @@ static struct error *listen_to_heirs(struct counter *counter)
 
 /* The kernel swaps the events of two threads that have the same ones, and then pairs those of the
  * first thread wrongly with its heirs'. One event that is not inherited prevents that. */
-static struct error *open_anchor(struct counters *counters)
+static struct error *open_anchor(struct event_counters *counters)
 {
     struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
                                    .config = PERF_COUNT_SW_DUMMY,
@@ -227,11 +227,11 @@ static struct error *open_anchor(struct counters *counters)
 }
 
 struct error *counters_open(const struct counters_options *options, struct warnings *warnings,
-                            struct counters **counters)
+                            struct event_counters **counters)
 {
-    OWNED(counters) opened = calloc(1, sizeof *opened);
+    OWNED(event_counters) opened = calloc(1, sizeof *opened);
     TRY_ALLOC(opened);
-    *opened = (struct counters){.options = *options, .warnings = warnings, .anchor = -1};
+    *opened = (struct event_counters){.options = *options, .warnings = warnings, .anchor = -1};
     raise_descriptor_limit();
     vec_for_each (name, &options->events)
         TRY(plan_event(opened, *name));
@@ -253,7 +253,7 @@ struct error *counters_open(const struct counters_options *options, struct warni
     return NULL;
 }
 
-void counters_close(struct counters *counters)
+void counters_close(struct event_counters *counters)
 {
     if (!counters)
         return;
@@ -269,7 +269,7 @@ void counters_close(struct counters *counters)
     free(counters);
 }
 
-static struct error *read_counter(const struct counter *counter, struct reading *reading)
+static struct error *read_counter(const struct event_counter *counter, struct reading *reading)
 {
     ssize_t size = read(counter->fd, reading, sizeof *reading);
     if (size == sizeof *reading)
@@ -277,7 +277,7 @@ static struct error *read_counter(const struct counter *counter, struct reading 
     return error_system(size < 0 ? errno : EIO, "cannot read a counter of thread %u", counter->tid);
 }
 
-static struct error *start_counts(const struct counters *counters, count_vec *counts)
+static struct error *start_counts(const struct event_counters *counters, count_vec *counts)
 {
     counts->count = 0;
     vec_for_each (event, &counters->events)
@@ -285,7 +285,7 @@ static struct error *start_counts(const struct counters *counters, count_vec *co
     return NULL;
 }
 
-struct error *counters_read(struct counters *counters, count_vec *counts)
+struct error *counters_read(struct event_counters *counters, count_vec *counts)
 {
     TRY(start_counts(counters, counts));
     vec_for_each (counter, &counters->opened) {
@@ -297,8 +297,8 @@ struct error *counters_read(struct counters *counters, count_vec *counts)
 }
 
 struct heir_listener {
-    struct counters *counters;
-    struct counter *counter;
+    struct event_counters *counters;
+    struct event_counter *counter;
 };
 
 static struct error *take_heir(void *context, struct bytes record)
@@ -323,7 +323,7 @@ static struct error *take_heir(void *context, struct bytes record)
     return vec_push(&listener->counters->heirs, heir);
 }
 
-struct error *counters_poll(struct counters *counters)
+struct error *counters_poll(struct event_counters *counters)
 {
     vec_for_each (counter, &counters->opened)
         if (counter->ring.control)
@@ -332,8 +332,9 @@ struct error *counters_poll(struct counters *counters)
     return counters->names ? thread_names_poll(counters->names) : NULL;
 }
 
-static struct error *credit_thread(const struct counters *counters, thread_counts_vec *threads,
-                                   struct map *index_by_tid, const struct heir_reading *share)
+static struct error *credit_thread(const struct event_counters *counters,
+                                   thread_counts_vec *threads, struct map *index_by_tid,
+                                   const struct heir_reading *share)
 {
     struct map_entry *entry;
     TRY_ALLOC(entry = map_get(index_by_tid, share->tid, 0));
@@ -354,7 +355,7 @@ static struct reading reading_less(struct reading whole, struct reading part)
                             whole.running_ns - MIN(whole.running_ns, part.running_ns)};
 }
 
-struct error *counters_read_threads(struct counters *counters, thread_counts_vec *threads)
+struct error *counters_read_threads(struct event_counters *counters, thread_counts_vec *threads)
 {
     SCOPED(map_free) struct map index_by_tid = {0};
     TRY(counters_poll(counters));

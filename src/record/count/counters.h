@@ -34,16 +34,16 @@ struct counters_options {
     bool per_thread;
 };
 
-struct counters;
+struct event_counters;
 
 /* Counts every thread of the process, and the threads and processes that they make. */
 MUST_CHECK struct error *counters_open(const struct counters_options *options,
-                                       struct warnings *warnings, struct counters **counters);
-void counters_close(struct counters *counters);
-DEFINE_OWNED(counters, counters_close);
+                                       struct warnings *warnings, struct event_counters **counters);
+void counters_close(struct event_counters *counters);
+DEFINE_OWNED(event_counters, counters_close);
 
 /* Replaces `counts` with one total for each event, in their order. Counting goes on. */
-MUST_CHECK struct error *counters_read(struct counters *counters, count_vec *counts);
+MUST_CHECK struct error *counters_read(struct event_counters *counters, count_vec *counts);
 
 struct thread_counts {
     u32 pid, tid;
@@ -54,9 +54,9 @@ typedef VEC(struct thread_counts) thread_counts_vec;
 void thread_counts_free(thread_counts_vec *threads);
 
 /* With `per_thread`, call it every 10 ms or so: it collects the counts of threads that end. */
-MUST_CHECK struct error *counters_poll(struct counters *counters);
+MUST_CHECK struct error *counters_poll(struct event_counters *counters);
 /* With `per_thread`: appends each thread's counts. A thread that began after the counters is told
  * apart only with `starts_at_exec`, once it has ended. Otherwise it is counted with the first
  * thread that it descends from, with a warning. */
-MUST_CHECK struct error *counters_read_threads(struct counters *counters,
+MUST_CHECK struct error *counters_read_threads(struct event_counters *counters,
                                                thread_counts_vec *threads);

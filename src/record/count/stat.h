@@ -16,7 +16,7 @@ struct stat_result {
     thread_counts_vec threads; /* with `per_thread` */
     u64 elapsed_ns;
     int exit_status;
-    struct counters *counters; /* they hold the names */
+    struct event_counters *counters; /* they hold the names */
 };
 
 MUST_CHECK struct error *stat_run(const struct stat_options *options, struct warnings *warnings,

@@ -68,7 +68,7 @@ struct error *gdb_jit_process_update(struct gdb_jit_process *process, const stru
     return NULL;
 }
 
-static const struct site *find_site(const struct gdb_jit_process *process, u64 address)
+static const struct gdb_jit_site *find_site(const struct gdb_jit_process *process, u64 address)
 {
     vec_for_each (site, &process->sites)
         if (site->address == address)
@@ -138,12 +138,13 @@ struct error *gdb_jit_process_remove_breakpoints(const struct gdb_jit_process *p
     return set_breakpoints(process, thread->tid, false);
 }
 
-static const struct site *site_just_run(const struct gdb_jit_process *process,
-                                        const struct tracee *thread, struct registers *registers)
+static const struct gdb_jit_site *site_just_run(const struct gdb_jit_process *process,
+                                                const struct tracee *thread,
+                                                struct registers *registers)
 {
     if (error_discard(tracee_get_registers(thread, registers)))
         return NULL;
-    const struct site *site = find_site(process, registers->rip - 1);
+    const struct gdb_jit_site *site = find_site(process, registers->rip - 1);
     return site && site->kind != SITE_DESCRIPTOR ? site : NULL;
 }
 
@@ -162,7 +163,7 @@ bool gdb_jit_process_owes_trap(const struct gdb_jit_process *process, const stru
  * keeps a shadow stack right. The breakpoint is never lifted, so no other thread can slip past it.
  */
 struct error *gdb_jit_process_take_trap(const struct gdb_jit_process *process,
-                                        struct tracee *thread, enum site_kind *kind)
+                                        struct tracee *thread, enum gdb_jit_site_kind *kind)
 {
     *kind = SITE_KINDS;
     siginfo_t cause;
@@ -170,7 +171,7 @@ struct error *gdb_jit_process_take_trap(const struct gdb_jit_process *process,
     if (thread->stop.kind != STOP_SIGNAL || thread->stop.signal != SIGTRAP)
         return NULL;
     TRY(tracee_get_siginfo(thread, &cause));
-    const struct site *site = site_just_run(process, thread, &registers);
+    const struct gdb_jit_site *site = site_just_run(process, thread, &registers);
     if (!site || cause.si_code != SI_KERNEL)
         return NULL;
     thread->stop.signal = 0;

@@ -32,7 +32,8 @@ MUST_CHECK struct error *gdb_jit_process_scan(struct gdb_jit_process *process,
 /* If one of the breakpoints has stopped the thread: says which kind, steps it past, and clears its
  * signal. Otherwise gives SITE_KINDS. */
 MUST_CHECK struct error *gdb_jit_process_take_trap(const struct gdb_jit_process *process,
-                                                   struct tracee *thread, enum site_kind *kind);
+                                                   struct tracee *thread,
+                                                   enum gdb_jit_site_kind *kind);
 /* Takes in what has changed in the lists. */
 MUST_CHECK struct error *gdb_jit_process_update(struct gdb_jit_process *process,
                                                 const struct tracee *thread);

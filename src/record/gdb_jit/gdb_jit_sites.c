@@ -11,21 +11,22 @@
 /* With link-time addresses, which are 0 for what the file does not have. */
 struct module_sites {
     u64 code_offset, code_address; /* of its first executable segment */
-    struct site sites[SITE_KINDS];
+    struct gdb_jit_site sites[SITE_KINDS];
 };
 
 /* Any byte of the right value will do, even inside another instruction. */
-static struct site function_site(const struct elf_file *file, const struct module_sites *module,
-                                 enum site_kind kind, u64 address)
+static struct gdb_jit_site function_site(const struct elf_file *file,
+                                         const struct module_sites *module,
+                                         enum gdb_jit_site_kind kind, u64 address)
 {
     enum { RET = 0xc3 };
     struct bytes function = elf_file_bytes_at(file, address);
     struct bytes code = elf_file_bytes_at(file, module->code_address);
     for (size_t i = 0; function.size && i < code.size; i++)
         if (code.data[i] == RET && module->code_address + i != address)
-            return (struct site){kind, address, function.data[0],
-                                 (i64)(module->code_address + i - address)};
-    return (struct site){0};
+            return (struct gdb_jit_site){kind, address, function.data[0],
+                                         (i64)(module->code_address + i - address)};
+    return (struct gdb_jit_site){0};
 }
 
 static void note_symbol(const struct elf_file *file, const struct elf_symbol *symbol,
@@ -33,11 +34,11 @@ static void note_symbol(const struct elf_file *file, const struct elf_symbol *sy
 {
     static const char *const names[SITE_KINDS] = {"_dl_debug_state", GDB_JIT_HOOK,
                                                   GDB_JIT_DESCRIPTOR};
-    for (enum site_kind kind = 0; kind < SITE_KINDS; kind++) {
+    for (enum gdb_jit_site_kind kind = 0; kind < SITE_KINDS; kind++) {
         if (symbol->section == SHN_UNDEF || !same_text(symbol->name, names[kind]))
             continue;
         if (kind == SITE_DESCRIPTOR)
-            module->sites[kind] = (struct site){.kind = kind, .address = symbol->address};
+            module->sites[kind] = (struct gdb_jit_site){.kind = kind, .address = symbol->address};
         else if (symbol->type == STT_FUNC)
             module->sites[kind] = function_site(file, module, kind, symbol->address);
     }
@@ -92,8 +93,8 @@ static struct error *add_sites(struct site_finder *finder, pid_t tid,
     u64 skipped = module->code_offset - mapping->offset;
     if (skipped >= mapping->end - mapping->start)
         return NULL;
-    for (enum site_kind kind = 0; kind < SITE_KINDS; kind++) {
-        struct site site = module->sites[kind];
+    for (enum gdb_jit_site_kind kind = 0; kind < SITE_KINDS; kind++) {
+        struct gdb_jit_site site = module->sites[kind];
         site.address += mapping->start + skipped - module->code_address;
         if (module->sites[kind].address)
             TRY(vec_push(sites, site));

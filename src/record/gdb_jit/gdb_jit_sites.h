@@ -7,16 +7,16 @@
 #include "base/map.h"
 
 /* The first two are functions that do nothing, and exist for a debugger to stop at. */
-enum site_kind { SITE_LOADER, SITE_HOOK, SITE_DESCRIPTOR, SITE_KINDS };
+enum gdb_jit_site_kind { SITE_LOADER, SITE_HOOK, SITE_DESCRIPTOR, SITE_KINDS };
 
-struct site {
-    enum site_kind kind;
+struct gdb_jit_site {
+    enum gdb_jit_site_kind kind;
     u64 address;
     /* Of a function: its first byte as the file has it, and how far off another is a `ret`. */
     u8 first_byte;
     i64 to_return;
 };
-typedef VEC(struct site) site_vec;
+typedef VEC(struct gdb_jit_site) site_vec;
 
 struct site_finder {
     VEC(struct module_sites) modules;

@@ -60,7 +60,7 @@ static struct error *examine(struct gdb_jit_watch *watch, struct tracee *thread)
         gdb_jit_process_forget(process);
     }
     bool is_new = !process->is_scanned && thread->stop.kind != STOP_EXITING;
-    enum site_kind trap;
+    enum gdb_jit_site_kind trap;
     TRY(gdb_jit_process_take_trap(process, thread, &trap));
     /* A forked child has inherited breakpoints, so it is scanned even at the end. */
     if (trap == SITE_LOADER || is_new)

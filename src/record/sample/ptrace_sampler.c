@@ -24,7 +24,7 @@ struct ptrace_sampler {
 };
 
 /* What is known of a tick until its burst has finished. */
-struct visit {
+struct pending_tick {
     struct tick tick;
     bool was_stopped;
     u64 time;
@@ -33,15 +33,16 @@ struct visit {
     u8_vec stack;
 };
 
-static void visit_close(struct visit *visit)
+static void visit_close(struct pending_tick *visit)
 {
     vec_free(&visit->callers);
     vec_free(&visit->stack);
     free(visit);
 }
-DEFINE_OWNED(visit, visit_close);
+DEFINE_OWNED(pending_tick, visit_close);
 
-static struct error *cover(struct ptrace_sampler *sampler, const struct visit *visit, u64 address)
+static struct error *cover(struct ptrace_sampler *sampler, const struct pending_tick *visit,
+                           u64 address)
 {
     if (!sampler->timer)
         return NULL;
@@ -54,7 +55,7 @@ static struct error *read_thread(void *context, void *cookie, const struct trace
 {
     struct ptrace_sampler *sampler = context;
     const struct ptrace_sampler_options *options = &sampler->options;
-    struct visit *visit = cookie;
+    struct pending_tick *visit = cookie;
     visit->was_stopped = true;
     visit->time = clock_now();
     visit->registers = *registers;
@@ -73,7 +74,7 @@ static struct error *read_thread(void *context, void *cookie, const struct trace
     return stack_capture_walk(tracee->tid, registers, CALLCHAIN_LIMIT - 1, &visit->callers);
 }
 
-static struct perf_sample sample_of(const struct visit *visit, u64 period)
+static struct perf_sample sample_of(const struct pending_tick *visit, u64 period)
 {
     return (struct perf_sample){
         .origin = {.pid = (u32)visit->tick.pid, .tid = (u32)visit->tick.tid, .time = visit->time},
@@ -81,7 +82,8 @@ static struct perf_sample sample_of(const struct visit *visit, u64 period)
         .period = period};
 }
 
-static struct error *record_position(struct ptrace_sampler *sampler, const struct visit *visit)
+static struct error *record_position(struct ptrace_sampler *sampler,
+                                     const struct pending_tick *visit)
 {
     u64 registers[X86_GENERAL_REGISTER_COUNT];
     stack_capture_registers(&visit->registers, registers);
@@ -96,8 +98,8 @@ static struct error *record_position(struct ptrace_sampler *sampler, const struc
 }
 
 /* A branch within a page stays in its mapping. */
-static struct error *cover_branches(struct ptrace_sampler *sampler, const struct visit *visit,
-                                    const struct burst *burst)
+static struct error *cover_branches(struct ptrace_sampler *sampler,
+                                    const struct pending_tick *visit, const struct burst *burst)
 {
     enum { PAGE_BYTES = 4096 };
     for (size_t i = 0; sampler->timer && i < burst->count; i++)
@@ -106,7 +108,7 @@ static struct error *cover_branches(struct ptrace_sampler *sampler, const struct
     return NULL;
 }
 
-static struct error *record_branches(struct ptrace_sampler *sampler, struct visit *visit,
+static struct error *record_branches(struct ptrace_sampler *sampler, struct pending_tick *visit,
                                      const struct burst *burst)
 {
     visit->time = burst->end_time;
@@ -137,7 +139,7 @@ static void note_end(struct ptrace_sampler *sampler, const struct burst *burst)
 static struct error *record_visit(void *context, const struct burst *burst)
 {
     struct ptrace_sampler *sampler = context;
-    OWNED(visit) visit = burst->cookie;
+    OWNED(pending_tick) visit = burst->cookie;
     note_end(sampler, burst);
     if (!visit->was_stopped)
         return NULL;
@@ -239,7 +241,7 @@ int ptrace_sampler_fd(const struct ptrace_sampler *sampler)
 struct error *ptrace_sampler_serve(struct ptrace_sampler *sampler, tick_vec *ticks)
 {
     vec_for_each (tick, ticks) {
-        struct visit *visit = calloc(1, sizeof *visit);
+        struct pending_tick *visit = calloc(1, sizeof *visit);
         TRY_ALLOC(visit);
         visit->tick = *tick;
         if (sampler->options.burst_length)

@@ -16,7 +16,7 @@
 enum { ROUND_MS = 10 };
 
 /* Samples come from `kernel` alone, or from `ptrace` with the ticks of `kernel` or of `timer`. */
-struct recorder {
+struct profiler {
     struct record_plan plan;
     struct warnings *warnings;
     struct recording *recording;
@@ -28,7 +28,7 @@ struct recorder {
     tick_vec ticks;
 };
 
-static void recorder_close(struct recorder *recorder)
+static void recorder_close(struct profiler *recorder)
 {
     gdb_jit_watch_close(recorder->gdb_jit);
     ptrace_sampler_close(recorder->ptrace);
@@ -40,7 +40,7 @@ static void recorder_close(struct recorder *recorder)
 }
 
 /* All that can be refused, while the command is still held and an earlier file is untouched. */
-static struct error *prepare(struct recorder *recorder, const struct record_options *options)
+static struct error *prepare(struct profiler *recorder, const struct record_options *options)
 {
     struct record_plan *plan = &recorder->plan;
     struct target *target = &recorder->target;
@@ -82,7 +82,7 @@ static bool copies_stacks(const struct record_plan *plan)
     return plan->ptrace.call_graph == CALL_GRAPH_DWARF && !plan->ptrace.burst_length;
 }
 
-static struct error *describe_attached(struct recorder *recorder)
+static struct error *describe_attached(struct profiler *recorder)
 {
     pid_t pid = recorder->target.pid;
     TRY(process_snapshot(recorder->recording, pid, 0));
@@ -95,7 +95,7 @@ static struct error *describe_attached(struct recorder *recorder)
     return NULL;
 }
 
-static struct error *begin(struct recorder *recorder)
+static struct error *begin(struct profiler *recorder)
 {
     struct target *target = &recorder->target;
     if (recorder->gdb_jit)
@@ -113,7 +113,7 @@ static struct error *begin(struct recorder *recorder)
     return NULL;
 }
 
-static struct error *take_turn(struct recorder *recorder)
+static struct error *take_turn(struct profiler *recorder)
 {
     int fd = recorder->kernel ? sampler_fd(recorder->kernel) : proc_timer_fd(recorder->timer);
     /* A busy thread's ticks wake perfloom often enough. */
@@ -129,7 +129,7 @@ static struct error *take_turn(struct recorder *recorder)
     return recorder->ptrace ? ptrace_sampler_serve(recorder->ptrace, &recorder->ticks) : NULL;
 }
 
-static struct error *sample_until_done(struct recorder *recorder)
+static struct error *sample_until_done(struct profiler *recorder)
 {
     u64 next_round = 0;
     while (!target_is_done(&recorder->target)) {
@@ -154,7 +154,7 @@ static u64 ns_of(struct timeval time)
     return (u64)time.tv_sec * NS_PER_SECOND + (u64)time.tv_usec * 1000;
 }
 
-static void summarize(const struct recorder *recorder, struct record_result *result)
+static void summarize(const struct profiler *recorder, struct record_result *result)
 {
     *result =
         (struct record_result){.summary = *recording_summary(recorder->recording),
@@ -176,7 +176,7 @@ static void summarize(const struct recorder *recorder, struct record_result *res
 struct error *record_run(const struct record_options *options, struct warnings *warnings,
                          struct record_result *result)
 {
-    SCOPED(recorder_close) struct recorder recorder = {.warnings = warnings};
+    SCOPED(recorder_close) struct profiler recorder = {.warnings = warnings};
     TRY(prepare(&recorder, options));
     TRY(begin(&recorder));
     TRY(sample_until_done(&recorder));

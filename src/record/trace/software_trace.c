@@ -15,7 +15,7 @@ enum {
     NO_RETURN_COMPRESSION_BIT = 1 << 11,
 };
 
-struct recorded_thread {
+struct streamed_thread {
     struct trace_stream stream;
     char name[THREAD_NAME_SIZE];
     struct trace_ring ring;
@@ -43,12 +43,12 @@ struct error *software_trace_begin(struct software_trace *trace)
     return trace_writer_begin(trace->writer, &attr, &info);
 }
 
-static struct recorded_thread *find_thread(const struct software_trace *trace, pid_t tid)
+static struct streamed_thread *find_thread(const struct software_trace *trace, pid_t tid)
 {
     return map_find_pointer(&trace->thread_by_tid, (u32)tid, 0);
 }
 
-static void free_thread(struct recorded_thread *thread)
+static void free_thread(struct streamed_thread *thread)
 {
     if (!thread)
         return;
@@ -57,7 +57,7 @@ static void free_thread(struct recorded_thread *thread)
     free(thread);
 }
 
-static struct error *write_record(struct software_trace *trace, struct recorded_thread *thread)
+static struct error *write_record(struct software_trace *trace, struct streamed_thread *thread)
 {
     if (!thread->packets.count)
         return NULL;
@@ -70,13 +70,13 @@ static struct error *write_record(struct software_trace *trace, struct recorded_
 
 /* Chunks are joined into records. A reader lists them all and decodes a few, so they grow with the
  * trace. */
-static u64 record_size(const struct recorded_thread *thread)
+static u64 record_size(const struct streamed_thread *thread)
 {
     return MIN(MAX(thread->stream.offset / 256, (u64)LEAST_RECORD_SIZE), (u64)MOST_RECORD_SIZE);
 }
 
 /* Leaves the piece in the open record. It starts a new one if it has flags of its own. */
-static struct error *add_piece(struct software_trace *trace, struct recorded_thread *thread,
+static struct error *add_piece(struct software_trace *trace, struct streamed_thread *thread,
                                struct pt_piece piece)
 {
     if (thread->packets.count >= record_size(thread) || piece.flags != PT_PIECE_COUNTED)
@@ -94,7 +94,7 @@ static struct error *add_piece(struct software_trace *trace, struct recorded_thr
 static struct error *take_chunk(void *context, const struct trace_chunk *chunk)
 {
     struct software_trace *trace = context;
-    struct recorded_thread *thread = find_thread(trace, chunk->tid);
+    struct streamed_thread *thread = find_thread(trace, chunk->tid);
     if (!thread)
         return error_new("thread %d has a trace but no beginning", chunk->tid);
     struct pt_piece piece = {.packets = chunk->packets,
@@ -115,7 +115,7 @@ static struct error *take_code(void *context, const struct trace_code *code)
     return code_keeper_add(&((struct software_trace *)context)->code, code);
 }
 
-static struct error *name_thread(struct software_trace *trace, struct recorded_thread *thread,
+static struct error *name_thread(struct software_trace *trace, struct streamed_thread *thread,
                                  const char *name, bool is_exec)
 {
     if (!is_exec && (!*name || same_text(name, thread->name)))
@@ -144,7 +144,7 @@ static struct error *begin_thread(struct software_trace *trace,
     TRY_ALLOC(entry = map_get(&trace->thread_by_tid, (u32)event->tid, 0));
     if (entry->value)
         return NULL;
-    struct recorded_thread *thread = calloc(1, sizeof *thread);
+    struct streamed_thread *thread = calloc(1, sizeof *thread);
     TRY_ALLOC(thread);
     entry->value = (uintptr_t)thread;
     thread->stream = trace_writer_new_stream(trace->writer, event->pid, event->tid);
@@ -161,7 +161,7 @@ static struct error *begin_thread(struct software_trace *trace,
 /* Writes all that the thread holds, and forgets it. */
 static struct error *close_thread(struct software_trace *trace, pid_t tid, int fatal_signal)
 {
-    struct recorded_thread *thread = find_thread(trace, tid);
+    struct streamed_thread *thread = find_thread(trace, tid);
     if (!thread)
         return NULL;
     for (size_t i = 0; i < trace_ring_count(&thread->ring); i++)
@@ -182,7 +182,7 @@ static struct error *note_exec(struct software_trace *trace, const struct trace_
         TRY(close_thread(trace, event->former_tid, 0));
     struct trace_thread_event same = {.pid = event->pid, .tid = event->tid};
     TRY(begin_thread(trace, &same));
-    struct recorded_thread *thread = find_thread(trace, event->tid);
+    struct streamed_thread *thread = find_thread(trace, event->tid);
     thread->next_flags = PT_PIECE_AFTER_EXEC;
     TRY(code_keeper_reset(&trace->code, event->pid, false));
     return name_thread(trace, thread, event->name, true);
@@ -191,7 +191,7 @@ static struct error *note_exec(struct software_trace *trace, const struct trace_
 static struct error *end_thread(struct software_trace *trace,
                                 const struct trace_thread_event *event)
 {
-    struct recorded_thread *thread = find_thread(trace, event->tid);
+    struct streamed_thread *thread = find_thread(trace, event->tid);
     trace->instructions += event->counts.instructions;
     trace->stepped += event->counts.stepped;
     if (thread)
@@ -220,7 +220,7 @@ static struct error *prune_code(struct software_trace *trace)
     AUTO_VEC u64_vec moments = {0};
     TRY(vec_append(&moments, trace->written_moments.items, trace->written_moments.count));
     vec_for_each (entry, &trace->thread_by_tid.entries) {
-        const struct recorded_thread *thread = (const void *)(uintptr_t)entry->value;
+        const struct streamed_thread *thread = (const void *)(uintptr_t)entry->value;
         for (size_t i = 0; thread && i < trace_ring_count(&thread->ring); i++)
             TRY(vec_push(&moments, trace_ring_at(&thread->ring, i)->moment));
     }

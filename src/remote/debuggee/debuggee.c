@@ -1,8 +1,8 @@
 #include "remote/debuggee/debuggee.h"
 
-#include "history/decode/segments.h"
-
 #include <stdio.h>
+
+#include "history/decode/segments.h"
 
 enum { POINT_LIMIT = 1 << 20 };
 

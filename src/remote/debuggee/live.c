@@ -138,7 +138,7 @@ struct error *live_remove_point(struct live *live, const struct point *point)
 }
 
 /* One resume, up to the stop that ends it. */
-struct run {
+struct live_run {
     struct live *live;
     const action_vec *actions;
     const point_vec *points;
@@ -146,14 +146,14 @@ struct run {
     bool has_stopped;
 };
 
-static struct error *stop_with(struct run *run, struct stop stop)
+static struct error *stop_with(struct live_run *run, struct stop stop)
 {
     *run->stop = stop;
     run->has_stopped = true;
     return NULL;
 }
 
-static struct error *resume_threads(const struct run *run)
+static struct error *resume_threads(const struct live_run *run)
 {
     struct tracing *tracing = run->live->tracing;
     for (size_t i = 0; i < tracing_thread_count(tracing); i++) {
@@ -177,13 +177,13 @@ static bool is_any_running(const struct tracing *tracing)
     return false;
 }
 
-static struct error *carry_on(const struct run *run, struct traced_thread *thread)
+static struct error *carry_on(const struct live_run *run, struct traced_thread *thread)
 {
     const struct action *action = actions_find(run->actions, thread->tracee->tid);
     return tracing_resume(run->live->tracing, thread, action && action->steps, 0);
 }
 
-static struct error *take_step(struct run *run, struct traced_thread *thread)
+static struct error *take_step(struct live_run *run, struct traced_thread *thread)
 {
     const struct action *action = actions_find(run->actions, thread->tracee->tid);
     /* The step may be one that another thread's stop overtook, and that is no longer wanted. */
@@ -197,7 +197,7 @@ static struct error *take_step(struct run *run, struct traced_thread *thread)
     return stop_with(run, (struct stop){.reason = REASON_STEP, .tid = thread->tracee->tid});
 }
 
-static struct error *take_point(struct run *run, const struct tracing_event *event)
+static struct error *take_point(struct live_run *run, const struct tracing_event *event)
 {
     const struct point *point =
         points_find(run->points, event->address, event->kind == TRACING_WATCHPOINT);
@@ -208,7 +208,7 @@ static struct error *take_point(struct run *run, const struct tracing_event *eve
         (struct stop){.reason = REASON_POINT, .tid = event->thread->tracee->tid, .point = *point});
 }
 
-static struct error *take_signal(struct run *run, const struct tracee *tracee, int signal)
+static struct error *take_signal(struct live_run *run, const struct tracee *tracee, int signal)
 {
     struct registers registers;
     siginfo_t info = {0};
@@ -221,7 +221,7 @@ static struct error *take_signal(struct run *run, const struct tracee *tracee, i
                                         .fault_address = (uintptr_t)info.si_addr});
 }
 
-static struct error *take_event(struct run *run, const struct tracing_event *event)
+static struct error *take_event(struct live_run *run, const struct tracing_event *event)
 {
     switch (event->kind) {
     case TRACING_BREAKPOINT:
@@ -243,7 +243,7 @@ static struct error *take_event(struct run *run, const struct tracing_event *eve
     }
 }
 
-static struct error *wait_for_stop(struct run *run, const struct interrupter *interrupter)
+static struct error *wait_for_stop(struct live_run *run, const struct interrupter *interrupter)
 {
     struct tracing *tracing = run->live->tracing;
     TRY(resume_threads(run));
@@ -267,7 +267,7 @@ struct error *live_run(struct live *live, const action_vec *actions, const point
 {
     recorder_close_history(&live->recorder);
     tracing_report_signals(live->tracing, ~live->passed_signals);
-    struct run run = {.live = live, .actions = actions, .points = points, .stop = stop};
+    struct live_run run = {.live = live, .actions = actions, .points = points, .stop = stop};
     struct error *error = wait_for_stop(&run, interrupter);
     if (live->is_over)
         return error;

@@ -5,7 +5,7 @@
 struct error *meter_start(struct meter *meter, pid_t pid, text_vec events,
                           struct warnings *warnings)
 {
-    struct counters *counters;
+    struct event_counters *counters;
     TRY(counters_open(&(struct counters_options){.events = events, .pid = pid}, warnings,
                       &counters));
     meter_stop(meter);

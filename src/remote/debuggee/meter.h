@@ -4,7 +4,7 @@
 #include "record/count/counters.h"
 
 struct meter {
-    struct counters *counters;
+    struct event_counters *counters;
     count_vec latest, before; /* at the last stop and at the one before it */
 };
 

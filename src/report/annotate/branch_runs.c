@@ -1,12 +1,12 @@
 #include "report/annotate/branch_runs.h"
 
-struct counter {
+struct run_counter {
     struct input *input;
     const char *event;
     struct map runs; /* (place, place) */
 };
 
-static void counter_free(struct counter *counter)
+static void counter_free(struct run_counter *counter)
 {
     map_free(&counter->runs);
 }
@@ -21,7 +21,7 @@ static bool records_every_branch(const struct perf_event *event)
 
 static struct error *count_sample(void *context, const struct perf_sample *sample, u64 moment)
 {
-    struct counter *counter = context;
+    struct run_counter *counter = context;
     struct machine *machine = counter->input->machine;
     if (!records_every_branch(sample->event) || !same_text(sample->event->name, counter->event))
         return NULL;
@@ -42,8 +42,8 @@ static struct error *count_sample(void *context, const struct perf_sample *sampl
 static struct error *count_input(struct bodies *bodies, struct input *input)
 {
     SCOPED(counter_free)
-    struct counter counter = {.input = input,
-                              .event = bodies->profile->events.items[bodies->event].name};
+    struct run_counter counter = {.input = input,
+                                  .event = bodies->profile->events.items[bodies->event].name};
     TRY(input_visit(input, &(struct sample_visitor){.sample = count_sample, .context = &counter}));
     vec_for_each (run, &counter.runs.entries) {
         struct place first = machine_place(input->machine, (u32)run->key1);

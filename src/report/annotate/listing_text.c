@@ -6,7 +6,7 @@
 enum { SHARE_WIDTH = 8, COUNT_WIDTH = 9, MNEMONIC_WIDTH = 7, NOTE_COLUMN = 24 };
 enum { HOT_LINES = 3, FEWEST_FOLDED = 3 };
 
-struct printer {
+struct listing_printer {
     const struct listing *listing;
     const struct source_files *sources;
     const struct listing_text_options *options;
@@ -15,13 +15,13 @@ struct printer {
     unsigned indent, address_width;
 };
 
-static void printer_free(struct printer *printer)
+static void printer_free(struct listing_printer *printer)
 {
     output_close(&printer->line);
 }
 
 /* Writes what `line` holds, of which `used` columns are already taken. */
-static void end_line(struct printer *printer, size_t used, enum text_color color)
+static void end_line(struct listing_printer *printer, size_t used, enum text_color color)
 {
     const struct text_style *style = &printer->options->style;
     const char *text = output_as_text(&printer->line);
@@ -32,7 +32,7 @@ static void end_line(struct printer *printer, size_t used, enum text_color color
     output_char(printer->output, '\n');
 }
 
-static void write_share(struct printer *printer, struct weight part, struct weight whole)
+static void write_share(struct listing_printer *printer, struct weight part, struct weight whole)
 {
     const struct text_style *style = &printer->options->style;
     double share = weight_share(part, whole);
@@ -46,7 +46,8 @@ static void write_share(struct printer *printer, struct weight part, struct weig
     output_decimal(printer->output, part.samples, COUNT_WIDTH);
 }
 
-static void describe_position(struct printer *printer, const struct listing_position *position)
+static void describe_position(struct listing_printer *printer,
+                              const struct listing_position *position)
 {
     const struct source_file *file = &printer->sources->files.items[position->file];
     output_printf(&printer->line, "%s:%u", path_base(file->path), position->line);
@@ -67,7 +68,7 @@ static bool is_within(const struct listing *listing, u32 position, u32 ancestor)
 }
 
 /* Writes the line, after those of the inlined calls that lead to it and are not yet open. */
-static struct error *write_position(struct printer *printer, u32 innermost, u32 previous)
+static struct error *write_position(struct listing_printer *printer, u32 innermost, u32 previous)
 {
     const struct listing *listing = printer->listing;
     AUTO_VEC u32_vec path = {0};
@@ -99,7 +100,7 @@ static const char *place_of_callees(const struct listing_row *row)
     return row->kind == INSTRUCTION_SYSTEM_CALL ? "the kernel" : "faults or interrupts";
 }
 
-static void describe_instruction(struct printer *printer, const struct listing_row *row)
+static void describe_instruction(struct listing_printer *printer, const struct listing_row *row)
 {
     struct output *line = &printer->line;
     int mnemonic = (int)strcspn(row->text, " ");
@@ -127,7 +128,7 @@ static void describe_instruction(struct printer *printer, const struct listing_r
                       row->callees.samples, plural(row->callees.samples), place_of_callees(row));
 }
 
-static void write_row(struct printer *printer, const struct listing_row *row)
+static void write_row(struct listing_printer *printer, const struct listing_row *row)
 {
     const struct text_style *style = &printer->options->style;
     write_share(printer, row->self, printer->listing->body->self);
@@ -141,7 +142,7 @@ static void write_row(struct printer *printer, const struct listing_row *row)
 }
 
 /* How many rows from `first` on are folded away. */
-static size_t fold(struct printer *printer, size_t first)
+static size_t fold(struct listing_printer *printer, size_t first)
 {
     const struct listing *listing = printer->listing;
     size_t end = first;
@@ -156,7 +157,7 @@ static size_t fold(struct printer *printer, size_t first)
     return end - first;
 }
 
-static struct error *write_rows(struct printer *printer)
+static struct error *write_rows(struct listing_printer *printer)
 {
     const struct listing *listing = printer->listing;
     for (u64 address = vec_last(&listing->rows)->address; address; address >>= 4)
@@ -189,7 +190,7 @@ static int compare_lines(const void *a, const void *b)
                : COMPARE(left->position, right->position);
 }
 
-static struct error *write_hot_lines(struct printer *printer)
+static struct error *write_hot_lines(struct listing_printer *printer)
 {
     const struct listing *listing = printer->listing;
     SCOPED(map_free) struct map known = {0};
@@ -220,7 +221,7 @@ static struct error *write_hot_lines(struct printer *printer)
     return NULL;
 }
 
-static struct error *write_title(struct printer *printer, const struct bodies *bodies,
+static struct error *write_title(struct listing_printer *printer, const struct bodies *bodies,
                                  size_t number, size_t count)
 {
     const struct body *body = printer->listing->body;
@@ -254,7 +255,7 @@ static void write_note(struct output *output, const char *subject, const char *n
     output_printf(output, ": %s.\n", note);
 }
 
-static struct error *write_notes(struct printer *printer, const struct profile_event *event)
+static struct error *write_notes(struct listing_printer *printer, const struct profile_event *event)
 {
     const struct listing *listing = printer->listing;
     SCOPED(map_free) struct map files = {0};
@@ -288,11 +289,11 @@ struct error *listing_write_text(const struct bodies *bodies, const u32_vec *cho
         SCOPED(listing_free) struct listing listing = {0};
         TRY(listing_make(&listing, &bodies->all.items[chosen->items[i]], options->syntax, sources));
         SCOPED(printer_free)
-        struct printer printer = {.listing = &listing,
-                                  .sources = sources,
-                                  .options = options,
-                                  .output = output,
-                                  .indent = SHARE_WIDTH + COUNT_WIDTH + 2};
+        struct listing_printer printer = {.listing = &listing,
+                                          .sources = sources,
+                                          .options = options,
+                                          .output = output,
+                                          .indent = SHARE_WIDTH + COUNT_WIDTH + 2};
         output_text(output, i ? "\n" : "");
         TRY(write_title(&printer, bodies, i + 1, chosen->count));
         TRY(write_notes(&printer, &bodies->profile->events.items[bodies->event]));

@@ -12,7 +12,7 @@
 
 enum { EH_HEADER_WITH_TABLE = 20, SAME_FILE_MARK = 0xff };
 
-struct checker {
+struct dump_checker {
     struct jitdump *dump;
     struct findings *findings;
     struct map indexes;
@@ -26,7 +26,7 @@ struct checker {
                      (fault) > FAULT_EMPTY_RECORD,                                                 \
                  (checker)->dump->name, __VA_ARGS__)
 
-static struct error *check_header(struct checker *checker)
+static struct error *check_header(struct dump_checker *checker)
 {
     const struct jitdump_header *header = &checker->dump->header;
     if (header->version != 1 || header->size < JITDUMP_HEADER_SIZE ||
@@ -41,7 +41,7 @@ static bool is_all_zero(const u8 *bytes, size_t size)
     return !size || (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
-static struct error *check_load(struct checker *checker, const struct jitdump_record *load)
+static struct error *check_load(struct dump_checker *checker, const struct jitdump_record *load)
 {
     const struct map_entry *earlier = map_find(&checker->indexes, load->code_index, 0);
     if (earlier)
@@ -64,7 +64,7 @@ static struct error *check_load(struct checker *checker, const struct jitdump_re
     return NULL;
 }
 
-static struct error *check_record(struct checker *checker, const struct jitdump_record *record)
+static struct error *check_record(struct dump_checker *checker, const struct jitdump_record *record)
 {
     if (checker->ender.offset)
         TRY(REPORT(checker, FAULT_EMPTY_RECORD,
@@ -90,7 +90,8 @@ static struct error *check_record(struct checker *checker, const struct jitdump_
     return record->kind == JITDUMP_RECORD_LOAD ? check_load(checker, record) : NULL;
 }
 
-static struct error *check_lines(struct checker *checker, const struct jitdump_function *function)
+static struct error *check_lines(struct dump_checker *checker,
+                                 const struct jitdump_function *function)
 {
     struct jitdump_record debug = jitdump_record_at(checker->dump->bytes, function->debug_record);
     struct cursor entries = cursor_over(debug.payload, 0);
@@ -114,7 +115,8 @@ static struct error *check_lines(struct checker *checker, const struct jitdump_f
     return NULL;
 }
 
-static struct error *check_unwind(struct checker *checker, const struct jitdump_function *function)
+static struct error *check_unwind(struct dump_checker *checker,
+                                  const struct jitdump_function *function)
 {
     struct jitdump_record unwind = jitdump_record_at(checker->dump->bytes, function->unwind_record);
     if (unwind.kind == JITDUMP_RECORD_EH_FRAME)
@@ -140,7 +142,7 @@ static struct error *check_unwind(struct checker *checker, const struct jitdump_
     return flaw ? REPORT(checker, FAULT_UNWIND_LAYOUT, "%s: %s", function->name, flaw) : NULL;
 }
 
-static struct error *check_functions(struct checker *checker)
+static struct error *check_functions(struct dump_checker *checker)
 {
     const struct jitdump *dump = checker->dump;
     if (dump->line_bias)
@@ -176,7 +178,7 @@ static u32 find_neighbour(const struct jitdump *dump, const struct timeline *tim
     return TIMELINE_NONE;
 }
 
-static struct error *check_placement(struct checker *checker)
+static struct error *check_placement(struct dump_checker *checker)
 {
     const struct jitdump *dump = checker->dump;
     AUTO_VEC VEC(struct address_range) ranges = {0};
@@ -206,7 +208,7 @@ static struct error *check_placement(struct checker *checker)
     return NULL;
 }
 
-static struct error *check_all(struct checker *checker)
+static struct error *check_all(struct dump_checker *checker)
 {
     struct jitdump_reader reader;
     TRY(jitdump_reader_start(checker->dump->name, checker->dump->bytes, &reader));
@@ -225,7 +227,7 @@ struct error *dump_check(const char *path, struct bytes bytes, struct findings *
         return findings_add(findings, FAULT_BAD_HEADER, false, path, "%s", error_message(refusal));
     OWNED(jitdump) dump = NULL;
     TRY(jitdump_open(path, bytes, NULL, &dump));
-    struct checker checker = {.dump = dump, .findings = findings};
+    struct dump_checker checker = {.dump = dump, .findings = findings};
     struct error *error = check_all(&checker);
     map_free(&checker.indexes);
     return error;

@@ -13,14 +13,14 @@ struct symptom {
     const char *name; /* of the first sample's function or file */
 };
 
-struct checker {
+struct sample_checker {
     struct input *input;
     struct map samples_by_pid, symptom_positions; /* the latter by (pid, fault) */
     VEC(struct symptom) symptoms;
     const struct perf_sample *sample;
 };
 
-static struct error *count(struct checker *checker, enum fault fault, const char *name)
+static struct error *count(struct sample_checker *checker, enum fault fault, const char *name)
 {
     const struct map_entry *entry;
     TRY_ALLOC(entry = map_get(&checker->symptom_positions, checker->sample->origin.pid, fault));
@@ -31,7 +31,7 @@ static struct error *count(struct checker *checker, enum fault fault, const char
     return NULL;
 }
 
-static struct error *check_gap(struct checker *checker, const struct resolution *found)
+static struct error *check_gap(struct sample_checker *checker, const struct resolution *found)
 {
     const struct module *module = found->place.module;
     const char *memory = found->mapping ? found->mapping->path : module->path;
@@ -44,7 +44,7 @@ static struct error *check_gap(struct checker *checker, const struct resolution 
     return NULL;
 }
 
-static bool differs_at(const struct checker *checker, const struct space *space, u64 moment,
+static bool differs_at(const struct sample_checker *checker, const struct space *space, u64 moment,
                        const char *name)
 {
     struct jit_match match =
@@ -52,7 +52,7 @@ static bool differs_at(const struct checker *checker, const struct space *space,
     return match.span && !same_text(match.span->function->name, name);
 }
 
-static struct error *check_mapped(struct checker *checker, struct space *space,
+static struct error *check_mapped(struct sample_checker *checker, struct space *space,
                                   const struct resolution *found)
 {
     const char *name = found->jit.span->function->name;
@@ -70,7 +70,7 @@ static struct error *check_mapped(struct checker *checker, struct space *space,
     return NULL;
 }
 
-static struct error *check_dumped(struct checker *checker, const struct resolution *found)
+static struct error *check_dumped(struct sample_checker *checker, const struct resolution *found)
 {
     const struct jit_span *span = found->jit.span;
     if (!span->source->has_usable_times)
@@ -84,7 +84,8 @@ static struct error *check_dumped(struct checker *checker, const struct resoluti
     return NULL;
 }
 
-static struct error *check_frame_pointer(struct checker *checker, const struct resolution *found)
+static struct error *check_frame_pointer(struct sample_checker *checker,
+                                         const struct resolution *found)
 {
     enum { PROLOGUE_DEPTH = 16 };
     const struct stack_walker *walker = &checker->input->walker;
@@ -100,7 +101,7 @@ static struct error *check_frame_pointer(struct checker *checker, const struct r
     return NULL;
 }
 
-static struct error *check_stack(struct checker *checker, const struct resolution *found)
+static struct error *check_stack(struct sample_checker *checker, const struct resolution *found)
 {
     const struct stack_walker *walker = &checker->input->walker;
     const char *name = found->jit.span->function->name;
@@ -120,7 +121,7 @@ static struct error *check_stack(struct checker *checker, const struct resolutio
 
 static struct error *check_sample(void *context, const struct perf_sample *sample, u64 moment)
 {
-    struct checker *checker = context;
+    struct sample_checker *checker = context;
     struct machine *machine = checker->input->machine;
     if (sample->cpumode != PERF_RECORD_MISC_USER)
         return NULL;
@@ -140,7 +141,8 @@ static struct error *check_sample(void *context, const struct perf_sample *sampl
     return check_stack(checker, &found);
 }
 
-static struct error *report_symptoms(const struct checker *checker, struct findings *findings)
+static struct error *report_symptoms(const struct sample_checker *checker,
+                                     struct findings *findings)
 {
     vec_for_each (entry, &checker->symptom_positions.entries) {
         const struct symptom *symptom =
@@ -163,7 +165,7 @@ static struct error *report_symptoms(const struct checker *checker, struct findi
 
 struct error *sample_check(struct input *input, struct findings *findings)
 {
-    struct checker checker = {.input = input};
+    struct sample_checker checker = {.input = input};
     struct sample_visitor visitor = {
         .wants_stacks = true, .sample = check_sample, .context = &checker};
     struct error *error = input_visit(input, &visitor);

@@ -32,7 +32,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
 
 enum { WIRE_NUMBER = 0, WIRE_BYTES = 2, CHUNK_SIZE = 64 * 1024, GZIP_WINDOW_BITS = 15 + 16 };
 
-struct encoder {
+struct pprof_encoder {
     const struct profile *profile;
     struct output *output;
     z_stream gzip;
@@ -44,7 +44,7 @@ struct encoder {
     struct map functions, mappings;
 };
 
-static void encoder_free(struct encoder *encoder)
+static void encoder_free(struct pprof_encoder *encoder)
 {
     deflateEnd(&encoder->gzip);
     output_close(&encoder->pending);
@@ -71,7 +71,7 @@ static void put_bytes(struct output *output, unsigned field, struct output *cont
     content->buffer.count = 0;
 }
 
-static struct error *put_text(struct encoder *encoder, struct output *output, unsigned field,
+static struct error *put_text(struct pprof_encoder *encoder, struct output *output, unsigned field,
                               const char *text)
 {
     u32 id;
@@ -80,7 +80,7 @@ static struct error *put_text(struct encoder *encoder, struct output *output, un
     return NULL;
 }
 
-static void compress_pending(struct encoder *encoder, int flush)
+static void compress_pending(struct pprof_encoder *encoder, int flush)
 {
     u8 chunk[CHUNK_SIZE];
     encoder->gzip.next_in = encoder->pending.buffer.items;
@@ -94,14 +94,14 @@ static void compress_pending(struct encoder *encoder, int flush)
     encoder->pending.buffer.count = 0;
 }
 
-static void end_message(struct encoder *encoder, unsigned field)
+static void end_message(struct pprof_encoder *encoder, unsigned field)
 {
     put_bytes(&encoder->pending, field, &encoder->message);
     if (encoder->pending.buffer.count >= CHUNK_SIZE)
         compress_pending(encoder, Z_NO_FLUSH);
 }
 
-static struct error *write_type(struct encoder *encoder, unsigned field,
+static struct error *write_type(struct pprof_encoder *encoder, unsigned field,
                                 const struct profile_event *event)
 {
     TRY(put_text(encoder, &encoder->message, TYPE_NAME, event->name));
@@ -111,7 +111,7 @@ static struct error *write_type(struct encoder *encoder, unsigned field,
     return NULL;
 }
 
-static struct error *write_events(struct encoder *encoder)
+static struct error *write_events(struct pprof_encoder *encoder)
 {
     const struct profile_event *first = NULL;
     vec_for_each (event, &encoder->profile->events) {
@@ -140,7 +140,7 @@ static u64 wall_start(const struct input *input)
 }
 
 /* As pprof merges profiles: the earliest start, and the sum of the durations. */
-static void write_times(struct encoder *encoder)
+static void write_times(struct pprof_encoder *encoder)
 {
     u64 start = 0, duration = 0;
     vec_for_each (input, &encoder->profile->inputs) {
@@ -152,7 +152,8 @@ static void write_times(struct encoder *encoder)
     put_number(&encoder->pending, PROFILE_DURATION, duration);
 }
 
-static struct error *add_mapping(struct encoder *encoder, const struct module *module, u64 *id)
+static struct error *add_mapping(struct pprof_encoder *encoder, const struct module *module,
+                                 u64 *id)
 {
     char build_id[BUILD_ID_TEXT_SIZE];
     u32 file, identity;
@@ -178,7 +179,7 @@ static struct error *add_mapping(struct encoder *encoder, const struct module *m
 }
 
 /* It gets no system name: pprof would take that as a cue to shorten the name. */
-static struct error *add_function(struct encoder *encoder, const struct profile_frame *frame,
+static struct error *add_function(struct pprof_encoder *encoder, const struct profile_frame *frame,
                                   u64 *id)
 {
     const struct profile *profile = encoder->profile;
@@ -199,7 +200,7 @@ static struct error *add_function(struct encoder *encoder, const struct profile_
     return NULL;
 }
 
-static struct error *write_location(struct encoder *encoder, u32 site_id)
+static struct error *write_location(struct pprof_encoder *encoder, u32 site_id)
 {
     const struct profile_site *site = &encoder->profile->sites.items[site_id];
     const struct profile_frame *frames = profile_site_frames(encoder->profile, site_id);
@@ -218,7 +219,7 @@ static struct error *write_location(struct encoder *encoder, u32 site_id)
     return NULL;
 }
 
-static struct error *add_number_label(struct encoder *encoder, const char *key, u32 number)
+static struct error *add_number_label(struct pprof_encoder *encoder, const char *key, u32 number)
 {
     TRY(put_text(encoder, &encoder->part, LABEL_KEY, key));
     put_number(&encoder->part, LABEL_NUMBER, number);
@@ -226,7 +227,7 @@ static struct error *add_number_label(struct encoder *encoder, const char *key, 
     return NULL;
 }
 
-static struct error *make_labels(struct encoder *encoder, u32 root_id)
+static struct error *make_labels(struct pprof_encoder *encoder, u32 root_id)
 {
     const struct profile_root *root = &encoder->profile->roots.items[root_id];
     encoder->labelled_root = root_id;
@@ -238,7 +239,7 @@ static struct error *make_labels(struct encoder *encoder, u32 root_id)
     return add_number_label(encoder, "tid", root->tid);
 }
 
-static struct error *write_sample(struct encoder *encoder, const struct profile_node *leaf)
+static struct error *write_sample(struct pprof_encoder *encoder, const struct profile_node *leaf)
 {
     const struct profile *profile = encoder->profile;
     if (leaf->root != encoder->labelled_root)
@@ -257,7 +258,7 @@ static struct error *write_sample(struct encoder *encoder, const struct profile_
 }
 
 /* Readers refuse a string that is not UTF-8, and print the others as they are. */
-static void write_strings(struct encoder *encoder)
+static void write_strings(struct pprof_encoder *encoder)
 {
     for (u32 id = 0; id < encoder->strings.strings.count; id++) {
         output_escaped(&encoder->message, interner_text(&encoder->strings, id), NULL);
@@ -266,7 +267,7 @@ static void write_strings(struct encoder *encoder)
 }
 
 /* pprof names a profile after its first mapping, which should be the program. */
-static struct error *add_main_mapping(struct encoder *encoder)
+static struct error *add_main_mapping(struct pprof_encoder *encoder)
 {
     u64 unused;
     vec_for_each (site, &encoder->profile->sites) {
@@ -280,7 +281,8 @@ static struct error *add_main_mapping(struct encoder *encoder)
 struct error *pprof_write(const struct profile *profile, struct output *output)
 {
     SCOPED(encoder_free)
-    struct encoder encoder = {.profile = profile, .output = output, .labelled_root = PROFILE_NONE};
+    struct pprof_encoder encoder = {
+        .profile = profile, .output = output, .labelled_root = PROFILE_NONE};
     if (deflateInit2(&encoder.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
                      Z_DEFAULT_STRATEGY) != Z_OK)
         return error_no_memory();

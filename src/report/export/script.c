@@ -7,7 +7,7 @@
 
 enum { ADDRESS_WIDTH = 16, COMM_WIDTH = 16, ID_WIDTH = 5, PERIOD_WIDTH = 10 };
 
-struct printer {
+struct script_printer {
     struct input *input;
     const struct script_options *options;
     struct output *output;
@@ -17,12 +17,12 @@ struct printer {
     u64 moment;
 };
 
-static bool shows(const struct printer *printer, unsigned fields)
+static bool shows(const struct script_printer *printer, unsigned fields)
 {
     return printer->options->fields & fields;
 }
 
-static bool shows_stack(const struct printer *printer, const struct perf_event *event)
+static bool shows_stack(const struct script_printer *printer, const struct perf_event *event)
 {
     return !printer->options->hides_stacks &&
            (event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER));
@@ -35,7 +35,7 @@ static void write_right_aligned(struct output *output, const char *text, size_t 
     output_escaped(output, text, NULL);
 }
 
-static void write_origin(struct printer *printer, const struct perf_event *event,
+static void write_origin(struct script_printer *printer, const struct perf_event *event,
                          const struct perf_origin *origin, u32 named_tid)
 {
     struct output *output = printer->output;
@@ -67,7 +67,7 @@ static void write_module(struct output *output, const char *opening, const char 
     output_char(output, ')');
 }
 
-static void write_source_line(struct printer *printer, const struct source_frame *frame,
+static void write_source_line(struct script_printer *printer, const struct source_frame *frame,
                               struct place place)
 {
     struct output *output = printer->output;
@@ -83,7 +83,7 @@ static void write_source_line(struct printer *printer, const struct source_frame
 }
 
 /* `module_path` is NULL to leave the module out. */
-static struct error *write_name(struct printer *printer, const struct stack_frame *at,
+static struct error *write_name(struct script_printer *printer, const struct stack_frame *at,
                                 const char *name, const char *module_path)
 {
     struct output *output = printer->output;
@@ -103,7 +103,8 @@ static struct error *write_name(struct printer *printer, const struct stack_fram
     return NULL;
 }
 
-static struct error *read_frames(struct printer *printer, struct place place, bool wants_inlined)
+static struct error *read_frames(struct script_printer *printer, struct place place,
+                                 bool wants_inlined)
 {
     if (shows(printer, FIELD_SRCLINE) || (wants_inlined && shows(printer, FIELD_SYM)))
         return input_frames(printer->input, place, &printer->frames);
@@ -114,7 +115,7 @@ static struct error *read_frames(struct printer *printer, struct place place, bo
     return vec_push(&printer->frames, (struct source_frame){.function = symbol.name});
 }
 
-static struct error *write_leaf(struct printer *printer, const struct perf_sample *sample)
+static struct error *write_leaf(struct script_printer *printer, const struct perf_sample *sample)
 {
     const struct stack_frame *at = printer->input->walker.frames.items;
     struct place place = machine_place(printer->input->machine, at->place);
@@ -129,7 +130,7 @@ static struct error *write_leaf(struct printer *printer, const struct perf_sampl
 
 /* In a stack, perf 6.1 shows an address in a file as its offset there. Beside branch records it
  * must be the real address, or llvm-profgen would silently drop every caller. */
-static u64 stack_address(const struct printer *printer, const struct stack_frame *at,
+static u64 stack_address(const struct script_printer *printer, const struct stack_frame *at,
                          const struct module *module)
 {
     if ((module->kind != MODULE_FILE && module->kind != MODULE_VDSO) ||
@@ -143,7 +144,7 @@ static u64 stack_address(const struct printer *printer, const struct stack_frame
            (module->kind == MODULE_FILE ? mapping->file_offset : 0);
 }
 
-static struct error *write_stack_frame(struct printer *printer, const struct stack_frame *at)
+static struct error *write_stack_frame(struct script_printer *printer, const struct stack_frame *at)
 {
     struct output *output = printer->output;
     struct place place = machine_place(printer->input->machine, at->place);
@@ -164,7 +165,7 @@ static struct error *write_stack_frame(struct printer *printer, const struct sta
     return NULL;
 }
 
-static struct error *write_branch_end(struct printer *printer, u64 address)
+static struct error *write_branch_end(struct script_printer *printer, u64 address)
 {
     output_text(printer->output, "0x");
     output_hex(printer->output, address, 0);
@@ -199,7 +200,8 @@ static void write_branch_flags(struct output *output, u64 flags)
     output_char(output, ' ');
 }
 
-static struct error *write_branches(struct printer *printer, const struct perf_sample *sample)
+static struct error *write_branches(struct script_printer *printer,
+                                    const struct perf_sample *sample)
 {
     for (size_t i = 0; i < perf_sample_branch_count(sample); i++) {
         struct perf_branch branch = perf_sample_branch(sample, i);
@@ -213,7 +215,7 @@ static struct error *write_branches(struct printer *printer, const struct perf_s
 
 static struct error *write_sample(void *context, const struct perf_sample *sample, u64 moment)
 {
-    struct printer *printer = context;
+    struct script_printer *printer = context;
     struct output *output = printer->output;
     printer->moment = moment;
     TRY(machine_space(printer->input->machine, sample->origin.pid, moment, &printer->space));
@@ -254,7 +256,7 @@ static void write_file_identity(struct output *output, const struct perf_mmap *m
 
 static struct error *write_mapping(void *context, const struct perf_record *record)
 {
-    struct printer *printer = context;
+    struct script_printer *printer = context;
     struct output *output = printer->output;
     struct perf_mmap mmap;
     bool is_new_form = record->type == PERF_RECORD_MMAP2;
@@ -305,7 +307,7 @@ struct error *script_write(struct input *input, const struct script_options *opt
                            struct output *output)
 {
     TRY(check_fields(input->file, options->demanded_fields));
-    struct printer printer = {.input = input, .options = options, .output = output};
+    struct script_printer printer = {.input = input, .options = options, .output = output};
     vec_for_each (event, &input->file->events)
         printer.event_width = MAX(printer.event_width, escaped_width((*event)->name));
     struct sample_visitor visitor = {

@@ -11,13 +11,13 @@ struct step {
 };
 
 /* It starts as the path before it does, and only the steps after those are in the batch. */
-struct path {
+struct batched_path {
     u32 root, shared_count, own_count;
     u64 period;
 };
 
-struct batch {
-    VEC(struct path) paths;
+struct path_batch {
+    VEC(struct batched_path) paths;
     VEC(struct step) steps;
 };
 
@@ -27,7 +27,7 @@ struct slot {
 
 /* All that the other thread touches, on cache lines of its own. */
 struct tree {
-    _Alignas(64) struct batch batch;
+    _Alignas(64) struct path_batch batch;
     profile_node_vec nodes;
     struct slot *slots;
     size_t slot_count;
@@ -38,7 +38,7 @@ struct tree {
 struct path_counter {
     struct tree tree;
     struct background growing;
-    struct batch filling;
+    struct path_batch filling;
     VEC(struct step) last_path;
     u32 last_root;
 };
@@ -148,7 +148,7 @@ static struct error *count_batch(void *context, struct warnings *warnings)
 static struct error *hand_over(struct path_counter *counter)
 {
     TRY(background_await(&counter->growing));
-    struct batch empty = counter->tree.batch;
+    struct path_batch empty = counter->tree.batch;
     counter->tree.batch = counter->filling;
     counter->filling = empty;
     background_rearm(&counter->growing);
@@ -163,7 +163,7 @@ struct error *path_counter_open(struct path_counter **counter)
     return NULL;
 }
 
-static void batch_free(struct batch *batch)
+static void batch_free(struct path_batch *batch)
 {
     vec_free(&batch->paths);
     vec_free(&batch->steps);
@@ -194,7 +194,7 @@ struct error *path_counter_add(struct path_counter *counter, u32 root, const u32
     counter->last_root = root;
     counter->last_path.count = shared;
 
-    struct batch *batch = &counter->filling;
+    struct path_batch *batch = &counter->filling;
     u64 hash = shared ? vec_last(&counter->last_path)->hash : ~root;
     for (size_t i = shared; i < site_count; i++) {
         hash = ((hash << 32 | sites[i]) * 0x9e3779b97f4a7c15ULL >> 32) ^ (hash >> 7);
@@ -203,7 +203,7 @@ struct error *path_counter_add(struct path_counter *counter, u32 root, const u32
         TRY(vec_push(&batch->steps, step));
     }
     TRY(vec_push(&batch->paths,
-                 (struct path){root, (u32)shared, (u32)(site_count - shared), period}));
+                 (struct batched_path){root, (u32)shared, (u32)(site_count - shared), period}));
     if (batch->steps.count + batch->paths.count >= BATCH_STEPS) {
         TRY(hand_over(counter));
         background_start(&counter->growing);

@@ -4,7 +4,7 @@
 
 #include "formats/perf_stream.h"
 
-struct visit {
+struct sample_pass {
     struct input *input;
     const struct sample_visitor *visitor;
     u64 first_time, sample_count;
@@ -110,7 +110,7 @@ bool input_admits_thread(const struct input *input, const struct perf_origin *or
                        processes_thread_name(&input->machine->processes, origin->tid, moment)));
 }
 
-static bool admits_time(const struct visit *visit, u64 time)
+static bool admits_time(const struct sample_pass *visit, u64 time)
 {
     const struct sample_filter *filter = &visit->input->options->filter;
     u64 start = filter->start.time + (filter->start.is_relative ? visit->first_time : 0);
@@ -133,7 +133,8 @@ static struct error *admits_place(struct input *input, u32 id, bool *is_admitted
     return NULL;
 }
 
-static struct error *visit_sample(struct visit *visit, const struct perf_sample *sample, u64 moment)
+static struct error *visit_sample(struct sample_pass *visit, const struct perf_sample *sample,
+                                  u64 moment)
 {
     struct input *input = visit->input;
     bool is_admitted = input_admits_thread(input, &sample->origin, moment) &&
@@ -152,7 +153,8 @@ static struct error *visit_sample(struct visit *visit, const struct perf_sample 
     return visit->visitor->sample(visit->visitor->context, sample, moment);
 }
 
-static struct error *visit_counters(struct visit *visit, struct perf_sample sample, u64 moment)
+static struct error *visit_counters(struct sample_pass *visit, struct perf_sample sample,
+                                    u64 moment)
 {
     const struct perf_sample leader = sample;
     u64 id, value;
@@ -173,7 +175,7 @@ static struct error *visit_counters(struct visit *visit, struct perf_sample samp
 static struct error *visit_record(void *context, struct perf_stream *stream,
                                   const struct perf_record *record)
 {
-    struct visit *visit = context;
+    struct sample_pass *visit = context;
     const struct sample_visitor *visitor = visit->visitor;
     visit->has_trace |= record->type == PERF_RECORD_AUXTRACE_INFO;
     if (record->type != PERF_RECORD_SAMPLE)
@@ -187,7 +189,7 @@ static struct error *visit_record(void *context, struct perf_stream *stream,
                                 : visit_sample(visit, &sample, record->moment);
 }
 
-static void report_losses(const struct visit *visit)
+static void report_losses(const struct sample_pass *visit)
 {
     const struct perf_file *file = visit->input->file;
     u64 lost = processes_lost_count(&visit->input->machine->processes);
@@ -207,7 +209,7 @@ static void report_losses(const struct visit *visit)
 
 struct error *input_visit(struct input *input, const struct sample_visitor *visitor)
 {
-    struct visit visit = {.input = input, .visitor = visitor};
+    struct sample_pass visit = {.input = input, .visitor = visitor};
     input->filtered_count = 0;
     struct error *error = perf_stream_visit(input->file, PERF_STREAM_BY_TIME, visit_record, &visit);
     if (!error)

@@ -1,6 +1,6 @@
 #include "report/table/table.h"
 
-struct builder {
+struct table_builder {
     struct table *table;
     const struct profile *profile;
     unsigned aspects, source_aspects; /* bits of SORT_SYM, SORT_DSO and SORT_SRCLINE */
@@ -13,7 +13,7 @@ struct builder {
     u32_vec path;         /* its rows */
 };
 
-static void builder_free(struct builder *builder)
+static void builder_free(struct table_builder *builder)
 {
     vec_free(&builder->class_by_frame);
     vec_free(&builder->source_class_by_frame);
@@ -72,7 +72,7 @@ static struct error *classify_frames(const struct profile *profile, unsigned asp
     return NULL;
 }
 
-static struct error *classify(struct builder *builder)
+static struct error *classify(struct table_builder *builder)
 {
     const struct table_options *options = &builder->table->options;
     for (size_t i = 0; i < options->key_count; i++) {
@@ -97,7 +97,7 @@ static struct error *classify(struct builder *builder)
 }
 
 /* Cheap, because it need not mind recursion. */
-static struct error *bound_classes(struct builder *builder)
+static struct error *bound_classes(struct table_builder *builder)
 {
     const struct profile *profile = builder->profile;
     AUTO_VEC u64_vec by_site = {0};
@@ -116,14 +116,14 @@ static struct error *bound_classes(struct builder *builder)
     return vec_extend_to(&builder->row_by_class, profile->frames.count);
 }
 
-static bool wants_details(const struct builder *builder, u32 frame)
+static bool wants_details(const struct table_builder *builder, u32 frame)
 {
     return builder->aspects & 1 << SORT_SYM && !builder->profile->options.counts_branches &&
            builder->bound_by_class.items[builder->class_by_frame.items[frame]] >=
                builder->least_detailed;
 }
 
-static struct error *look_up_row(struct builder *builder, struct table_row key, u32 *row)
+static struct error *look_up_row(struct table_builder *builder, struct table_row key, u32 *row)
 {
     u64 source =
         builder->source_aspects ? builder->source_class_by_frame.items[key.source_frame] : 0;
@@ -137,8 +137,8 @@ static struct error *look_up_row(struct builder *builder, struct table_row key, 
     return vec_push(&builder->table->rows, key);
 }
 
-static inline struct error *find_row(struct builder *builder, u32 root, u32 frame, u32 source_frame,
-                                     u32 *row)
+static inline struct error *find_row(struct table_builder *builder, u32 root, u32 frame,
+                                     u32 source_frame, u32 *row)
 {
     u32 *last = &builder->row_by_class.items[builder->class_by_frame.items[frame]];
     bool has_one_row = !builder->source_aspects && !(builder->aspects >> SORT_COMM);
@@ -164,7 +164,8 @@ static struct error *add_detail(struct map *positions, row_detail_vec *details, 
     return NULL;
 }
 
-static struct error *add_caller(struct builder *builder, u32 row, u32 frame, struct weight weight)
+static struct error *add_caller(struct table_builder *builder, u32 row, u32 frame,
+                                struct weight weight)
 {
     if (frame == PROFILE_NONE)
         return NULL;
@@ -187,7 +188,7 @@ static u32 owning_frame(const struct profile *profile, u32 site, unsigned aspect
                                        : profile->sites.items[site].first_frame;
 }
 
-static struct error *add_self(struct builder *builder, const struct profile_node *node,
+static struct error *add_self(struct table_builder *builder, const struct profile_node *node,
                               u32 caller_site)
 {
     const struct profile *profile = builder->profile;
@@ -214,7 +215,7 @@ static struct error *add_self(struct builder *builder, const struct profile_node
 }
 
 /* A row that is on the path more than once counts once, for its outermost caller. */
-static struct error *add_totals(struct builder *builder, const struct profile_node *node,
+static struct error *add_totals(struct table_builder *builder, const struct profile_node *node,
                                 u32 caller)
 {
     const struct profile_site *site = &builder->profile->sites.items[node->site];
@@ -234,7 +235,7 @@ static struct error *add_totals(struct builder *builder, const struct profile_no
 
 static struct error *enter_node(void *context, const struct profile_node *node)
 {
-    struct builder *builder = context;
+    struct table_builder *builder = context;
     if (node->site == PROFILE_NONE)
         return NULL;
     u32 caller_site = builder->profile->nodes.items[node->parent].site;
@@ -245,7 +246,7 @@ static struct error *enter_node(void *context, const struct profile_node *node)
 
 static void leave_node(void *context, const struct profile_node *node)
 {
-    struct builder *builder = context;
+    struct table_builder *builder = context;
     if (node->site == PROFILE_NONE || builder->profile->options.counts_branches)
         return;
     for (u32 i = 0; i < builder->profile->sites.items[node->site].frame_count; i++)
@@ -303,7 +304,7 @@ struct error *table_build(struct table *table, const struct profile *profile, u3
                           const struct table_options *options)
 {
     *table = (struct table){.profile = profile, .options = *options, .event = event};
-    SCOPED(builder_free) struct builder builder = {.table = table, .profile = profile};
+    SCOPED(builder_free) struct table_builder builder = {.table = table, .profile = profile};
     TRY(classify(&builder));
     TRY(bound_classes(&builder));
     TRY(profile_walk(profile, event, &(struct tree_visitor){enter_node, leave_node, &builder}));

@@ -13,7 +13,7 @@ static const char *const headings[SORT_KEY_COUNT] = {
     "From function", "From module", "From line", "To function", "To module", "To line",
 };
 
-struct printer {
+struct table_printer {
     const struct table *table;
     const struct profile *profile;
     const struct table_text_options *options;
@@ -42,14 +42,15 @@ static void write_line(const struct profile *profile, u32 frame_id, struct outpu
         output_printf(cell, "%s:%u", path_base(profile_text(profile, frame->file)), frame->line);
 }
 
-static const char *finish_cell(struct printer *printer)
+static const char *finish_cell(struct table_printer *printer)
 {
     const char *text = output_as_text(&printer->cell);
     printer->cell.buffer.count = 0;
     return text ? text : "";
 }
 
-static const char *cell_text(struct printer *printer, const struct table_row *row, size_t column)
+static const char *cell_text(struct table_printer *printer, const struct table_row *row,
+                             size_t column)
 {
     const struct profile *profile = printer->profile;
     const struct profile_root *root = &profile->roots.items[row->root];
@@ -76,13 +77,13 @@ static const char *cell_text(struct printer *printer, const struct table_row *ro
     return finish_cell(printer);
 }
 
-static struct weight rank_of(const struct printer *printer, const struct table_row *row)
+static struct weight rank_of(const struct table_printer *printer, const struct table_row *row)
 {
     return printer->table->options.has_children ? row->total : row->self;
 }
 
 /* On a terminal the widest column gives way until all fit. Otherwise a long cell overflows. */
-static void choose_widths(struct printer *printer)
+static void choose_widths(struct table_printer *printer)
 {
     const struct table_options *sorting = &printer->table->options;
     size_t limit = printer->options->style.width, sum = printer->indent, *widths = printer->widths;
@@ -105,7 +106,7 @@ static void choose_widths(struct printer *printer)
     }
 }
 
-static void write_cell(struct printer *printer, const char *text, size_t column)
+static void write_cell(struct table_printer *printer, const char *text, size_t column)
 {
     size_t room = printer->widths[column];
     size_t width = output_fitted(printer->output, text, printer->options->style.width ? room : 0);
@@ -115,7 +116,7 @@ static void write_cell(struct printer *printer, const char *text, size_t column)
         output_char(printer->output, '\n');
 }
 
-static void write_share(struct printer *printer, struct weight weight)
+static void write_share(struct table_printer *printer, struct weight weight)
 {
     const struct text_style *style = &printer->options->style;
     double share = weight_share(weight, printer->total);
@@ -128,8 +129,8 @@ static void write_share(struct printer *printer, struct weight weight)
     output_color(printer->output, style, COLOR_PLAIN);
 }
 
-static void write_details(struct printer *printer, struct detail_list details, struct weight whole,
-                          bool are_lines)
+static void write_details(struct table_printer *printer, struct detail_list details,
+                          struct weight whole, bool are_lines)
 {
     const struct profile *profile = printer->profile;
     const struct text_style *style = &printer->options->style;
@@ -155,7 +156,7 @@ static void write_details(struct printer *printer, struct detail_list details, s
     }
 }
 
-static void write_row(struct printer *printer, const struct table_row *row)
+static void write_row(struct table_printer *printer, const struct table_row *row)
 {
     if (printer->table->options.has_children)
         write_share(printer, row->total);
@@ -171,7 +172,7 @@ static void write_row(struct printer *printer, const struct table_row *row)
     write_details(printer, row->callers, rank_of(printer, row), false);
 }
 
-static void write_heading(struct printer *printer)
+static void write_heading(struct table_printer *printer)
 {
     const struct profile_event *event = &printer->profile->events.items[printer->table->event];
     const struct table_options *sorting = &printer->table->options;
@@ -196,7 +197,7 @@ static void write_heading(struct printer *printer)
 static struct error *write_table(const struct table *table,
                                  const struct table_text_options *options, struct output *output)
 {
-    struct printer printer = {
+    struct table_printer printer = {
         .table = table,
         .profile = table->profile,
         .options = options,

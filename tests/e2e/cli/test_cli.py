@@ -70,3 +70,19 @@ def test_the_include_rule_knows_the_order_of_rooms_and_finds_circles(tmp_path):
         "engine/heap/ is no room of the design",
         "a circle of includes",
     ]
+
+
+def test_the_tag_rule_catches_a_second_meaning(tmp_path):
+    for name, text in {
+        "base/a.h": "struct edge {\n};\nstruct path;\n",
+        "code/b.c": "struct path {\n};\nenum edge { LEFT };\n",
+        "kernel/aarch64/c.h": "struct registers {\n};\n",
+        "kernel/x86/c.h": "struct registers {\n};\nunion path {\n};\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    found = run(ROOT / "scripts/check_tags.py", tmp_path, status=1).stderr
+    assert found.replace(f"{tmp_path}/", "").splitlines() == [
+        "code/b.c:3: the tag 'edge' is taken by base/a.h:1",
+        "kernel/x86/c.h:3: the tag 'path' is taken by code/b.c:1",
+    ]
