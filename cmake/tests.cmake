@@ -20,6 +20,7 @@ foreach(source IN LISTS test_sources)
     list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
     if(helpers AND NOT TARGET ${folder}-test-helpers)
         add_library(${folder}-test-helpers STATIC ${helpers})
+        target_include_directories(${folder}-test-helpers PUBLIC "${directory}")
         target_link_libraries(${folder}-test-helpers PUBLIC test-support)
     endif()
 
