@@ -3,7 +3,7 @@ from itertools import zip_longest
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "installing", "profiles")
+pytest.register_assert_rewrite("harness", "installing", "profiles", "released")
 
 from installing import prefix  # noqa: E402, F401
 from profiles import native, plain_jit, tidy_tmp  # noqa: E402, F401

@@ -80,6 +80,7 @@ def test_records_may_end_in_the_middle_of_a_packet(one_thread):
 def test_times_come_from_the_packets(one_thread):
     one_thread(psb(1000) + stint(2000, 1) + stint(5000, 1))
     assert [call["time_ns"] for call in calls()] == [2000, 2000, 2000, 5000, 5000]
+    assert [call["duration_ns"] for call in calls()] == [0, 0, 3000, 0, 0]
     assert history("--calls").splitlines()[4].split() == [
         "4",
         "2",
