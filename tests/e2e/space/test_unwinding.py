@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import BUILD, compile_program, perf, perfloom
+from harness import BUILD, ROOT, compile_program, perf, perfloom
 from profiles import share_of_stacks, stacks, stock_record
 
 HOT = "shapes::burn<int>;shapes::spin"
@@ -34,8 +34,12 @@ def test_a_stack_that_starts_in_the_loader_is_whole():
     library = compile_program(Path("slow.c").resolve(), "-shared", "-fPIC")
     perfloom("record", "--call-graph", "dwarf", "env", f"LD_PRELOAD={library}", "true")
     text = perfloom("report").stdout
-    broken = re.search(r"([\d.]+)% of the stacks end in code without", text)
+    complaint = r"([\d.]+)% of the stacks end in code without"
+    broken = re.search(complaint, text)
     assert " slow " in text and (not broken or float(broken[1]) < 20)
+    # Most stacks of this recording are broken, so the complaint is known to be in these words.
+    control = perfloom("report", "-i", ROOT / "tests/e2e/released/0.1.0/jit.data").stdout
+    assert float(re.search(complaint, control)[1]) > 20
 
 
 def test_through_a_signal_frame(native):

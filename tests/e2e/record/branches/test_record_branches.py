@@ -44,6 +44,7 @@ def test_each_window_is_a_path_through_the_program():
     assert len(found) > 100
     assert sum(len(pairs) == 32 for _, pairs in found) > 0.99 * len(found)
     assert f"software engine logged {sum(len(pairs) for _, pairs in found)} taken" in summary
+    checked = 0
     for ip, pairs in found:
         assert ip == pairs[0][1]
         for (source, target), (_, arrival) in zip(pairs, pairs[1:], strict=False):
@@ -53,6 +54,8 @@ def test_each_window_is_a_path_through_the_program():
             assert not {name for _, name, _ in passed} & {"jmp", "call", "ret"}
             assert branch.startswith(("j", "call", "ret"))
             assert not operand or int(operand, 16) == target
+            checked += 1
+    assert checked > 0.5 * sum(len(pairs) for _, pairs in found)
 
 
 def test_counts_follow_executions_and_not_time():
