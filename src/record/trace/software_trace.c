@@ -2,8 +2,6 @@
 
 #include <time.h>
 
-#include "record/trace/trace_ring.h"
-
 enum {
     LEAST_RECORD_SIZE = 32 << 10,
     MOST_RECORD_SIZE = 256 << 10,
@@ -18,7 +16,7 @@ enum {
 struct streamed_thread {
     struct trace_stream stream;
     char name[THREAD_NAME_SIZE];
-    struct trace_ring ring;
+    struct trace_ring *ring; /* NULL if all is kept */
     u32 version;
     u32 next_flags;
     struct pt_piece record; /* the one that is being filled; its packets are in `packets` */
@@ -40,6 +38,7 @@ struct error *software_trace_begin(struct software_trace *trace)
                                       .tsc_bit = TSC_BIT,
                                       .no_return_compression_bit = NO_RETURN_COMPRESSION_BIT};
     trace->code.recording = trace->writer->recording;
+    trace->rings = (struct ring_set){.code = &trace->code.kept, .slack = LEAST_PRUNED_SIZE};
     return trace_writer_begin(trace->writer, &attr, &info);
 }
 
@@ -52,7 +51,6 @@ static void free_thread(struct streamed_thread *thread)
 {
     if (!thread)
         return;
-    trace_ring_clear(&thread->ring);
     vec_free(&thread->packets);
     free(thread);
 }
@@ -64,7 +62,7 @@ static struct error *write_record(struct software_trace *trace, struct streamed_
     thread->record.packets = (struct bytes){thread->packets.items, thread->packets.count};
     thread->packets.count = 0;
     if (trace->ring_size)
-        TRY(vec_push(&trace->written_moments, thread->record.moment));
+        TRY(vec_push(&trace->rings.saved_moments, thread->record.moment));
     return trace_writer_add(trace->writer, &thread->stream, &thread->record, 0);
 }
 
@@ -97,17 +95,13 @@ static struct error *take_chunk(void *context, const struct trace_chunk *chunk)
     struct streamed_thread *thread = find_thread(trace, chunk->tid);
     if (!thread)
         return error_new("thread %d has a trace but no beginning", chunk->tid);
-    struct pt_piece piece = {.packets = chunk->packets,
-                             .flags = PT_PIECE_COUNTED | thread->next_flags |
-                                      (chunk->code_version != thread->version ? STARTS_VERSION : 0),
-                             .moment =
-                                 code_keeper_moment(&trace->code, chunk->pid, chunk->code_version),
-                             .first_instruction = chunk->first_instruction,
-                             .instructions = chunk->instructions};
+    struct pt_piece piece =
+        piece_of_chunk(chunk, code_keeper_moment(&trace->code, chunk->pid, chunk->code_version));
+    piece.flags |=
+        thread->next_flags | (chunk->code_version != thread->version ? STARTS_VERSION : 0);
     thread->next_flags = 0;
     thread->version = chunk->code_version;
-    return trace->ring_size ? trace_ring_add(&thread->ring, &piece)
-                            : add_piece(trace, thread, piece);
+    return thread->ring ? trace_ring_add(thread->ring, &piece) : add_piece(trace, thread, piece);
 }
 
 static struct error *take_code(void *context, const struct trace_code *code)
@@ -148,7 +142,8 @@ static struct error *begin_thread(struct software_trace *trace,
     TRY_ALLOC(thread);
     entry->value = (uintptr_t)thread;
     thread->stream = trace_writer_new_stream(trace->writer, event->pid, event->tid);
-    thread->ring.limit = trace->ring_size;
+    if (trace->ring_size)
+        TRY(ring_set_add(&trace->rings, trace->ring_size, &thread->ring));
     if (!event->parent_tid && !trace->supervisor->target.is_attached)
         thread->next_flags = PT_PIECE_AFTER_EXEC;
     if (event->parent_tid && event->pid != event->parent_pid)
@@ -164,14 +159,15 @@ static struct error *close_thread(struct software_trace *trace, pid_t tid, int f
     struct streamed_thread *thread = find_thread(trace, tid);
     if (!thread)
         return NULL;
-    for (size_t i = 0; i < trace_ring_count(&thread->ring); i++)
-        TRY(add_piece(trace, thread, *trace_ring_at(&thread->ring, i)));
+    for (size_t i = 0; thread->ring && i < trace_ring_count(thread->ring); i++)
+        TRY(add_piece(trace, thread, *trace_ring_at(thread->ring, i)));
     thread->record.fatal_signal = (u32)fatal_signal;
     if (tid == trace->supervisor->stopped_thread)
         thread->record.flags |= PT_PIECE_AT_STOP;
     TRY(write_record(trace, thread));
     trace->thread_count += thread->stream.offset != 0;
     map_find(&trace->thread_by_tid, (u32)tid, 0)->value = 0;
+    ring_set_remove(&trace->rings, thread->ring);
     free_thread(thread);
     return NULL;
 }
@@ -214,31 +210,12 @@ struct trace_sink software_trace_sink(struct software_trace *trace)
         .context = trace, .chunk = take_chunk, .code = take_code, .thread = take_thread};
 }
 
-/* Drops the code that only ran in packets which the rings have let go. */
-static struct error *prune_code(struct software_trace *trace)
-{
-    AUTO_VEC u64_vec moments = {0};
-    TRY(vec_append(&moments, trace->written_moments.items, trace->written_moments.count));
-    vec_for_each (entry, &trace->thread_by_tid.entries) {
-        const struct streamed_thread *thread = (const void *)(uintptr_t)entry->value;
-        for (size_t i = 0; thread && i < trace_ring_count(&thread->ring); i++)
-            TRY(vec_push(&moments, trace_ring_at(&thread->ring, i)->moment));
-    }
-    vec_sort(&moments, compare_u64);
-    kept_code_prune(&trace->code.kept, &moments);
-    trace->pruned_size = trace->code.kept.size;
-    return NULL;
-}
-
 struct error *software_trace_tick(struct software_trace *trace)
 {
     struct tracing *tracing = trace->supervisor->tracing;
-    if (!trace->ring_size || trace->code.kept.size < 2 * trace->pruned_size + LEAST_PRUNED_SIZE)
+    if (!trace->ring_size || !ring_set_needs_pruning(&trace->rings))
         return NULL;
-    /* Packets that are still on their way may need old code too. */
-    TRY(tracing_hold_all(tracing));
-    TRY(tracing_flush(tracing));
-    TRY(prune_code(trace));
+    TRY(ring_set_prune(&trace->rings, tracing));
     return tracing_resume_all(tracing);
 }
 
@@ -247,7 +224,7 @@ struct error *software_trace_finish(struct software_trace *trace)
     vec_for_each (entry, &trace->thread_by_tid.entries)
         TRY(close_thread(trace, (pid_t)entry->key1, 0));
     if (trace->ring_size)
-        TRY(prune_code(trace));
+        TRY(ring_set_prune(&trace->rings, NULL));
     return code_keeper_finish(&trace->code);
 }
 
@@ -256,6 +233,6 @@ void software_trace_free(struct software_trace *trace)
     vec_for_each (entry, &trace->thread_by_tid.entries)
         free_thread((void *)(uintptr_t)entry->value);
     map_free(&trace->thread_by_tid);
-    vec_free(&trace->written_moments);
+    ring_set_free(&trace->rings);
     code_keeper_free(&trace->code);
 }

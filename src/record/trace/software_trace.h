@@ -3,6 +3,7 @@
 
 #include "engine/control/supervisor.h"
 #include "record/trace/code_keeper.h"
+#include "record/trace/ring_set.h"
 #include "record/trace/trace_writer.h"
 
 /* Set the first three fields and zero the rest. */
@@ -16,8 +17,7 @@ struct software_trace {
 
     struct code_keeper code;
     struct map thread_by_tid;
-    u64_vec written_moments; /* with a ring */
-    u64 pruned_size;
+    struct ring_set rings; /* empty without `ring_size` */
 };
 
 /* Begins the recording. */

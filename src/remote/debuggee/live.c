@@ -42,10 +42,7 @@ static struct error *take_control(struct live *live, const struct live_options *
     if (!tracing_thread_count(live->tracing))
         return error_new("the program ended before it could be debugged");
     live->pid = tracing_thread_at(live->tracing, 0)->tracee->pid;
-    live->recorder = (struct recorder){.tracing = live->tracing,
-                                       .pid = live->pid,
-                                       .backend = options->backend,
-                                       .warnings = warnings};
+    recorder_init(&live->recorder, live->tracing, live->pid, options->backend, warnings);
     return NULL;
 }
 
@@ -183,6 +180,33 @@ static struct error *carry_on(const struct live_run *run, struct traced_thread *
     return tracing_resume(run->live->tracing, thread, action && action->steps, 0);
 }
 
+static bool has_tid(const u32_vec *tids, pid_t tid)
+{
+    vec_for_each (each, tids)
+        if (*each == (u32)tid)
+            return true;
+    return false;
+}
+
+/* Pruning holds every thread. Only those that were held before, and have no action, stay so. */
+static struct error *prune_while_running(const struct live_run *run)
+{
+    struct tracing *tracing = run->live->tracing;
+    AUTO_VEC u32_vec held = {0};
+    for (size_t i = 0; i < tracing_thread_count(tracing); i++) {
+        const struct traced_thread *thread = tracing_thread_at(tracing, i);
+        if (thread->is_held && !actions_find(run->actions, thread->tracee->tid))
+            TRY(vec_push(&held, (u32)thread->tracee->tid));
+    }
+    TRY(ring_set_prune(&run->live->recorder.rings, tracing));
+    for (size_t i = 0; i < tracing_thread_count(tracing); i++) {
+        struct traced_thread *thread = tracing_thread_at(tracing, i);
+        if (thread->is_held && !has_tid(&held, thread->tracee->tid))
+            TRY(tracee_unless_vanished(carry_on(run, thread)));
+    }
+    return NULL;
+}
+
 static struct error *take_step(struct live_run *run, struct traced_thread *thread)
 {
     const struct action *action = actions_find(run->actions, thread->tracee->tid);
@@ -246,6 +270,9 @@ static struct error *take_event(struct live_run *run, const struct tracing_event
 static struct error *wait_for_stop(struct live_run *run, const struct interrupter *interrupter)
 {
     struct tracing *tracing = run->live->tracing;
+    struct ring_set *rings = &run->live->recorder.rings;
+    if (ring_set_needs_pruning(rings))
+        TRY(ring_set_prune(rings, tracing));
     TRY(resume_threads(run));
     while (!run->has_stopped) {
         struct tracing_event event;
@@ -258,6 +285,8 @@ static struct error *wait_for_stop(struct live_run *run, const struct interrupte
         /* A quiet tick comes first, as the other threads may be ending too. */
         if (event.kind == TRACING_NOTHING && !is_any_running(tracing))
             return stop_with(run, (struct stop){.reason = REASON_NONE_RUNNING});
+        if (ring_set_needs_pruning(rings))
+            TRY(prune_while_running(run));
     }
     return NULL;
 }

@@ -18,7 +18,7 @@ static void forget_thread(struct recorder *recorder, pid_t tid)
     struct recorded_thread *thread = recorder_find(recorder, tid);
     if (!thread)
         return;
-    trace_ring_clear(&thread->ring);
+    ring_set_remove(&recorder->rings, thread->ring);
     if (thread->capture)
         pt_capture_close(thread->capture);
     *thread = recorder->threads.items[--recorder->threads.count];
@@ -27,43 +27,21 @@ static void forget_thread(struct recorder *recorder, pid_t tid)
 static struct error *add_thread(struct recorder *recorder, pid_t tid, enum recorder_backend backend,
                                 u64 size)
 {
-    struct recorded_thread thread = {.tid = tid, .backend = backend, .ring.limit = size};
-    TRY(vec_reserve(&recorder->threads, 1));
-    if (backend == RECORDER_PT)
-        TRY(pt_capture_open(&recorder->pmu, tid, PT_CAPTURE_SNAPSHOT, size, &thread.capture));
-    return vec_push(&recorder->threads, thread);
+    TRY(vec_push(&recorder->threads, (struct recorded_thread){.tid = tid, .backend = backend}));
+    struct recorded_thread *thread = vec_last(&recorder->threads);
+    struct error *error = ring_set_add(&recorder->rings, size, &thread->ring);
+    if (!error && backend == RECORDER_PT)
+        error = pt_capture_open(&recorder->pmu, tid, PT_CAPTURE_SNAPSHOT, size, &thread->capture);
+    if (error)
+        forget_thread(recorder, tid);
+    return error;
 }
 
 static struct error *take_chunk(void *context, const struct trace_chunk *chunk)
 {
     struct recorded_thread *thread = recorder_find(context, chunk->tid);
-    if (!thread)
-        return NULL;
-    return trace_ring_add(&thread->ring, &(struct pt_piece){
-                                             .packets = chunk->packets,
-                                             .flags = PT_PIECE_COUNTED,
-                                             .moment = chunk->code_version,
-                                             .first_instruction = chunk->first_instruction,
-                                             .instructions = chunk->instructions,
-                                         });
-}
-
-/* A JIT that never stops rewriting must not make memory grow. */
-static struct error *prune_code(struct recorder *recorder, u64 version)
-{
-    enum { SLACK = 16 << 20 };
-    if (recorder->code.size < 2 * recorder->pruned_size + SLACK)
-        return NULL;
-    AUTO_VEC u64_vec moments = {0};
-    vec_for_each (thread, &recorder->threads)
-        for (size_t i = 0; i < trace_ring_count(&thread->ring); i++)
-            TRY(vec_push(&moments, trace_ring_at(&thread->ring, i)->moment));
-    /* Chunks that have not been handed over yet may have run the version before this one. */
-    TRY(vec_push(&moments, version - (version > 0)));
-    vec_sort(&moments, compare_u64);
-    kept_code_prune(&recorder->code, &moments);
-    recorder->pruned_size = recorder->code.size;
-    return NULL;
+    struct pt_piece piece = piece_of_chunk(chunk, chunk->code_version);
+    return thread ? trace_ring_add(thread->ring, &piece) : NULL;
 }
 
 static struct error *take_code(void *context, const struct trace_code *code)
@@ -72,14 +50,15 @@ static struct error *take_code(void *context, const struct trace_code *code)
     if (!code->bytes.size)
         return kept_code_clear(&recorder->code, (u32)code->pid, code->version, code->mapping->start,
                                code->mapping->end);
-    TRY(kept_code_add(&recorder->code, (u32)code->pid, code->version, code->address, code->bytes));
-    return prune_code(recorder, code->version);
+    return kept_code_add(&recorder->code, (u32)code->pid, code->version, code->address,
+                         code->bytes);
 }
 
-/* Traces `tid` as `model` is traced. Hardware that refuses must not end the session. */
-static void trace_like(struct recorder *recorder, pid_t tid, struct recorded_thread model)
+/* Hardware that refuses must not end the session. */
+static void add_or_warn(struct recorder *recorder, pid_t tid, enum recorder_backend backend,
+                        u64 size)
 {
-    struct error *error = add_thread(recorder, tid, model.backend, model.ring.limit);
+    struct error *error = add_thread(recorder, tid, backend, size);
     warnings_add_error(recorder->warnings, error_context(error, "thread %d is not traced", tid));
 }
 
@@ -89,15 +68,16 @@ static struct error *take_thread_event(void *context, const struct trace_thread_
     bool is_exec = event->change == TRACE_THREAD_EXEC;
     const struct recorded_thread *found =
         recorder_find(recorder, is_exec ? event->former_tid : event->parent_tid);
-    struct recorded_thread model = found ? *found : (struct recorded_thread){0};
+    enum recorder_backend backend = found ? found->backend : RECORDER_AUTO;
+    u64 size = found ? found->ring->limit : 0;
     /* A debugger knows only the new program, so history starts afresh at an exec. */
     if (is_exec)
         forget_thread(recorder, event->former_tid);
     if (is_exec || (event->change == TRACE_THREAD_ENDED && event->has_exited))
         forget_thread(recorder, event->tid);
-    if (model.tid && event->change != TRACE_THREAD_ENDED && event->pid == recorder->pid &&
-        !recorder_find(recorder, event->tid))
-        trace_like(recorder, event->tid, model);
+    if (backend != RECORDER_AUTO && event->change != TRACE_THREAD_ENDED &&
+        event->pid == recorder->pid && !recorder_find(recorder, event->tid))
+        add_or_warn(recorder, event->tid, backend, size);
     return NULL;
 }
 
@@ -107,12 +87,24 @@ struct trace_sink recorder_sink(struct recorder *recorder)
         .context = recorder, .chunk = take_chunk, .code = take_code, .thread = take_thread_event};
 }
 
+void recorder_init(struct recorder *recorder, struct tracing *tracing, pid_t pid,
+                   enum recorder_backend backend, struct warnings *warnings)
+{
+    enum { CODE_SLACK = 16 << 20 };
+    *recorder = (struct recorder){.tracing = tracing,
+                                  .pid = pid,
+                                  .backend = backend,
+                                  .warnings = warnings,
+                                  .rings = {.code = &recorder->code, .slack = CODE_SLACK}};
+}
+
 void recorder_free(struct recorder *recorder)
 {
     recorder_close_history(recorder);
     while (recorder->threads.count)
         forget_thread(recorder, recorder->threads.items[0].tid);
     vec_free(&recorder->threads);
+    ring_set_free(&recorder->rings);
     kept_code_free(&recorder->code);
 }
 
@@ -147,7 +139,7 @@ struct error *recorder_start(struct recorder *recorder, pid_t tid, u64 ring_size
     u64 size = MIN(MAX(ring_size, (u64)RING_SIZE_MIN), (u64)RING_SIZE_MAX);
     struct recorded_thread *known = recorder_find(recorder, tid);
     if (known) {
-        known->ring.limit = known->capture ? known->ring.limit : size;
+        known->ring->limit = known->capture ? known->ring->limit : size;
         return NULL;
     }
     /* The first thread decides for all, since one history has one kind of packets. */
@@ -182,8 +174,8 @@ static struct error *add_pieces(struct history *history, pid_t pid,
 {
     struct history_thread *added;
     TRY(history_get_thread(history, (u32)pid, (u32)thread->tid, &added));
-    for (size_t i = 0; i < trace_ring_count(&thread->ring); i++)
-        TRY(history_thread_add(added, trace_ring_at(&thread->ring, i)));
+    for (size_t i = 0; i < trace_ring_count(thread->ring); i++)
+        TRY(history_thread_add(added, trace_ring_at(thread->ring, i)));
     if (!thread->capture)
         return NULL;
     struct pt_piece snapshot;

@@ -5,7 +5,7 @@
 #include "engine/control/tracing.h"
 #include "history/decode/history.h"
 #include "record/trace/pt_capture.h"
-#include "record/trace/trace_ring.h"
+#include "record/trace/ring_set.h"
 
 enum recorder_backend { RECORDER_AUTO, RECORDER_PT, RECORDER_TRANSLATE, RECORDER_STEP };
 
@@ -15,11 +15,10 @@ enum { RING_SIZE_MIN = 16 << 10, RING_SIZE_USUAL = 1 << 20, RING_SIZE_MAX = 1 <<
 struct recorded_thread {
     pid_t tid;
     enum recorder_backend backend; /* never RECORDER_AUTO */
-    struct trace_ring ring;        /* its limit holds for a capture too */
+    struct trace_ring *ring;       /* its limit holds for a capture too */
     struct pt_capture *capture;    /* with RECORDER_PT */
 };
 
-/* Set the first four, and leave the rest zero. */
 struct recorder {
     struct tracing *tracing;
     pid_t pid;
@@ -28,7 +27,7 @@ struct recorder {
 
     VEC(struct recorded_thread) threads;
     struct kept_code code;
-    u64 pruned_size;
+    struct ring_set rings; /* whoever runs the process prunes them */
     bool has_pmu;
     struct pt_pmu pmu;
     struct history *history;
@@ -36,6 +35,8 @@ struct recorder {
 
 /* For the tracing's options. The recorder must not move afterwards. */
 struct trace_sink recorder_sink(struct recorder *recorder);
+void recorder_init(struct recorder *recorder, struct tracing *tracing, pid_t pid,
+                   enum recorder_backend backend, struct warnings *warnings);
 /* After the tracing has been closed. */
 void recorder_free(struct recorder *recorder);
 

@@ -41,7 +41,7 @@ static struct error *write_configuration(struct session *session, struct cursor 
     const struct recorded_thread *thread = live ? recorder_find(&live->recorder, tid) : NULL;
     output_text(xml, "<btrace-conf version=\"1.0\">");
     if (state && state->value != NOT_RECORDING)
-        output_printf(xml, "<pt size=\"0x%" PRIx64 "\"/>", thread ? thread->ring.limit : 0);
+        output_printf(xml, "<pt size=\"0x%" PRIx64 "\"/>", thread ? thread->ring->limit : 0);
     output_text(xml, "</btrace-conf>");
     return NULL;
 }

@@ -50,13 +50,13 @@ static void write_status(const struct recorded_thread *thread, struct output *te
 {
     output_printf(text, "thread %d is traced by %s into a ring of %" PRIu64 " bytes", thread->tid,
                   recorder_backend_name(thread->backend),
-                  thread->capture ? pt_capture_size(thread->capture) : thread->ring.limit);
+                  thread->capture ? pt_capture_size(thread->capture) : thread->ring->limit);
     u64 instructions = 0;
-    for (size_t i = 0; i < trace_ring_count(&thread->ring); i++)
-        instructions += trace_ring_at(&thread->ring, i)->instructions;
+    for (size_t i = 0; i < trace_ring_count(thread->ring); i++)
+        instructions += trace_ring_at(thread->ring, i)->instructions;
     if (instructions)
         output_printf(text, ", which holds %" PRIu64 " instructions in %" PRIu64 " bytes",
-                      instructions, thread->ring.size);
+                      instructions, thread->ring->size);
     output_char(text, '\n');
 }
 

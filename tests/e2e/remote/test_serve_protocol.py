@@ -225,3 +225,13 @@ def test_the_ring_keeps_the_newest_within_its_size(fixed):
         assert client.ask(f"z0,{symbols['spin']:x},1") == "OK"
         wait_until(has_dropped_the_start)
         assert 16 << 10 < int(client.monitor("trace status").split()[-2]) <= 32 << 10
+
+
+def test_pruning_keeps_the_code_that_a_blocked_thread_ran():
+    program = compile_program("serve/blocked.c", "-pthread", "-Wl,-z,now")
+    with serving("--backend=translate", "--", program) as server, Client(server.address) as client:
+        client.monitor("trace start --size 16K")
+        assert client.ask("c").startswith("T1e")  # SIGUSR1
+        blocked = int(client.ask("qfThreadInfo").split(",")[1], 16)
+        history = client.monitor(f"history --tid {blocked} --last 1000")
+    assert "mov $0x1234, %eax" in history
