@@ -6,6 +6,7 @@
 
 #include "confinement.h"
 #include "fuzzer.h"
+#include "remote/debuggee/saved.h"
 #include "remote/requests/dispatch.h"
 
 /* Each may ask for the whole history. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "remote/debuggee/saved.h"
 #include "remote/protocol/endpoint.h"
 #include "remote/requests/dispatch.h"
 
@@ -64,6 +65,8 @@ struct error *server_run(const struct server_options *options, struct warnings *
     if (options->on_ready)
         options->on_ready(endpoint.name, debuggee.pid);
     TRY(serve(&debuggee, &endpoint, quit_fd));
-    *exit_status = live.command ? exit_status_from_wait(debuggee.live->status) : 0;
+    const struct stop *last = &debuggee.present_stop;
+    bool has_exited = debuggee.was_started && last->reason == REASON_EXIT;
+    *exit_status = has_exited ? exit_status_from_wait(last->status) : 0;
     return NULL;
 }

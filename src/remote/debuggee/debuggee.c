@@ -1,39 +1,8 @@
 #include "remote/debuggee/debuggee.h"
 
-#include <stdio.h>
-
 #include "history/decode/segments.h"
 
 enum { POINT_LIMIT = 1 << 20 };
-
-struct error *debuggee_open_live(struct debuggee *debuggee, const struct live_options *options,
-                                 struct warnings *warnings)
-{
-    debuggee->warnings = warnings;
-    TRY(live_open(options, warnings, &debuggee->live));
-    const struct tracee *first = tracing_thread_at(debuggee->live->tracing, 0)->tracee;
-    debuggee->pid = first->pid;
-    debuggee->stop = debuggee->live_stop = (struct stop){.reason = REASON_START, .tid = first->tid};
-    /* Where counters are forbidden, the command that asks for them tries again and says why. */
-    error_discard(meter_start(&debuggee->meter, debuggee->pid, (text_vec){0}, NULL));
-    AUTO_VEC u8_vec xstate = {0};
-    TRY(tracee_get_xstate(first, &xstate));
-    return register_layout_build(&debuggee->layout, (struct bytes){xstate.items, xstate.count});
-}
-
-struct error *debuggee_open_saved(struct debuggee *debuggee, const char *path,
-                                  struct warnings *warnings)
-{
-    debuggee->warnings = warnings;
-    TRY(saved_open(path, warnings, &debuggee->saved));
-    struct history_thread *thread = debuggee->saved->main_thread;
-    debuggee->pid = (pid_t)thread->pid;
-    debuggee->stop = (struct stop){.reason = thread->fatal_signal ? REASON_SIGNAL : REASON_START,
-                                   .tid = (pid_t)thread->tid,
-                                   .signal = (int)thread->fatal_signal};
-    TRY(past_open(thread, &debuggee->past));
-    return register_layout_build(&debuggee->layout, (struct bytes){0});
-}
 
 static void leave_past(struct debuggee *debuggee)
 {
@@ -44,46 +13,25 @@ static void leave_past(struct debuggee *debuggee)
 void debuggee_close(struct debuggee *debuggee)
 {
     leave_past(debuggee);
-    meter_stop(&debuggee->meter);
-    if (debuggee->live)
-        live_close(debuggee->live);
-    if (debuggee->saved)
-        saved_close(debuggee->saved);
+    if (debuggee->state)
+        debuggee->operations->close(debuggee);
     vec_free(&debuggee->layout);
     vec_free(&debuggee->points);
 }
 
 struct error *debuggee_threads(const struct debuggee *debuggee, u32_vec *tids)
 {
-    if (debuggee->saved) {
-        vec_for_each (thread, &debuggee->saved->history->threads)
-            if ((*thread)->pid == (u32)debuggee->pid)
-                TRY(vec_push(tids, (*thread)->tid));
-        return NULL;
-    }
-    const struct tracing *tracing = debuggee->live->tracing;
-    for (size_t i = 0; i < tracing_thread_count(tracing); i++)
-        if (tracing_thread_at(tracing, i)->tracee->pid == debuggee->pid)
-            TRY(vec_push(tids, (u32)tracing_thread_at(tracing, i)->tracee->tid));
-    return NULL;
+    return debuggee->operations->threads(debuggee, tids);
 }
 
 bool debuggee_has_thread(const struct debuggee *debuggee, pid_t tid)
 {
-    if (debuggee->live)
-        return tracing_find_thread(debuggee->live->tracing, tid);
-    const struct history_thread *thread = history_find_thread(debuggee->saved->history, (u32)tid);
-    return thread && thread->pid == (u32)debuggee->pid;
+    return debuggee->operations->has_thread(debuggee, tid);
 }
 
 void debuggee_thread_name(const struct debuggee *debuggee, pid_t tid, char name[THREAD_NAME_SIZE])
 {
-    if (debuggee->live) {
-        proc_thread_name(tid, name);
-        return;
-    }
-    const struct history_thread *thread = history_find_thread(debuggee->saved->history, (u32)tid);
-    snprintf(name, THREAD_NAME_SIZE, "%s", thread ? thread->name : "");
+    debuggee->operations->thread_name(debuggee, tid, name);
 }
 
 bool debuggee_is_replaying(const struct debuggee *debuggee)
@@ -93,13 +41,14 @@ bool debuggee_is_replaying(const struct debuggee *debuggee)
 
 bool debuggee_is_present(const struct debuggee *debuggee, pid_t tid)
 {
-    return debuggee->live && !(debuggee_is_replaying(debuggee) && past_tid(debuggee->past) == tid);
+    return debuggee_has_values(debuggee) &&
+           !(debuggee_is_replaying(debuggee) && past_tid(debuggee->past) == tid);
 }
 
 struct error *debuggee_need_present(const struct debuggee *debuggee, const char *what)
 {
-    if (debuggee->saved)
-        return error_new("cannot %s: this is a saved trace", what);
+    if (!debuggee_can_run(debuggee))
+        return error_new("cannot %s: this is %s", what, debuggee->operations->name);
     if (debuggee_is_replaying(debuggee))
         return error_remedy(
             error_new("cannot %s while thread %d is in the past", what, past_tid(debuggee->past)),
@@ -109,17 +58,13 @@ struct error *debuggee_need_present(const struct debuggee *debuggee, const char 
 
 size_t debuggee_read(struct debuggee *debuggee, u64 address, void *buffer, size_t size)
 {
-    if (debuggee->saved && address >= SAVED_LINKER_ADDRESS)
-        return saved_read_linker_state(address, buffer, size);
-    if (debuggee->saved || debuggee_is_replaying(debuggee))
-        return past_read_memory(debuggee->past, address, buffer, size);
-    return tracing_read(debuggee->live->tracing, debuggee->pid, address, buffer, size);
+    return debuggee->operations->read(debuggee, address, buffer, size);
 }
 
 struct error *debuggee_write(struct debuggee *debuggee, u64 address, struct bytes data)
 {
     TRY(debuggee_need_present(debuggee, "change memory"));
-    return tracing_write(debuggee->live->tracing, debuggee->pid, address, data.data, data.size);
+    return debuggee->operations->write(debuggee, address, data);
 }
 
 static struct point *find_point(const struct debuggee *debuggee, const struct point *wanted)
@@ -134,7 +79,7 @@ static struct point *find_point(const struct debuggee *debuggee, const struct po
 /* A software and a hardware breakpoint at one address are the same trap. */
 static bool needs_own_trap(const struct debuggee *debuggee, const struct point *point)
 {
-    return debuggee->live &&
+    return debuggee_can_run(debuggee) &&
            (point_watches(point) || !points_find(&debuggee->points, point->address, false));
 }
 
@@ -142,13 +87,13 @@ struct error *debuggee_add_point(struct debuggee *debuggee, const struct point *
 {
     if (find_point(debuggee, point))
         return NULL;
-    if (debuggee->saved && point_watches(point))
-        return error_new("cannot watch memory: a saved trace has no values");
+    if (point_watches(point) && !debuggee->operations->watchpoint_count)
+        return error_new("cannot watch memory: %s has no values", debuggee->operations->name);
     if (debuggee->points.count >= POINT_LIMIT)
         return error_new("cannot set more than %d breakpoints", POINT_LIMIT);
     TRY(vec_reserve(&debuggee->points, 1));
     if (needs_own_trap(debuggee, point))
-        TRY(live_add_point(debuggee->live, point));
+        TRY(debuggee->operations->add_trap(debuggee, point));
     return vec_push(&debuggee->points, *point);
 }
 
@@ -158,7 +103,8 @@ struct error *debuggee_remove_point(struct debuggee *debuggee, const struct poin
     if (!found)
         return NULL;
     *found = debuggee->points.items[--debuggee->points.count];
-    return needs_own_trap(debuggee, point) ? live_remove_point(debuggee->live, point) : NULL;
+    return needs_own_trap(debuggee, point) ? debuggee->operations->remove_trap(debuggee, point)
+                                           : NULL;
 }
 
 static struct error *need_thread(const struct debuggee *debuggee, pid_t tid)
@@ -166,12 +112,12 @@ static struct error *need_thread(const struct debuggee *debuggee, pid_t tid)
     return debuggee_has_thread(debuggee, tid) ? NULL : error_new("there is no thread %d", tid);
 }
 
-/* The threads whose tracing is about to change; none for a saved trace. */
+/* The threads whose tracing is about to change; none if it cannot. */
 static struct error *begin_trace_change(struct debuggee *debuggee, pid_t tid, u32_vec *tids)
 {
     if (tid != EVERY_THREAD)
         TRY(need_thread(debuggee, tid));
-    if (debuggee->saved)
+    if (!debuggee->operations->start_trace)
         return NULL;
     TRY(debuggee_need_present(debuggee, "start or stop tracing"));
     leave_past(debuggee);
@@ -183,7 +129,7 @@ struct error *debuggee_start_trace(struct debuggee *debuggee, pid_t tid, u64 rin
     AUTO_VEC u32_vec tids = {0};
     TRY(begin_trace_change(debuggee, tid, &tids));
     vec_for_each (each, &tids)
-        TRY(recorder_start(&debuggee->live->recorder, (pid_t)*each, ring_size));
+        TRY(debuggee->operations->start_trace(debuggee, (pid_t)*each, ring_size));
     return NULL;
 }
 
@@ -192,14 +138,13 @@ struct error *debuggee_stop_trace(struct debuggee *debuggee, pid_t tid)
     AUTO_VEC u32_vec tids = {0};
     TRY(begin_trace_change(debuggee, tid, &tids));
     vec_for_each (each, &tids)
-        TRY(recorder_stop(&debuggee->live->recorder, (pid_t)*each));
+        TRY(debuggee->operations->stop_trace(debuggee, (pid_t)*each));
     return NULL;
 }
 
 bool debuggee_is_traced(const struct debuggee *debuggee, pid_t tid)
 {
-    return debuggee->saved ? debuggee_has_thread(debuggee, tid)
-                           : recorder_find(&debuggee->live->recorder, tid) != NULL;
+    return debuggee->operations->is_traced(debuggee, tid);
 }
 
 struct error *debuggee_history(struct debuggee *debuggee, pid_t tid, struct history_thread **thread)
@@ -208,9 +153,8 @@ struct error *debuggee_history(struct debuggee *debuggee, pid_t tid, struct hist
     if (!debuggee_is_traced(debuggee, tid))
         return error_remedy(error_new("thread %d is not traced, so it has no history", tid),
                             "start tracing, then run the program");
-    struct history *history = debuggee->saved ? debuggee->saved->history : NULL;
-    if (!history)
-        TRY(recorder_history(&debuggee->live->recorder, &history));
+    struct history *history;
+    TRY(debuggee->operations->history(debuggee, &history));
     *thread = history_find_thread(history, (u32)tid);
     return NULL;
 }
@@ -255,19 +199,18 @@ struct error *debuggee_run(struct debuggee *debuggee, const action_vec *actions,
 {
     TRY(debuggee_need_present(debuggee, "run the program"));
     leave_past(debuggee);
-    TRY(live_run(debuggee->live, actions, &debuggee->points, interrupter, &debuggee->live_stop));
-    debuggee->stop = debuggee->live_stop;
+    TRY(debuggee->operations->run(debuggee, actions, interrupter));
+    debuggee->stop = debuggee->present_stop;
     if (debuggee->stop.reason == REASON_EXEC)
         debuggee->points.count = 0;
-    warnings_add_error(debuggee->warnings, meter_note_stop(&debuggee->meter));
     return NULL;
 }
 
 /* Back in the present, the debugger must know again of a signal to pass or a breakpoint to leave.
  */
-static bool must_repeat_live_stop(const struct debuggee *debuggee, pid_t tid)
+static bool must_repeat_present_stop(const struct debuggee *debuggee, pid_t tid)
 {
-    const struct stop *stop = &debuggee->live_stop;
+    const struct stop *stop = &debuggee->present_stop;
     return stop->reason == REASON_SIGNAL ||
            (stop->reason == REASON_POINT && stop->tid == tid && !point_watches(&stop->point) &&
             find_point(debuggee, &stop->point));
@@ -282,16 +225,15 @@ struct error *debuggee_move(struct debuggee *debuggee, pid_t tid, struct motion 
         leave_past(debuggee);
     debuggee->past = position;
     TRY(past_move(position, motion, only_once, &debuggee->points, interrupter, &debuggee->stop));
-    if (debuggee->live && !motion->is_backward && past_is_at_end(position) &&
-        must_repeat_live_stop(debuggee, tid))
-        debuggee->stop = debuggee->live_stop;
+    if (!motion->is_backward && past_is_at_end(position) && must_repeat_present_stop(debuggee, tid))
+        debuggee->stop = debuggee->present_stop;
     return NULL;
 }
 
 struct error *debuggee_release(struct debuggee *debuggee, bool kills)
 {
-    if (debuggee->saved)
+    if (!debuggee_can_run(debuggee))
         return NULL;
     leave_past(debuggee);
-    return kills ? live_kill(debuggee->live) : live_detach(debuggee->live);
+    return debuggee->operations->release(debuggee, kills);
 }

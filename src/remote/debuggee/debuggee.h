@@ -1,32 +1,95 @@
-/* What is being debugged, live or saved, and whether it is seen in the present or in the past.
- * At most one thread is in the past: traces do not say how threads interleaved. */
+/* What is being debugged, and whether it is seen in the present or in the past. Each kind of
+ * debuggee is a table of operations. At most one thread is in the past: traces do not say how
+ * threads interleaved. */
 #pragma once
 
-#include "remote/debuggee/live.h"
+#include "kernel/proc_maps.h"
 #include "remote/debuggee/meter.h"
 #include "remote/debuggee/past.h"
-#include "remote/debuggee/saved.h"
+#include "remote/debuggee/ring_size.h"
 
-struct debuggee {
-    struct live *live; /* one of these two is NULL */
-    struct saved *saved;
-    struct warnings *warnings;
-    pid_t pid;
-    register_layout layout;
-    point_vec points;
-    struct meter meter;
-    struct stop stop;      /* the latest */
-    struct stop live_stop; /* the latest in the present */
-    struct past *past;     /* of the thread that was last moved or asked about; may be NULL */
+struct debuggee;
+
+/* Call an operation directly unless there is a debuggee_ function for it. */
+struct debuggee_operations {
+    const char *name; /* for messages, such as "a saved trace" */
+    void (*close)(struct debuggee *debuggee);
+
+    struct error *(*threads)(const struct debuggee *debuggee, u32_vec *tids);
+    bool (*has_thread)(const struct debuggee *debuggee, pid_t tid);
+    void (*thread_name)(const struct debuggee *debuggee, pid_t tid, char name[THREAD_NAME_SIZE]);
+    size_t (*read)(struct debuggee *debuggee, u64 address, void *buffer, size_t size);
+
+    struct error *(*write_auxv)(const struct debuggee *debuggee, struct output *auxv);
+    struct error *(*write_program_path)(const struct debuggee *debuggee, struct output *path);
+    /* Writes where the server finds the file that the program knows by `path`, if it has one. */
+    bool (*locate_file)(const struct debuggee *debuggee, const char *path, struct output *found);
+
+    bool (*is_traced)(const struct debuggee *debuggee, pid_t tid);
+    struct error *(*history)(struct debuggee *debuggee, struct history **history);
+    const struct pt_setup *(*trace_setup)(const struct debuggee *debuggee);
+    u64 (*ring_size)(const struct debuggee *debuggee, pid_t tid); /* 0 if it has no ring */
+    struct error *(*write_trace_status)(struct debuggee *debuggee, struct output *text);
+
+    /* Each of the groups below is NULL or 0 as a whole where a debuggee cannot do that. */
+
+    /* A library-list-svr4 document, where the dynamic linker's own list is not in memory. */
+    void (*write_libraries)(const struct debuggee *debuggee, struct output *xml);
+    u64 linker_pointer; /* the address of a pointer to a stand-in for its `struct r_debug` */
+
+    /* Values: all that a stopped process knows of itself. */
+    struct error *(*get_registers)(const struct debuggee *debuggee, pid_t tid, bool with_vectors,
+                                   struct register_file *file);
+    struct error *(*get_signal)(const struct debuggee *debuggee, pid_t tid, siginfo_t *signal);
+    struct error *(*get_mappings)(const struct debuggee *debuggee, struct proc_maps *maps);
+
+    /* Running. `run` sets `present_stop`, and both it and `release` may set `is_over`. */
+    struct error *(*run)(struct debuggee *debuggee, const action_vec *actions,
+                         const struct interrupter *interrupter);
+    struct error *(*release)(struct debuggee *debuggee, bool kills);
+    struct error *(*add_trap)(struct debuggee *debuggee, const struct point *point);
+    struct error *(*remove_trap)(struct debuggee *debuggee, const struct point *point);
+    struct error *(*set_registers)(struct debuggee *debuggee, pid_t tid,
+                                   const struct register_file *file);
+    struct error *(*write)(struct debuggee *debuggee, u64 address, struct bytes data);
+    unsigned watchpoint_count;
+
+    /* Choosing what is traced. */
+    struct error *(*start_trace)(struct debuggee *debuggee, pid_t tid, u64 ring_size);
+    struct error *(*stop_trace)(struct debuggee *debuggee, pid_t tid);
+
+    /* Counting events. Also says whether tracing in software adds to the counts. */
+    struct meter *(*meter)(struct debuggee *debuggee, bool *counts_tracing);
 };
 
-/* These start from all zeros. Close it after a failure too. */
-MUST_CHECK struct error *debuggee_open_live(struct debuggee *debuggee,
-                                            const struct live_options *options,
-                                            struct warnings *warnings);
-MUST_CHECK struct error *debuggee_open_saved(struct debuggee *debuggee, const char *path,
-                                             struct warnings *warnings);
+/* It starts as all zeros, and one of the kinds opens it. Close it after a failure too. */
+struct debuggee {
+    const struct debuggee_operations *operations;
+    void *state; /* the kind's own */
+    struct warnings *warnings;
+    pid_t pid;
+    bool was_started;   /* by the server, so that it ends with the session */
+    bool is_over;       /* ended or released */
+    u64 passed_signals; /* bit N-1: signal N goes to the program without a stop */
+    register_layout layout;
+    point_vec points;
+    struct stop stop;         /* the latest */
+    struct stop present_stop; /* the latest in the present */
+    struct past *past;        /* of the thread that was last moved or asked about; may be NULL */
+};
+
 void debuggee_close(struct debuggee *debuggee);
+
+static inline bool debuggee_has_values(const struct debuggee *debuggee)
+{
+    return debuggee->operations->get_registers;
+}
+
+/* One that cannot is always at some position in its history, which is `past`. */
+static inline bool debuggee_can_run(const struct debuggee *debuggee)
+{
+    return debuggee->operations->run;
+}
 
 MUST_CHECK struct error *debuggee_threads(const struct debuggee *debuggee, u32_vec *tids);
 bool debuggee_has_thread(const struct debuggee *debuggee, pid_t tid);
@@ -34,9 +97,9 @@ void debuggee_thread_name(const struct debuggee *debuggee, pid_t tid, char name[
 
 /* Whether a thread stands before the end of its history. */
 bool debuggee_is_replaying(const struct debuggee *debuggee);
-/* Whether that thread's registers are those of a live thread, now. */
+/* Whether that thread's registers are known, and are those of the present. */
 bool debuggee_is_present(const struct debuggee *debuggee, pid_t tid);
-/* Fails, and says that `what` cannot be done, unless the program is live and in the present. */
+/* Fails, and says that `what` cannot be done, unless there is a present and all are in it. */
 MUST_CHECK struct error *debuggee_need_present(const struct debuggee *debuggee, const char *what);
 
 /* Returns how many bytes it got. */
@@ -47,7 +110,7 @@ MUST_CHECK struct error *debuggee_add_point(struct debuggee *debuggee, const str
 MUST_CHECK struct error *debuggee_remove_point(struct debuggee *debuggee,
                                                const struct point *point);
 
-/* `tid` may be EVERY_THREAD. A saved trace is left as it is. */
+/* `tid` may be EVERY_THREAD. A trace that cannot change is left as it is. */
 MUST_CHECK struct error *debuggee_start_trace(struct debuggee *debuggee, pid_t tid, u64 ring_size);
 MUST_CHECK struct error *debuggee_stop_trace(struct debuggee *debuggee, pid_t tid);
 bool debuggee_is_traced(const struct debuggee *debuggee, pid_t tid);
@@ -69,5 +132,5 @@ MUST_CHECK struct error *debuggee_run(struct debuggee *debuggee, const action_ve
                                       const struct interrupter *interrupter);
 MUST_CHECK struct error *debuggee_move(struct debuggee *debuggee, pid_t tid, struct motion *motion,
                                        bool only_once, const struct interrupter *interrupter);
-/* Ends a live process, or lets it go. */
+/* Ends the program, or lets it go. */
 MUST_CHECK struct error *debuggee_release(struct debuggee *debuggee, bool kills);

@@ -1,101 +1,88 @@
 #include "remote/debuggee/live.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/personality.h>
 #include <unistd.h>
 
-/* How long a signal for the server itself may wait while the program runs. */
-enum { TICK_MS = 100 };
+#include "base/file.h"
 
-static void prepare_command(void *context)
+struct live_state {
+    struct live *process;
+    struct meter meter;
+};
+
+static struct live *process_of(const struct debuggee *debuggee)
 {
-    const struct live_options *options = context;
-    if (!options->randomizes_addresses)
-        personality((unsigned long)personality(UINT32_MAX) | ADDR_NO_RANDOMIZE);
-    if (options->yields_stdio) {
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-        dup2(STDERR_FILENO, STDOUT_FILENO);
-    }
+    return ((const struct live_state *)debuggee->state)->process;
 }
 
-static struct error *launch(struct live *live, const struct live_options *options)
+static struct tracing *tracing_of(const struct debuggee *debuggee)
 {
-    SCOPED(child_close) struct child child = {0};
-    TRY(child_start(&(struct child_options){.argv = options->command,
-                                            .prepare = prepare_command,
-                                            .context = (void *)options},
-                    &child));
-    live->pid = child.pid;
-    return tracing_launch(live->tracing, &child);
+    return process_of(debuggee)->tracing;
 }
 
-static struct error *take_control(struct live *live, const struct live_options *options,
-                                  struct warnings *warnings)
+static struct recorder *recorder_of(const struct debuggee *debuggee)
 {
-    struct tracing_options tracing = {.sink = recorder_sink(&live->recorder),
-                                      .announces_all_threads = true,
-                                      .warnings = warnings};
-    TRY(tracing_create(&tracing, &live->tracing));
-    TRY(options->command ? launch(live, options) : tracing_attach(live->tracing, options->pid));
-    if (!tracing_thread_count(live->tracing))
-        return error_new("the program ended before it could be debugged");
-    live->pid = tracing_thread_at(live->tracing, 0)->tracee->pid;
-    recorder_init(&live->recorder, live->tracing, live->pid, options->backend, warnings);
+    return &process_of(debuggee)->recorder;
+}
+
+static void close_live(struct debuggee *debuggee)
+{
+    struct live_state *state = debuggee->state;
+    meter_stop(&state->meter);
+    if (state->process)
+        live_close(state->process);
+    free(state);
+}
+
+static struct error *list_threads(const struct debuggee *debuggee, u32_vec *tids)
+{
+    const struct tracing *tracing = tracing_of(debuggee);
+    for (size_t i = 0; i < tracing_thread_count(tracing); i++)
+        if (tracing_thread_at(tracing, i)->tracee->pid == debuggee->pid)
+            TRY(vec_push(tids, (u32)tracing_thread_at(tracing, i)->tracee->tid));
     return NULL;
 }
 
-struct error *live_open(const struct live_options *options, struct warnings *warnings,
-                        struct live **live)
+static bool has_thread(const struct debuggee *debuggee, pid_t tid)
 {
-    TRY_ALLOC(*live = calloc(1, sizeof **live));
-    (*live)->was_attached = !options->command;
-    struct error *error = take_control(*live, options, warnings);
-    if (error) {
-        (*live)->is_over = true;
-        live_close(TAKE(*live));
-    }
-    return error;
+    return tracing_find_thread(tracing_of(debuggee), tid);
 }
 
-void live_close(struct live *live)
+static void name_thread(const struct debuggee *debuggee, pid_t tid, char name[THREAD_NAME_SIZE])
 {
-    if (!live->is_over)
-        warnings_add_error(live->recorder.warnings,
-                           live->was_attached ? live_detach(live) : live_kill(live));
-    if (live->tracing)
-        tracing_close(live->tracing);
-    recorder_free(&live->recorder);
-    free(live);
+    (void)debuggee;
+    proc_thread_name(tid, name);
 }
 
-struct error *live_detach(struct live *live)
+static size_t read_memory(struct debuggee *debuggee, u64 address, void *buffer, size_t size)
 {
-    recorder_close_history(&live->recorder);
-    live->is_over = true;
-    return tracing_detach(live->tracing);
+    if (debuggee_is_replaying(debuggee))
+        return past_read_memory(debuggee->past, address, buffer, size);
+    return tracing_read(tracing_of(debuggee), debuggee->pid, address, buffer, size);
 }
 
-struct error *live_kill(struct live *live)
+static struct error *write_memory(struct debuggee *debuggee, u64 address, struct bytes data)
 {
-    recorder_close_history(&live->recorder);
-    if (kill(live->pid, SIGKILL) != 0)
-        return error_system(errno, "cannot kill process %d", live->pid);
-    live->is_over = true;
-    struct tracing_event event = {0};
-    while (event.kind != TRACING_OVER && event.kind != TRACING_PROCESS_EXIT) {
-        TRY(tracee_unless_vanished(tracing_resume_all(live->tracing)));
-        TRY(tracing_wait(live->tracing, TICK_MS, -1, &event));
-    }
+    return tracing_write(tracing_of(debuggee), debuggee->pid, address, data.data, data.size);
+}
+
+static struct error *write_auxv(const struct debuggee *debuggee, struct output *auxv)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/auxv", debuggee->present_stop.tid);
+    SCOPED(file_view_close) struct file_view view = {0};
+    TRY(file_view_open(path, &view));
+    output_write(auxv, view.bytes.data, view.bytes.size);
     return NULL;
 }
 
-struct error *live_write_program_path(const struct live *live, struct output *path)
+static struct error *write_program_path(const struct debuggee *debuggee, struct output *path)
 {
     char link[64], target[PATH_MAX];
     /* The main thread may have ended, and its link with it. */
-    snprintf(link, sizeof link, "/proc/%d/exe", tracing_thread_at(live->tracing, 0)->tracee->tid);
+    snprintf(link, sizeof link, "/proc/%d/exe",
+             tracing_thread_at(tracing_of(debuggee), 0)->tracee->tid);
     ssize_t length = readlink(link, target, sizeof target);
     if (length < 0)
         return error_system(errno, "cannot read %s", link);
@@ -103,209 +90,202 @@ struct error *live_write_program_path(const struct live *live, struct output *pa
     return NULL;
 }
 
-struct error *live_tracee(const struct live *live, pid_t tid, struct tracee **tracee)
+/* The process may be in a container, with files of its own. */
+static bool locate_file(const struct debuggee *debuggee, const char *path, struct output *found)
 {
-    const struct traced_thread *thread = tracing_find_thread(live->tracing, tid);
+    if (*path == '/' && !starts_with(path, "/proc/"))
+        output_printf(found, "/proc/%d/root", debuggee->present_stop.tid);
+    output_text(found, path);
+    return true;
+}
+
+static bool is_traced(const struct debuggee *debuggee, pid_t tid)
+{
+    return recorder_find(recorder_of(debuggee), tid);
+}
+
+static struct error *get_history(struct debuggee *debuggee, struct history **history)
+{
+    return recorder_history(recorder_of(debuggee), history);
+}
+
+static const struct pt_setup *get_trace_setup(const struct debuggee *debuggee)
+{
+    return &recorder_of(debuggee)->pmu.info.setup;
+}
+
+static u64 get_ring_size(const struct debuggee *debuggee, pid_t tid)
+{
+    const struct recorded_thread *thread = recorder_find(recorder_of(debuggee), tid);
+    return thread ? thread->ring->limit : 0;
+}
+
+static void write_status(const struct recorded_thread *thread, struct output *text)
+{
+    output_printf(text, "thread %d is traced by %s into a ring of %" PRIu64 " bytes", thread->tid,
+                  recorder_backend_name(thread->backend),
+                  thread->capture ? pt_capture_size(thread->capture) : thread->ring->limit);
+    u64 instructions = 0;
+    for (size_t i = 0; i < trace_ring_count(thread->ring); i++)
+        instructions += trace_ring_at(thread->ring, i)->instructions;
+    if (instructions)
+        output_printf(text, ", which holds %" PRIu64 " instructions in %" PRIu64 " bytes",
+                      instructions, thread->ring->size);
+    output_char(text, '\n');
+}
+
+static struct error *write_trace_status(struct debuggee *debuggee, struct output *text)
+{
+    TRY(tracing_flush(tracing_of(debuggee)));
+    vec_for_each (thread, &recorder_of(debuggee)->threads)
+        write_status(thread, text);
+    if (!recorder_of(debuggee)->threads.count)
+        output_text(text, "no thread is traced\n");
+    return NULL;
+}
+
+static struct error *start_trace(struct debuggee *debuggee, pid_t tid, u64 ring_size)
+{
+    return recorder_start(recorder_of(debuggee), tid, ring_size);
+}
+
+static struct error *stop_trace(struct debuggee *debuggee, pid_t tid)
+{
+    return recorder_stop(recorder_of(debuggee), tid);
+}
+
+static struct error *find_tracee(const struct debuggee *debuggee, pid_t tid, struct tracee **tracee)
+{
+    const struct traced_thread *thread = tracing_find_thread(tracing_of(debuggee), tid);
     if (!thread)
         return error_new("there is no thread %d", tid);
     *tracee = thread->tracee;
     return NULL;
 }
 
-/* x86 cannot watch for reads alone. */
+static struct error *get_registers(const struct debuggee *debuggee, pid_t tid, bool with_vectors,
+                                   struct register_file *file)
+{
+    struct tracee *tracee = NULL;
+    TRY(find_tracee(debuggee, tid, &tracee));
+    return register_file_fetch(file, tracee, with_vectors);
+}
+
+static struct error *set_registers(struct debuggee *debuggee, pid_t tid,
+                                   const struct register_file *file)
+{
+    struct tracee *tracee = NULL;
+    TRY(find_tracee(debuggee, tid, &tracee));
+    return register_file_store(file, tracee);
+}
+
+static struct error *get_signal(const struct debuggee *debuggee, pid_t tid, siginfo_t *signal)
+{
+    struct tracee *tracee = NULL;
+    TRY(find_tracee(debuggee, tid, &tracee));
+    return tracee_get_siginfo(tracee, signal);
+}
+
+static struct error *get_mappings(const struct debuggee *debuggee, struct proc_maps *maps)
+{
+    return proc_maps_read(debuggee->present_stop.tid, maps);
+}
+
+static struct error *run(struct debuggee *debuggee, const action_vec *actions,
+                         const struct interrupter *interrupter)
+{
+    struct live_state *state = debuggee->state;
+    tracing_report_signals(tracing_of(debuggee), ~debuggee->passed_signals);
+    struct error *error =
+        live_run(state->process, actions, &debuggee->points, interrupter, &debuggee->present_stop);
+    debuggee->is_over = state->process->is_over;
+    if (!error)
+        warnings_add_error(debuggee->warnings, meter_note_stop(&state->meter));
+    return error;
+}
+
+static struct error *release(struct debuggee *debuggee, bool kills)
+{
+    struct live *process = process_of(debuggee);
+    struct error *error = kills ? live_kill(process) : live_detach(process);
+    debuggee->is_over = process->is_over;
+    return error;
+}
+
+/* The hardware cannot watch for reads alone. */
 static enum watch_kind watch_kind_of(const struct point *point)
 {
     return point->kind == POINT_WRITE ? WATCH_WRITE : WATCH_ACCESS;
 }
 
-struct error *live_add_point(struct live *live, const struct point *point)
+static struct error *add_trap(struct debuggee *debuggee, const struct point *point)
 {
     if (!point_watches(point))
-        return tracing_add_breakpoint(live->tracing, live->pid, point->address);
-    return tracing_add_watchpoint(live->tracing, live->pid, point->address, point->size,
+        return tracing_add_breakpoint(tracing_of(debuggee), debuggee->pid, point->address);
+    return tracing_add_watchpoint(tracing_of(debuggee), debuggee->pid, point->address, point->size,
                                   watch_kind_of(point));
 }
 
-struct error *live_remove_point(struct live *live, const struct point *point)
+static struct error *remove_trap(struct debuggee *debuggee, const struct point *point)
 {
     if (!point_watches(point))
-        return tracing_remove_breakpoint(live->tracing, live->pid, point->address);
-    return tracing_remove_watchpoint(live->tracing, live->pid, point->address, point->size,
-                                     watch_kind_of(point));
+        return tracing_remove_breakpoint(tracing_of(debuggee), debuggee->pid, point->address);
+    return tracing_remove_watchpoint(tracing_of(debuggee), debuggee->pid, point->address,
+                                     point->size, watch_kind_of(point));
 }
 
-/* One resume, up to the stop that ends it. */
-struct live_run {
-    struct live *live;
-    const action_vec *actions;
-    const point_vec *points;
-    struct stop *stop;
-    bool has_stopped;
+static struct meter *get_meter(struct debuggee *debuggee, bool *counts_tracing)
+{
+    const struct recorder *recorder = recorder_of(debuggee);
+    *counts_tracing = recorder->threads.count && recorder->backend != RECORDER_PT;
+    return &((struct live_state *)debuggee->state)->meter;
+}
+
+static const struct debuggee_operations operations = {
+    .name = "a live process",
+    .close = close_live,
+    .threads = list_threads,
+    .has_thread = has_thread,
+    .thread_name = name_thread,
+    .read = read_memory,
+    .write_auxv = write_auxv,
+    .write_program_path = write_program_path,
+    .locate_file = locate_file,
+    .is_traced = is_traced,
+    .history = get_history,
+    .trace_setup = get_trace_setup,
+    .ring_size = get_ring_size,
+    .write_trace_status = write_trace_status,
+    .get_registers = get_registers,
+    .get_signal = get_signal,
+    .get_mappings = get_mappings,
+    .run = run,
+    .release = release,
+    .add_trap = add_trap,
+    .remove_trap = remove_trap,
+    .set_registers = set_registers,
+    .write = write_memory,
+    .watchpoint_count = TARGET_WATCHPOINTS,
+    .start_trace = start_trace,
+    .stop_trace = stop_trace,
+    .meter = get_meter,
 };
 
-static struct error *stop_with(struct live_run *run, struct stop stop)
+struct error *debuggee_open_live(struct debuggee *debuggee, const struct live_options *options,
+                                 struct warnings *warnings)
 {
-    *run->stop = stop;
-    run->has_stopped = true;
-    return NULL;
-}
-
-static struct error *resume_threads(const struct live_run *run)
-{
-    struct tracing *tracing = run->live->tracing;
-    for (size_t i = 0; i < tracing_thread_count(tracing); i++) {
-        struct traced_thread *thread = tracing_thread_at(tracing, i);
-        const struct action *action = actions_find(run->actions, thread->tracee->tid);
-        if (!action || !thread->is_held)
-            continue;
-        /* A signal for no thread in particular is for the one that last stopped. */
-        bool gets_signal = action->tid != EVERY_THREAD || thread->tracee->tid == run->stop->tid;
-        TRY(tracee_unless_vanished(
-            tracing_resume(tracing, thread, action->steps, gets_signal ? action->signal : 0)));
-    }
-    return NULL;
-}
-
-static bool is_any_running(const struct tracing *tracing)
-{
-    for (size_t i = 0; i < tracing_thread_count(tracing); i++)
-        if (!tracing_thread_at(tracing, i)->is_held)
-            return true;
-    return false;
-}
-
-static struct error *carry_on(const struct live_run *run, struct traced_thread *thread)
-{
-    const struct action *action = actions_find(run->actions, thread->tracee->tid);
-    return tracing_resume(run->live->tracing, thread, action && action->steps, 0);
-}
-
-static bool has_tid(const u32_vec *tids, pid_t tid)
-{
-    vec_for_each (each, tids)
-        if (*each == (u32)tid)
-            return true;
-    return false;
-}
-
-/* Pruning holds every thread. Only those that were held before, and have no action, stay so. */
-static struct error *prune_while_running(const struct live_run *run)
-{
-    struct tracing *tracing = run->live->tracing;
-    AUTO_VEC u32_vec held = {0};
-    for (size_t i = 0; i < tracing_thread_count(tracing); i++) {
-        const struct traced_thread *thread = tracing_thread_at(tracing, i);
-        if (thread->is_held && !actions_find(run->actions, thread->tracee->tid))
-            TRY(vec_push(&held, (u32)thread->tracee->tid));
-    }
-    TRY(ring_set_prune(&run->live->recorder.rings, tracing));
-    for (size_t i = 0; i < tracing_thread_count(tracing); i++) {
-        struct traced_thread *thread = tracing_thread_at(tracing, i);
-        if (thread->is_held && !has_tid(&held, thread->tracee->tid))
-            TRY(tracee_unless_vanished(carry_on(run, thread)));
-    }
-    return NULL;
-}
-
-static struct error *take_step(struct live_run *run, struct traced_thread *thread)
-{
-    const struct action *action = actions_find(run->actions, thread->tracee->tid);
-    /* The step may be one that another thread's stop overtook, and that is no longer wanted. */
-    if (!action || !action->steps)
-        return carry_on(run, thread);
-    struct registers registers;
-    TRY(tracee_get_registers(thread->tracee, &registers));
-    if (registers.rip >= action->range_start && registers.rip < action->range_end &&
-        !points_find(run->points, registers.rip, false))
-        return carry_on(run, thread);
-    return stop_with(run, (struct stop){.reason = REASON_STEP, .tid = thread->tracee->tid});
-}
-
-static struct error *take_point(struct live_run *run, const struct tracing_event *event)
-{
-    const struct point *point =
-        points_find(run->points, event->address, event->kind == TRACING_WATCHPOINT);
-    if (!point)
-        return carry_on(run, event->thread);
-    return stop_with(
-        run,
-        (struct stop){.reason = REASON_POINT, .tid = event->thread->tracee->tid, .point = *point});
-}
-
-static struct error *take_signal(struct live_run *run, const struct tracee *tracee, int signal)
-{
-    struct registers registers;
-    siginfo_t info = {0};
-    TRY(tracee_get_registers(tracee, &registers));
-    TRY(tracee_get_siginfo(tracee, &info));
-    return stop_with(run, (struct stop){.reason = REASON_SIGNAL,
-                                        .tid = tracee->tid,
-                                        .signal = signal,
-                                        .address = registers.rip,
-                                        .fault_address = (uintptr_t)info.si_addr});
-}
-
-static struct error *take_event(struct live_run *run, const struct tracing_event *event)
-{
-    switch (event->kind) {
-    case TRACING_BREAKPOINT:
-    case TRACING_WATCHPOINT:
-        return take_point(run, event);
-    case TRACING_STEPPED:
-        return take_step(run, event->thread);
-    case TRACING_SIGNAL:
-        return take_signal(run, event->thread->tracee, event->signal);
-    case TRACING_EXEC:
-        return stop_with(run, (struct stop){.reason = REASON_EXEC, .tid = run->live->pid});
-    case TRACING_PROCESS_EXIT:
-    case TRACING_OVER:
-        run->live->is_over = true;
-        run->live->status = event->status;
-        return stop_with(run, (struct stop){.reason = REASON_EXIT, .status = event->status});
-    default:
-        return NULL;
-    }
-}
-
-static struct error *wait_for_stop(struct live_run *run, const struct interrupter *interrupter)
-{
-    struct tracing *tracing = run->live->tracing;
-    struct ring_set *rings = &run->live->recorder.rings;
-    if (ring_set_needs_pruning(rings))
-        TRY(ring_set_prune(rings, tracing));
-    TRY(resume_threads(run));
-    while (!run->has_stopped) {
-        struct tracing_event event;
-        TRY(tracing_wait(tracing, TICK_MS, interrupter->fd, &event));
-        TRY(tracee_unless_vanished(take_event(run, &event)));
-        if (run->has_stopped)
-            break;
-        if (interrupter->is_due(interrupter->context))
-            return stop_with(run, (struct stop){.reason = REASON_INTERRUPT, .tid = run->stop->tid});
-        /* A quiet tick comes first, as the other threads may be ending too. */
-        if (event.kind == TRACING_NOTHING && !is_any_running(tracing))
-            return stop_with(run, (struct stop){.reason = REASON_NONE_RUNNING});
-        if (ring_set_needs_pruning(rings))
-            TRY(prune_while_running(run));
-    }
-    return NULL;
-}
-
-struct error *live_run(struct live *live, const action_vec *actions, const point_vec *points,
-                       const struct interrupter *interrupter, struct stop *stop)
-{
-    recorder_close_history(&live->recorder);
-    tracing_report_signals(live->tracing, ~live->passed_signals);
-    struct live_run run = {.live = live, .actions = actions, .points = points, .stop = stop};
-    struct error *error = wait_for_stop(&run, interrupter);
-    if (live->is_over)
-        return error;
-    TRY(error_first(error, tracing_hold_all(live->tracing)));
-    /* The process may have ended while its threads were being stopped. */
-    run.has_stopped = tracing_thread_count(live->tracing) > 0;
-    if (!run.has_stopped)
-        return wait_for_stop(&run, interrupter);
-    if (!tracing_find_thread(live->tracing, stop->tid))
-        stop->tid = tracing_thread_at(live->tracing, 0)->tracee->tid;
-    return NULL;
+    struct live_state *state = calloc(1, sizeof *state);
+    TRY_ALLOC(state);
+    *debuggee = (struct debuggee){.operations = &operations,
+                                  .state = state,
+                                  .warnings = warnings,
+                                  .was_started = options->command};
+    TRY(live_open(options, warnings, &state->process));
+    const struct tracee *first = tracing_thread_at(tracing_of(debuggee), 0)->tracee;
+    debuggee->pid = first->pid;
+    debuggee->stop = debuggee->present_stop =
+        (struct stop){.reason = REASON_START, .tid = first->tid};
+    /* Where counters are forbidden, the command that asks for them tries again and says why. */
+    error_discard(meter_start(&state->meter, debuggee->pid, (text_vec){0}, NULL));
+    return register_layout_build(&debuggee->layout, first);
 }

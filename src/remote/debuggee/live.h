@@ -1,41 +1,9 @@
-/* A live process under a debugger. All its threads stop together, and are stopped between calls. */
+/* A live process as a debuggee. */
 #pragma once
 
-#include "remote/debuggee/recorder.h"
-#include "remote/debuggee/stop.h"
+#include "remote/debuggee/debuggee.h"
+#include "remote/debuggee/live_process.h"
 
-struct live_options {
-    char *const *command; /* NULL: attach to `pid` */
-    pid_t pid;
-    bool randomizes_addresses;
-    bool yields_stdio; /* the protocol has standard input and output, so the command may not */
-    enum recorder_backend backend;
-};
-
-struct live {
-    pid_t pid;
-    bool was_attached;
-    bool is_over;       /* ended or detached */
-    int status;         /* as from waitpid(), if it ended by itself */
-    u64 passed_signals; /* bit N-1: signal N goes to the program without a stop */
-    struct tracing *tracing;
-    struct recorder recorder;
-};
-
-MUST_CHECK struct error *live_open(const struct live_options *options, struct warnings *warnings,
-                                   struct live **live);
-/* Detaches from a process that was attached, and kills one that was started. */
-void live_close(struct live *live);
-
-MUST_CHECK struct error *live_detach(struct live *live);
-MUST_CHECK struct error *live_kill(struct live *live);
-
-MUST_CHECK struct error *live_write_program_path(const struct live *live, struct output *path);
-MUST_CHECK struct error *live_tracee(const struct live *live, pid_t tid, struct tracee **tracee);
-MUST_CHECK struct error *live_add_point(struct live *live, const struct point *point);
-MUST_CHECK struct error *live_remove_point(struct live *live, const struct point *point);
-
-/* Runs until the next stop, which replaces the last one in `stop`. `points` are those set. */
-MUST_CHECK struct error *live_run(struct live *live, const action_vec *actions,
-                                  const point_vec *points, const struct interrupter *interrupter,
-                                  struct stop *stop);
+MUST_CHECK struct error *debuggee_open_live(struct debuggee *debuggee,
+                                            const struct live_options *options,
+                                            struct warnings *warnings);

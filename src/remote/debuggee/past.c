@@ -32,7 +32,7 @@ static struct error *settle_on_fault(struct past *past)
     struct bytes last = {
         code, history_cursor_read_code(past->cursor, past_address(past), code, sizeof code)};
     struct instruction instruction;
-    if (instruction_decode(EM_X86_64, last, past_address(past), &instruction) &&
+    if (instruction_decode(TARGET_MACHINE, last, past_address(past), &instruction) &&
         instruction.kind != INSTRUCTION_SYSTEM_CALL)
         return NULL;
     past->ends_at_fault = false;
@@ -80,9 +80,9 @@ struct error *past_frames(struct past *past, history_frame_vec *frames)
 
 bool past_read_register(const struct past *past, size_t number, u8 value[REGISTER_SIZE_MAX])
 {
-    if (number == REGISTER_RIP)
+    if (number == REGISTER_PC)
         memcpy(value, &(u64){past_address(past)}, sizeof(u64));
-    return number == REGISTER_RIP;
+    return number == REGISTER_PC;
 }
 
 static struct error *add_constants(struct past *past, const struct history_module *module)

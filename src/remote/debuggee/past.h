@@ -3,8 +3,8 @@
  * program counter, and of memory only what cannot have changed. */
 #pragma once
 
-#include "remote/debuggee/register_file.h"
 #include "remote/debuggee/stride.h"
+#include "remote/debuggee/x86/register_file.h"
 
 struct past;
 

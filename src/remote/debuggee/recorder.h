@@ -6,11 +6,9 @@
 #include "history/decode/history.h"
 #include "record/trace/pt_capture.h"
 #include "record/trace/ring_set.h"
+#include "remote/debuggee/ring_size.h"
 
 enum recorder_backend { RECORDER_AUTO, RECORDER_PT, RECORDER_TRANSLATE, RECORDER_STEP };
-
-/* Bytes of packets for each thread. A size outside the bounds is taken to the nearer one. */
-enum { RING_SIZE_MIN = 16 << 10, RING_SIZE_USUAL = 1 << 20, RING_SIZE_MAX = 1 << 30 };
 
 struct recorded_thread {
     pid_t tid;

@@ -1,8 +1,29 @@
 #include "remote/debuggee/saved.h"
 
+#include <stdio.h>
+
 #include "base/file.h"
 #include "code/elf_file.h"
 #include "remote/protocol/packet.h"
+
+/* LLDB asks for the libraries only once it has read the dynamic linker's `struct r_debug`. A
+ * pointer to a stand-in lies here, where no program has memory. */
+#define LINKER_POINTER UINT64_C(0xffffa00000000000)
+
+struct saved_module {
+    struct history_module mapped;
+    u64 entry, dynamic, header_table; /* addresses in the process; 0 if there is none */
+    u64 header_count;
+    const char *interpreter; /* or NULL */
+    bool is_program;
+};
+
+struct saved {
+    struct history *history;
+    struct history_thread *main_thread; /* its process is the one that is served */
+    VEC(struct saved_module) modules;
+    const struct saved_module *program;
+};
 
 static bool is_vdso(const struct saved_module *module)
 {
@@ -37,8 +58,8 @@ static struct error *add_module(struct saved *saved, const struct history_module
 {
     OWNED(elf_file) file = NULL;
     TRY(elf_file_open_memory(mapped->path, mapped->image, &file));
-    if (!file->is_64_bit || file->machine != EM_X86_64)
-        return error_new("%s is not for x86-64", mapped->path);
+    if (!file->is_64_bit || file->machine != TARGET_MACHINE)
+        return error_new("%s is not for " TARGET_NAME, mapped->path);
     struct saved_module module = {
         .mapped = *mapped,
         .entry = mapped->bias + file->entry,
@@ -79,26 +100,37 @@ static void warn_of_other_processes(const struct saved *saved, struct warnings *
                      saved->main_thread->pid, others);
 }
 
-struct error *saved_open(const char *path, struct warnings *warnings, struct saved **saved)
+static void close_saved(struct debuggee *debuggee)
 {
-    OWNED(saved) opened = NULL;
-    TRY_ALLOC(opened = calloc(1, sizeof *opened));
-    TRY(history_open(path, NULL, warnings, &opened->history));
-    opened->main_thread = history_main_thread(opened->history);
-    if (!opened->main_thread)
-        return error_remedy(error_new("%s holds no trace", path), "make one with 'perfloom trace'");
-    TRY(find_modules(opened, path, warnings));
-    warn_of_other_processes(opened, warnings);
-    *saved = TAKE(opened);
+    struct saved *saved = debuggee->state;
+    history_close(saved->history);
+    vec_free(&saved->modules);
+    free(saved);
+}
+
+static struct history *history_of(const struct debuggee *debuggee)
+{
+    return ((const struct saved *)debuggee->state)->history;
+}
+
+static struct error *list_threads(const struct debuggee *debuggee, u32_vec *tids)
+{
+    vec_for_each (thread, &history_of(debuggee)->threads)
+        if ((*thread)->pid == (u32)debuggee->pid)
+            TRY(vec_push(tids, (*thread)->tid));
     return NULL;
 }
 
-void saved_close(struct saved *saved)
+static bool has_thread(const struct debuggee *debuggee, pid_t tid)
 {
-    if (saved->history)
-        history_close(saved->history);
-    vec_free(&saved->modules);
-    free(saved);
+    const struct history_thread *thread = history_find_thread(history_of(debuggee), (u32)tid);
+    return thread && thread->pid == (u32)debuggee->pid;
+}
+
+static void name_thread(const struct debuggee *debuggee, pid_t tid, char name[THREAD_NAME_SIZE])
+{
+    const struct history_thread *thread = history_find_thread(history_of(debuggee), (u32)tid);
+    snprintf(name, THREAD_NAME_SIZE, "%s", thread ? thread->name : "");
 }
 
 static void write_entry(struct output *output, u64 key, u64 value)
@@ -107,8 +139,10 @@ static void write_entry(struct output *output, u64 key, u64 value)
     output_u64(output, value);
 }
 
-void saved_write_auxv(const struct saved *saved, struct output *output)
+/* As much of it as tells where the program was loaded. */
+static struct error *write_auxv(const struct debuggee *debuggee, struct output *output)
 {
+    const struct saved *saved = debuggee->state;
     const struct saved_module *program = saved->program;
     write_entry(output, AT_PHDR, program->header_table);
     write_entry(output, AT_PHENT, sizeof(Elf64_Phdr));
@@ -122,15 +156,15 @@ void saved_write_auxv(const struct saved *saved, struct output *output)
             write_entry(output, AT_BASE, module->mapped.bias);
     }
     write_entry(output, AT_NULL, 0);
+    return NULL;
 }
 
-size_t saved_read_linker_state(u64 address, void *buffer, size_t size)
+static size_t read_linker_state(u64 address, void *buffer, size_t size)
 {
     /* The pointer; then the version, the list, the breakpoint's place, and a state of 0: at rest.
      */
-    static const u64 words[64] = {SAVED_LINKER_ADDRESS + 8, 1, SAVED_LINKER_ADDRESS + 64,
-                                  SAVED_LINKER_ADDRESS};
-    u64 offset = address - SAVED_LINKER_ADDRESS;
+    static const u64 words[64] = {LINKER_POINTER + 8, 1, LINKER_POINTER + 64, LINKER_POINTER};
+    u64 offset = address - LINKER_POINTER;
     if (offset >= sizeof words)
         return 0;
     size = MIN(size, sizeof words - offset);
@@ -138,8 +172,15 @@ size_t saved_read_linker_state(u64 address, void *buffer, size_t size)
     return size;
 }
 
-void saved_write_libraries(const struct saved *saved, struct output *xml)
+static size_t read_memory(struct debuggee *debuggee, u64 address, void *buffer, size_t size)
 {
+    return address >= LINKER_POINTER ? read_linker_state(address, buffer, size)
+                                     : past_read_memory(debuggee->past, address, buffer, size);
+}
+
+static void write_libraries(const struct debuggee *debuggee, struct output *xml)
+{
+    const struct saved *saved = debuggee->state;
     output_text(xml, "<library-list-svr4 version=\"1.0\">");
     vec_for_each (module, &saved->modules) {
         if (module == saved->program || is_vdso(module))
@@ -153,4 +194,80 @@ void saved_write_libraries(const struct saved *saved, struct output *xml)
                       module->mapped.load_address, module->mapped.bias, module->dynamic);
     }
     output_text(xml, "</library-list-svr4>");
+}
+
+static struct error *write_program_path(const struct debuggee *debuggee, struct output *path)
+{
+    output_text(path, ((const struct saved *)debuggee->state)->program->mapped.path);
+    return NULL;
+}
+
+/* The process is gone, and another may have its id. */
+static bool locate_file(const struct debuggee *debuggee, const char *path, struct output *found)
+{
+    (void)debuggee;
+    output_text(found, path);
+    return !starts_with(path, "/proc/");
+}
+
+static struct error *get_history(struct debuggee *debuggee, struct history **history)
+{
+    *history = history_of(debuggee);
+    return NULL;
+}
+
+static const struct pt_setup *get_trace_setup(const struct debuggee *debuggee)
+{
+    return &history_of(debuggee)->setup;
+}
+
+static u64 get_ring_size(const struct debuggee *debuggee, pid_t tid)
+{
+    (void)debuggee, (void)tid;
+    return 0;
+}
+
+static struct error *write_trace_status(struct debuggee *debuggee, struct output *text)
+{
+    output_printf(text, "this is %s\n", debuggee->operations->name);
+    return NULL;
+}
+
+static const struct debuggee_operations operations = {
+    .name = "a saved trace",
+    .close = close_saved,
+    .threads = list_threads,
+    .has_thread = has_thread,
+    .thread_name = name_thread,
+    .read = read_memory,
+    .write_auxv = write_auxv,
+    .write_program_path = write_program_path,
+    .locate_file = locate_file,
+    .is_traced = has_thread,
+    .history = get_history,
+    .trace_setup = get_trace_setup,
+    .ring_size = get_ring_size,
+    .write_trace_status = write_trace_status,
+    .write_libraries = write_libraries,
+    .linker_pointer = LINKER_POINTER,
+};
+
+struct error *debuggee_open_saved(struct debuggee *debuggee, const char *path,
+                                  struct warnings *warnings)
+{
+    struct saved *saved = calloc(1, sizeof *saved);
+    TRY_ALLOC(saved);
+    *debuggee = (struct debuggee){.operations = &operations, .state = saved, .warnings = warnings};
+    TRY(history_open(path, NULL, warnings, &saved->history));
+    struct history_thread *thread = saved->main_thread = history_main_thread(saved->history);
+    if (!thread)
+        return error_remedy(error_new("%s holds no trace", path), "make one with 'perfloom trace'");
+    TRY(find_modules(saved, path, warnings));
+    warn_of_other_processes(saved, warnings);
+    debuggee->pid = (pid_t)thread->pid;
+    debuggee->stop = (struct stop){.reason = thread->fatal_signal ? REASON_SIGNAL : REASON_START,
+                                   .tid = (pid_t)thread->tid,
+                                   .signal = (int)thread->fatal_signal};
+    TRY(past_open(thread, &debuggee->past));
+    return register_layout_build(&debuggee->layout, NULL);
 }

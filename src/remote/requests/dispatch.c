@@ -61,7 +61,7 @@ void session_serve(struct debuggee *debuggee, struct connection *connection)
         .debuggee = debuggee, .connection = connection, .ring_size = RING_SIZE_USUAL};
     for (struct bytes packet; !session.is_over && connection_receive(connection, &packet);) {
         answer(&session, packet);
-        session.is_over |= debuggee->live && debuggee->live->is_over;
+        session.is_over |= debuggee->is_over;
     }
     vec_for_each (fd, &session.files)
         fd_close(fd);

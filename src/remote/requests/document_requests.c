@@ -1,7 +1,4 @@
 /* The documents about a process that a debugger reads with qXfer. */
-#include <stdio.h>
-
-#include "base/file.h"
 #include "remote/requests/session.h"
 
 static struct error *write_features(struct session *session, struct cursor annex,
@@ -17,36 +14,24 @@ static struct error *write_auxv(struct session *session, struct cursor annex,
                                 struct output *document)
 {
     (void)annex;
-    if (session->debuggee->saved) {
-        saved_write_auxv(session->debuggee->saved, document);
-        return NULL;
-    }
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/auxv", session->debuggee->live_stop.tid);
-    SCOPED(file_view_close) struct file_view view = {0};
-    TRY(file_view_open(path, &view));
-    output_write(document, view.bytes.data, view.bytes.size);
-    return NULL;
+    return session->debuggee->operations->write_auxv(session->debuggee, document);
 }
 
 static struct error *write_program_path(struct session *session, struct cursor annex,
                                         struct output *document)
 {
     (void)annex;
-    if (session->debuggee->saved) {
-        output_text(document, session->debuggee->saved->program->mapped.path);
-        return NULL;
-    }
-    return live_write_program_path(session->debuggee->live, document);
+    return session->debuggee->operations->write_program_path(session->debuggee, document);
 }
 
 static struct error *write_libraries(struct session *session, struct cursor annex,
                                      struct output *document)
 {
     (void)annex;
-    if (!session->debuggee->saved)
-        return error_new("the libraries of a live process are listed in its memory");
-    saved_write_libraries(session->debuggee->saved, document);
+    const struct debuggee_operations *operations = session->debuggee->operations;
+    if (!operations->write_libraries)
+        return error_new("the libraries of %s are listed in its memory", operations->name);
+    operations->write_libraries(session->debuggee, document);
     return NULL;
 }
 
@@ -75,10 +60,9 @@ static struct error *write_siginfo(struct session *session, struct cursor annex,
 {
     (void)annex;
     TRY(debuggee_need_present(session->debuggee, "read a signal's details"));
-    struct tracee *tracee;
-    TRY(live_tracee(session->debuggee->live, session_chosen_tid(session), &tracee));
     siginfo_t info;
-    TRY(tracee_get_siginfo(tracee, &info));
+    TRY(session->debuggee->operations->get_signal(session->debuggee, session_chosen_tid(session),
+                                                  &info));
     output_write(document, &info, sizeof info);
     return NULL;
 }

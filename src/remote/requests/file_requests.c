@@ -35,16 +35,18 @@ static struct error *reply_data(struct output *reply, const void *data, ssize_t 
     return NULL;
 }
 
-/* A live process may be in a container, with files of its own. */
-static const char *read_path(const struct session *session, struct cursor *request,
-                             struct output *path)
+/* Gives the server's own path for the file, or NULL if the program has no such file. */
+static struct error *read_path(const struct session *session, struct cursor *request,
+                               struct output *storage, const char **path)
 {
-    const struct debuggee *debuggee = session->debuggee;
-    struct cursor ahead = *request;
-    if (debuggee->live && field_skip(&ahead, "2f") && !field_skip(&ahead, "70726f632f" /* proc/ */))
-        output_printf(path, "/proc/%d/root", debuggee->live_stop.tid);
-    field_hex_bytes(request, path);
-    return output_as_text(path);
+    AUTO_OUTPUT struct output asked = {0};
+    field_hex_bytes(request, &asked);
+    TRY_ALLOC(*path = output_as_text(&asked));
+    bool exists = session->debuggee->operations->locate_file(session->debuggee, *path, storage);
+    TRY_ALLOC(*path = output_as_text(storage));
+    if (!exists)
+        *path = NULL;
+    return NULL;
 }
 
 static struct error *keep_file(struct session *session, int fd, struct output *reply)
@@ -64,8 +66,8 @@ static struct error *open_file(struct session *session, struct cursor *request,
                                struct output *reply)
 {
     AUTO_OUTPUT struct output storage = {0};
-    const char *path = read_path(session, request, &storage);
-    TRY_ALLOC(path);
+    const char *path;
+    TRY(read_path(session, request, &storage, &path));
     field_expect(request, ",");
     u64 flags = field_number(request);
     field_expect(request, ",");
@@ -73,8 +75,7 @@ static struct error *open_file(struct session *session, struct cursor *request,
     TRY(fields_end(request));
     if (flags & ACCESS_MODE)
         return reply_failure(reply, EROFS);
-    /* The process of a saved trace is gone, and another may have its id. */
-    if (session->debuggee->saved && starts_with(path, "/proc/"))
+    if (!path)
         return reply_failure(reply, ENOENT);
     /* Merely opening a device or a pipe can have an effect, or block. */
     struct stat status;
@@ -144,9 +145,11 @@ static struct error *read_link(struct session *session, struct cursor *request,
                                struct output *reply)
 {
     AUTO_OUTPUT struct output storage = {0};
-    const char *path = read_path(session, request, &storage);
-    TRY_ALLOC(path);
+    const char *path;
+    TRY(read_path(session, request, &storage, &path));
     TRY(fields_end(request));
+    if (!path)
+        return reply_failure(reply, ENOENT);
     char target[PATH_MAX];
     return reply_data(reply, target, readlink(path, target, sizeof target));
 }

@@ -37,11 +37,10 @@ static struct error *write_configuration(struct session *session, struct cursor 
     (void)annex;
     pid_t tid = session_chosen_tid(session);
     const struct map_entry *state = map_find(&session->gdb_traces, (u64)tid, 0);
-    const struct live *live = session->debuggee->live;
-    const struct recorded_thread *thread = live ? recorder_find(&live->recorder, tid) : NULL;
     output_text(xml, "<btrace-conf version=\"1.0\">");
     if (state && state->value != NOT_RECORDING)
-        output_printf(xml, "<pt size=\"0x%" PRIx64 "\"/>", thread ? thread->ring->limit : 0);
+        output_printf(xml, "<pt size=\"0x%" PRIx64 "\"/>",
+                      session->debuggee->operations->ring_size(session->debuggee, tid));
     output_text(xml, "</btrace-conf>");
     return NULL;
 }

@@ -77,9 +77,7 @@ static struct error *stop(struct session *session, struct cursor *request, struc
 
 static void write_cpu_info(const struct debuggee *debuggee, struct output *text)
 {
-    struct pt_setup setup =
-        pt_setup_with_cpu(debuggee->saved ? &debuggee->saved->history->setup
-                                          : &debuggee->live->recorder.pmu.info.setup);
+    struct pt_setup setup = pt_setup_with_cpu(debuggee->operations->trace_setup(debuggee));
     output_printf(text, "vendor_id : GenuineIntel\ncpu family : %u\nmodel : %u\nstepping : %u\n",
                   setup.family, setup.model, setup.stepping);
 }

@@ -46,31 +46,9 @@ static struct error *show_help(struct session *session, struct monitor_words *wo
     return NULL;
 }
 
-static void write_status(const struct recorded_thread *thread, struct output *text)
+static struct error *show_status(struct debuggee *debuggee, struct output *text)
 {
-    output_printf(text, "thread %d is traced by %s into a ring of %" PRIu64 " bytes", thread->tid,
-                  recorder_backend_name(thread->backend),
-                  thread->capture ? pt_capture_size(thread->capture) : thread->ring->limit);
-    u64 instructions = 0;
-    for (size_t i = 0; i < trace_ring_count(thread->ring); i++)
-        instructions += trace_ring_at(thread->ring, i)->instructions;
-    if (instructions)
-        output_printf(text, ", which holds %" PRIu64 " instructions in %" PRIu64 " bytes",
-                      instructions, thread->ring->size);
-    output_char(text, '\n');
-}
-
-static struct error *show_status(const struct debuggee *debuggee, struct output *text)
-{
-    if (debuggee->saved) {
-        output_text(text, "this is a saved trace\n");
-    } else {
-        TRY(tracing_flush(debuggee->live->tracing));
-        vec_for_each (thread, &debuggee->live->recorder.threads)
-            write_status(thread, text);
-        if (!debuggee->live->recorder.threads.count)
-            output_text(text, "no thread is traced\n");
-    }
+    TRY(debuggee->operations->write_trace_status(debuggee, text));
     if (debuggee_is_replaying(debuggee))
         output_printf(text, "thread %d is in the past\n", past_tid(debuggee->past));
     return NULL;
@@ -164,22 +142,23 @@ static struct error *control_counters(struct session *session, struct monitor_wo
                                       struct output *text)
 {
     struct debuggee *debuggee = session->debuggee;
-    if (debuggee->saved)
-        return error_new("a saved trace has no counters");
+    if (!debuggee->operations->meter)
+        return error_new("%s has no counters", debuggee->operations->name);
+    bool counts_tracing;
+    struct meter *meter = debuggee->operations->meter(debuggee, &counts_tracing);
     if (monitor_words_take(words, "stop")) {
         TRY(monitor_words_end(words));
-        meter_stop(&debuggee->meter);
+        meter_stop(meter);
         return NULL;
     }
     text_vec events = {words->all.items + words->next, words->all.count - words->next, 0};
-    if (events.count || !debuggee->meter.counters) {
-        TRY(meter_start(&debuggee->meter, debuggee->pid, events, debuggee->warnings));
+    if (events.count || !meter->counters) {
+        TRY(meter_start(meter, debuggee->pid, events, debuggee->warnings));
         output_text(text, "counting from now on\n");
         return NULL;
     }
-    TRY(meter_print(&debuggee->meter, text));
-    const struct recorder *recorder = &debuggee->live->recorder;
-    if (recorder->threads.count && recorder->backend != RECORDER_PT)
+    TRY(meter_print(meter, text));
+    if (counts_tracing)
         output_text(text, "These counts include the cost of tracing in software.\n");
     return NULL;
 }

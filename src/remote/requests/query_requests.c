@@ -3,8 +3,6 @@
 
 #include "remote/requests/session.h"
 
-#define TRIPLE "x86_64-unknown-linux-gnu"
-
 static struct error *agree(struct session *session, struct cursor *request, struct output *reply)
 {
     (void)session, (void)request;
@@ -30,8 +28,10 @@ static struct error *negotiate(struct session *session, struct cursor *request,
                        ";qXfer:auxv:read+;qXfer:exec-file:read+;qXfer:threads:read+"
                        ";Qbtrace:pt+;Qbtrace:off+;Qbtrace-conf:pt:size+;qXfer:btrace:read+"
                        ";qXfer:btrace-conf:read+");
-    output_text(reply,
-                session->debuggee->saved ? ";qXfer:libraries-svr4:read+" : ";qXfer:siginfo:read+");
+    if (session->debuggee->operations->write_libraries)
+        output_text(reply, ";qXfer:libraries-svr4:read+");
+    if (debuggee_has_values(session->debuggee))
+        output_text(reply, ";qXfer:siginfo:read+");
     /* With these and no stack pointer, gdb would land in the wrong frame of a recursion. */
     if (!is_gdb)
         output_text(reply, ";ReverseStep+;ReverseContinue+");
@@ -65,7 +65,7 @@ static struct error *describe_host(struct session *session, struct cursor *reque
 {
     (void)session, (void)request;
     output_text(reply, "triple:");
-    field_write_hex_text(reply, TRIPLE);
+    field_write_hex_text(reply, TARGET_TRIPLE);
     output_text(reply, ";ptrsize:8;endian:little;watchpoint_exceptions_received:after;");
     return NULL;
 }
@@ -81,7 +81,7 @@ static struct error *count_watchpoints(struct session *session, struct cursor *r
                                        struct output *reply)
 {
     (void)request;
-    output_printf(reply, "num:%d;", session->debuggee->live ? 4 : 0);
+    output_printf(reply, "num:%u;", session->debuggee->operations->watchpoint_count);
     return NULL;
 }
 
@@ -89,8 +89,9 @@ static struct error *locate_linker(struct session *session, struct cursor *reque
                                    struct output *reply)
 {
     (void)request;
-    if (session->debuggee->saved)
-        output_printf(reply, "%" PRIx64, SAVED_LINKER_ADDRESS);
+    u64 pointer = session->debuggee->operations->linker_pointer;
+    if (pointer)
+        output_printf(reply, "%" PRIx64, pointer);
     return NULL;
 }
 
@@ -99,8 +100,7 @@ static struct error *tell_attached(struct session *session, struct cursor *reque
                                    struct output *reply)
 {
     (void)request;
-    const struct live *live = session->debuggee->live;
-    output_char(reply, !live || live->was_attached ? '1' : '0');
+    output_char(reply, session->debuggee->was_started ? '0' : '1');
     return NULL;
 }
 
@@ -174,12 +174,12 @@ static void write_mapping(const struct proc_mapping *mapping, struct output *rep
 static struct error *describe_region(struct session *session, struct cursor *request,
                                      struct output *reply)
 {
-    if (!session->debuggee->live)
+    if (!debuggee_has_values(session->debuggee))
         return NULL;
     u64 address = field_number(request), next_start = UINT64_MAX;
     TRY(fields_end(request));
     SCOPED(proc_maps_free) struct proc_maps maps = {0};
-    TRY(proc_maps_read(session->debuggee->live_stop.tid, &maps));
+    TRY(session->debuggee->operations->get_mappings(session->debuggee, &maps));
     vec_for_each (mapping, &maps.mappings)
         if (mapping->start > address)
             next_start = MIN(next_start, mapping->start);

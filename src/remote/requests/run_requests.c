@@ -60,13 +60,13 @@ static struct error *move(struct session *session, pid_t tid, struct motion *mot
 /* The thread that these actions move forwards through its history, or 0 if they run the program. */
 static pid_t thread_to_replay(const struct debuggee *debuggee, const action_vec *actions)
 {
-    if (debuggee->live && !debuggee_is_replaying(debuggee))
+    if (debuggee_can_run(debuggee) && !debuggee_is_replaying(debuggee))
         return 0;
     pid_t moved = past_tid(debuggee->past);
     const struct action *first = &actions->items[0];
     if (actions_find(actions, moved) && (!first->steps || first == actions_find(actions, moved)))
         return moved;
-    return debuggee->saved ? first->tid : 0;
+    return debuggee_can_run(debuggee) ? 0 : first->tid;
 }
 
 /* LLDB steps off a breakpoint before it continues, and goes on by itself from one whose condition
@@ -207,8 +207,7 @@ static struct error *pass_signals(struct session *session, struct cursor *reques
         field_skip(request, ";");
     }
     TRY(fields_end(request));
-    if (session->debuggee->live)
-        session->debuggee->live->passed_signals = signals;
+    session->debuggee->passed_signals = signals;
     return reply_ok(reply);
 }
 

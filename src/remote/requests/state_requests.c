@@ -31,12 +31,11 @@ static struct error *select_registers(struct session *session, struct cursor *re
     return NULL;
 }
 
-static struct error *fetch(struct session *session, const struct selection *selection,
-                           struct tracee **tracee, struct register_file *file)
+static struct error *fetch(const struct debuggee *debuggee, const struct selection *selection,
+                           struct register_file *file)
 {
-    TRY(live_tracee(session->debuggee->live, selection->tid, tracee));
-    TRY(tracee_get_registers(*tracee, &file->general));
-    return selection->has_vectors ? tracee_get_xstate(*tracee, &file->xstate) : NULL;
+    return debuggee->operations->get_registers(debuggee, selection->tid, selection->has_vectors,
+                                               file);
 }
 
 static struct error *write_past_values(struct session *session, const struct selection *selection,
@@ -64,9 +63,8 @@ static struct error *read_selected(struct session *session, struct cursor *reque
     TRY(select_registers(session, request, number, &selection));
     if (!debuggee_is_present(session->debuggee, selection.tid))
         return write_past_values(session, &selection, reply);
-    struct tracee *tracee;
     SCOPED(register_file_free) struct register_file file = {0};
-    TRY(fetch(session, &selection, &tracee, &file));
+    TRY(fetch(session->debuggee, &selection, &file));
     for (const struct register_slot *slot = selection.first; slot < selection.end; slot++) {
         u8 value[REGISTER_SIZE_MAX];
         register_file_get(&file, slot, value);
@@ -95,17 +93,14 @@ static struct error *write_selected(struct session *session, struct cursor *requ
     struct selection selection;
     TRY(select_registers(session, request, number, &selection));
     TRY(debuggee_need_present(session->debuggee, "change a register"));
-    struct tracee *tracee;
     SCOPED(register_file_free) struct register_file file = {0};
-    TRY(fetch(session, &selection, &tracee, &file));
+    TRY(fetch(session->debuggee, &selection, &file));
     u64 former_rip = file.general.rip;
     TRY(set_values(&selection, output_content(&values), &file));
     /* Otherwise the kernel would restart an interrupted system call at the new address. */
     if (number && file.general.rip != former_rip)
         file.general.orig_rax = NO_SYSTEM_CALL;
-    if (selection.has_vectors)
-        TRY(tracee_set_xstate(tracee, (struct bytes){file.xstate.items, file.xstate.count}));
-    TRY(tracee_set_registers(tracee, &file.general));
+    TRY(session->debuggee->operations->set_registers(session->debuggee, selection.tid, &file));
     return reply_ok(reply);
 }
 

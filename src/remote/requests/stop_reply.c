@@ -39,10 +39,12 @@ static void write_hex_key(struct output *reply, const char *key, const char *tex
 static bool get_registers(const struct session *session, pid_t tid, struct registers *registers)
 {
     const struct debuggee *debuggee = session->debuggee;
-    struct tracee *tracee;
-    return debuggee_is_present(debuggee, tid) &&
-           !error_discard(live_tracee(debuggee->live, tid, &tracee)) &&
-           !error_discard(tracee_get_registers(tracee, registers));
+    SCOPED(register_file_free) struct register_file file = {0};
+    if (!debuggee_is_present(debuggee, tid) ||
+        error_discard(debuggee->operations->get_registers(debuggee, tid, false, &file)))
+        return false;
+    *registers = file.general;
+    return true;
 }
 
 static void write_register(struct output *reply, int number, u64 value)
@@ -60,9 +62,9 @@ static void write_opening(const struct session *session, pid_t tid, int signal,
     output_char(reply, ';');
     struct registers registers;
     if (get_registers(session, tid, &registers)) {
-        write_register(reply, REGISTER_RBP, registers.rbp);
-        write_register(reply, REGISTER_RSP, registers.rsp);
-        write_register(reply, REGISTER_RIP, registers.rip);
+        write_register(reply, REGISTER_FRAME_POINTER, registers.rbp);
+        write_register(reply, REGISTER_SP, registers.rsp);
+        write_register(reply, REGISTER_PC, registers.rip);
     }
     if (session->client.is_lldb) {
         char name[THREAD_NAME_SIZE];
@@ -100,7 +102,7 @@ static struct error *write_exec(const struct session *session, struct output *re
     if (session->client.is_lldb || !session->client.knows_exec_stops)
         return NULL;
     AUTO_OUTPUT struct output path = {0};
-    TRY(live_write_program_path(session->debuggee->live, &path));
+    TRY(session->debuggee->operations->write_program_path(session->debuggee, &path));
     output_text(reply, "exec:");
     field_write_hex(reply, path.buffer.items, path.buffer.count);
     output_char(reply, ';');
@@ -126,7 +128,8 @@ static bool is_shown_as_exception(const struct session *session, const struct st
 {
     return session->client.is_lldb && stop->reason == REASON_SIGNAL &&
            debuggee_is_traced(session->debuggee, stop->tid) &&
-           (signal_is_fault(stop->signal) || stop->signal == SIGABRT || session->debuggee->saved);
+           (signal_is_fault(stop->signal) || stop->signal == SIGABRT ||
+            !debuggee_can_run(session->debuggee));
 }
 
 static void write_signal(struct session *session, const struct stop *stop, struct output *reply)
@@ -139,7 +142,7 @@ static void write_signal(struct session *session, const struct stop *stop, struc
     char words[80];
     const char *name = sigabbrev_np(stop->signal);
     int length = snprintf(words, sizeof words, "signal SIG%.10s", name ? name : "RT");
-    if (signal_is_fault(stop->signal) && session->debuggee->live)
+    if (signal_is_fault(stop->signal) && debuggee_has_values(session->debuggee))
         snprintf(words + length, sizeof words - (size_t)length, " (fault address=0x%" PRIx64 ")",
                  stop->fault_address);
     write_hex_key(reply, "description", words);
@@ -147,7 +150,7 @@ static void write_signal(struct session *session, const struct stop *stop, struc
 
 struct error *stop_reply_restore_signal(struct session *session, action_vec *actions)
 {
-    const struct stop *stop = &session->debuggee->live_stop;
+    const struct stop *stop = &session->debuggee->present_stop;
     const struct action *given = actions_find(actions, stop->tid);
     int signal = session->withheld_signal;
     session->withheld_signal = 0;

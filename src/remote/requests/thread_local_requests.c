@@ -29,7 +29,8 @@ static struct error *exchange_symbols(struct session *session, struct cursor *re
             next = i + 1;
         }
     }
-    if (next == GLIBC_SYMBOL_COUNT || session->client.is_lldb || session->debuggee->saved)
+    if (next == GLIBC_SYMBOL_COUNT || session->client.is_lldb ||
+        !debuggee_has_values(session->debuggee))
         return reply_ok(reply);
     output_text(reply, "qSymbol:");
     field_write_hex_text(reply, symbol_names[next]);
@@ -105,11 +106,9 @@ static struct error *locate_variable(struct session *session, struct cursor *req
     u64 link_map = field_number(request), block;
     TRY(fields_end(request));
     TRY(debuggee_need_present(session->debuggee, "find a thread-local variable"));
-    struct tracee *tracee;
-    struct registers registers;
-    TRY(live_tracee(session->debuggee->live, tid, &tracee));
-    TRY(tracee_get_registers(tracee, &registers));
-    TRY(find_block(session, registers.fs_base, link_map, &block));
+    SCOPED(register_file_free) struct register_file file = {0};
+    TRY(session->debuggee->operations->get_registers(session->debuggee, tid, false, &file));
+    TRY(find_block(session, register_file_thread_pointer(&file), link_map, &block));
     output_printf(reply, "%" PRIx64, block + offset);
     return NULL;
 }

@@ -1,4 +1,4 @@
-#include "remote/debuggee/register_file.h"
+#include "remote/debuggee/x86/register_file.h"
 
 #include <stdio.h>
 #ifdef __x86_64__
@@ -128,8 +128,12 @@ static bool find_component(struct bytes xstate, unsigned component, u32 *offset)
     return size && range_fits(*offset, size, xstate.size);
 }
 
-struct error *register_layout_build(register_layout *layout, struct bytes xstate)
+struct error *register_layout_build(register_layout *layout, const struct tracee *tracee)
 {
+    AUTO_VEC u8_vec area = {0};
+    if (tracee)
+        TRY(tracee_get_xstate(tracee, &area));
+    struct bytes xstate = {area.items, area.count};
     for (const struct register_run *run = runs; run < runs + COUNT_OF(runs); run++) {
         u32 base;
         if (!find_component(xstate, run->slot.component, &base))
@@ -193,6 +197,20 @@ static u8 abridge_tags(u16 tags)
     for (unsigned i = 0; i < 8; i++)
         in_use |= (unsigned)((tags >> 2 * i & 3) != TAG_EMPTY) << i;
     return (u8)in_use;
+}
+
+struct error *register_file_fetch(struct register_file *file, const struct tracee *tracee,
+                                  bool with_vectors)
+{
+    TRY(tracee_get_registers(tracee, &file->general));
+    return with_vectors ? tracee_get_xstate(tracee, &file->xstate) : NULL;
+}
+
+struct error *register_file_store(const struct register_file *file, struct tracee *tracee)
+{
+    if (file->xstate.count)
+        TRY(tracee_set_xstate(tracee, (struct bytes){file->xstate.items, file->xstate.count}));
+    return tracee_set_registers(tracee, &file->general);
 }
 
 void register_file_get(const struct register_file *file, const struct register_slot *slot,

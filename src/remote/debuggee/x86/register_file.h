@@ -2,10 +2,16 @@
  * each. */
 #pragma once
 
+#include <elf.h>
+
 #include "base/output.h"
 #include "kernel/tracee.h"
 
-enum { REGISTER_RBP = 6, REGISTER_RSP = 7, REGISTER_RIP = 16, REGISTER_SIZE_MAX = 32 };
+#define TARGET_NAME "x86-64"
+#define TARGET_TRIPLE "x86_64-unknown-linux-gnu"
+enum { TARGET_MACHINE = EM_X86_64, TARGET_WATCHPOINTS = 4 };
+
+enum { REGISTER_FRAME_POINTER = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_SIZE_MAX = 32 };
 
 enum register_home {
     HOME_GENERAL, /* in struct registers */
@@ -27,16 +33,27 @@ struct register_slot {
 /* A register's number is its index. */
 typedef VEC(struct register_slot) register_layout;
 
-/* `xstate` is a thread's, and says which vector registers there are; empty means SSE alone. */
-MUST_CHECK struct error *register_layout_build(register_layout *layout, struct bytes xstate);
+/* The thread says which vector registers there are. With none, they are those of SSE alone. */
+MUST_CHECK struct error *register_layout_build(register_layout *layout,
+                                               const struct tracee *tracee);
 /* Writes the target description. */
 void register_layout_describe(const register_layout *layout, struct output *xml);
 
-/* One thread's values. `xstate` is needed only for slots that are not HOME_GENERAL. */
+/* One thread's values. Without its vectors, it has only the slots of HOME_GENERAL. */
 struct register_file {
     struct registers general;
     u8_vec xstate;
 };
+
+MUST_CHECK struct error *register_file_fetch(struct register_file *file,
+                                             const struct tracee *tracee, bool with_vectors);
+MUST_CHECK struct error *register_file_store(const struct register_file *file,
+                                             struct tracee *tracee);
+
+static inline u64 register_file_thread_pointer(const struct register_file *file)
+{
+    return file->general.fs_base;
+}
 
 /* `value` has `slot->size` bytes. */
 void register_file_get(const struct register_file *file, const struct register_slot *slot,
