@@ -144,7 +144,7 @@ static struct error *find_unwind_row(struct module *module, u64 address, struct 
     /* The start-up code of ld.so and of musl has no rules to say that nothing called it. */
     enum { START_UP_SIZE = 64 };
     if (!row->is_known && elf->file->entry && address - elf->file->entry < START_UP_SIZE)
-        *row = (struct unwind_row){.is_known = true, .registers[UNWIND_RIP].kind = RULE_UNDEFINED};
+        *row = (struct unwind_row){.is_known = true, .registers[UNWIND_PC].kind = RULE_UNDEFINED};
     return NULL;
 }
 

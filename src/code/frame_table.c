@@ -298,7 +298,7 @@ void frame_table_row(const struct frame_table *table, u64 address, struct unwind
     struct cursor entries = cursor_at(table, entry->offset);
     struct common_entry common = {0};
     struct function_entry function;
-    if (!read_function(table, &entries, &common, &function) || common.return_register != UNWIND_RIP)
+    if (!read_function(table, &entries, &common, &function) || common.return_register != UNWIND_PC)
         return;
     struct interpreter state = {.common = &common, .location = function.start, .row = row};
     if (!run_to(&state, common.program, address))

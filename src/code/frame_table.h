@@ -1,5 +1,9 @@
 /* Call-frame information for x86-64: the content of .eh_frame or .debug_frame. A damaged entry
- * describes nothing. */
+ * describes nothing.
+ *
+ * libdw's reader does not serve. It evaluates rules only for an ELF file, and a JIT's table is bare
+ * bytes. Its rows also lack the function's start and its language data, which lead to the landing
+ * pads of exceptions. */
 #pragma once
 
 #include "base/cursor.h"

@@ -2,10 +2,10 @@
 
 #include "base/cursor.h"
 #include "base/map.h"
+#include "code/aarch64/plt_stub.h"
+#include "code/x86/plt_stub.h"
 
-enum { STUB_SIZE = 16, SHORT_STUB_SIZE = 8 };
-
-static const u8 endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+enum { STUB_SIZE = 16 };
 
 /* Maps the address of each GOT slot to the name of what is stored there. */
 static struct error *name_slots(const struct elf_file *file, const struct symbol_table *functions,
@@ -30,34 +30,10 @@ static struct error *name_slots(const struct elf_file *file, const struct symbol
     return NULL;
 }
 
-/* The slot of "[endbr64] [bnd] jmp *slot(%rip)", or 0. */
-static u64 x86_slot(struct bytes stub, u64 address)
-{
-    size_t at = memcmp(stub.data, endbr64, sizeof endbr64) == 0 ? sizeof endbr64 : 0;
-    at += stub.data[at] == 0xf2;
-    struct cursor cursor = cursor_over(stub, address);
-    cursor_take(&cursor, at);
-    bool is_jump = cursor_u16(&cursor) == 0x25ff;
-    i32 distance = (i32)cursor_u32(&cursor);
-    return is_jump && !cursor.failed ? cursor_offset(&cursor) + (u64)distance : 0;
-}
-
-/* The slot of "adrp x16, page; ldr x17, [x16, offset]", or 0. */
-static u64 aarch64_slot(struct bytes stub, u64 address)
-{
-    u32 adrp = load_u32(stub.data), load = load_u32(stub.data + sizeof adrp);
-    if ((adrp & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
-        return 0;
-    i64 pages = (i32)(adrp >> 5 << 13 | (adrp >> 29 & 3) << 11) >> 11;
-    return align_down(address, 4096) + (u64)pages * 4096 + (load >> 10 & 0xfff) * sizeof(u64);
-}
-
 static size_t stub_size(const struct elf_file *file, struct bytes code)
 {
-    /* A short one is a jump and a two-byte nop. */
-    bool is_short = file->machine == EM_X86_64 && code.size >= SHORT_STUB_SIZE &&
-                    load_u16(code.data + 6) == 0x9066;
-    return is_short ? SHORT_STUB_SIZE : STUB_SIZE;
+    return file->machine == EM_X86_64 && x86_has_short_stubs(code) ? X86_SHORT_STUB_SIZE
+                                                                   : STUB_SIZE;
 }
 
 static struct error *name_stubs(struct symbol_table *stubs, const struct elf_file *file,

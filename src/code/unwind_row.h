@@ -1,10 +1,8 @@
-/* How to get from an x86-64 frame to its caller's, at one address. */
+/* How to get from a frame to its caller's, at one address. */
 #pragma once
 
 #include "base/common.h"
-
-/* DWARF's numbers. */
-enum { UNWIND_RBP = 6, UNWIND_RSP = 7, UNWIND_RIP = 16, UNWIND_REGISTERS };
+#include "code/x86/unwind_registers.h"
 
 enum unwind_rule_kind {
     RULE_SAME,

@@ -1,20 +1,9 @@
 #include "space/unwinder.h"
 
 #include "space/dwarf_expression.h"
+#include "space/x86/sampled_frame.h"
 
-enum { MOST_FRAMES = 8192, NOT_DWARF = UNWIND_REGISTERS };
-
-/* DWARF's number for each of perf's x86 registers. */
-static const u8 dwarf_numbers[] = {
-    0,         3,         2,         1,         4, 5, 6,  7,  16, NOT_DWARF, NOT_DWARF, NOT_DWARF,
-    NOT_DWARF, NOT_DWARF, NOT_DWARF, NOT_DWARF, 8, 9, 10, 11, 12, 13,        14,        15};
-enum { PERF_RSP_AND_RIP = 1 << 7 | 1 << 8 };
-
-static const struct unwind_row frame_pointer_row = {
-    .cfa = {.kind = RULE_IN_REGISTER, .source = UNWIND_RBP, .offset = 16},
-    .registers = {[UNWIND_RBP] = {.kind = RULE_AT_OFFSET, .offset = -16},
-                  [UNWIND_RIP] = {.kind = RULE_AT_OFFSET, .offset = -8}},
-};
+enum { MOST_FRAMES = 8192 };
 
 bool unwinder_accepts(const struct perf_file *file, const struct perf_sample *sample)
 {
@@ -23,7 +12,7 @@ bool unwinder_accepts(const struct perf_file *file, const struct perf_sample *sa
     const char *architecture = perf_file_feature_text(file, PERF_FEATURE_ARCH);
     if (sample->register_abi == PERF_SAMPLE_REGS_ABI_64 &&
         (!*architecture || same_text(architecture, "x86_64")) &&
-        (sample->event->attr.sample_regs_user & PERF_RSP_AND_RIP) == PERF_RSP_AND_RIP)
+        (sample->event->attr.sample_regs_user & PERF_SP_AND_PC) == PERF_SP_AND_PC)
         return true;
     warnings_add(file->warnings,
                  "%s has stack copies that are not x86-64, so they are not unwound; record with -g",
@@ -84,12 +73,12 @@ static bool step_out(const struct unwind_row *row, struct stack_copy *stack,
 {
     u64 cfa = 0;
     if (!apply_rule(row, row->cfa, state, stack, &cfa) ||
-        (cfa <= state->registers[UNWIND_RSP] && !row->is_signal_frame &&
-         row->registers[UNWIND_RIP].kind != RULE_IN_REGISTER))
+        (cfa <= state->registers[UNWIND_SP] && !row->is_signal_frame &&
+         row->registers[UNWIND_PC].kind != RULE_IN_REGISTER))
         return false;
     struct frame_state caller = *state;
-    caller.registers[UNWIND_RSP] = cfa;
-    caller.known &= ~(1U << UNWIND_RIP);
+    caller.registers[UNWIND_SP] = cfa;
+    caller.known &= ~(1U << UNWIND_PC);
     for (unsigned number = 0; number < UNWIND_REGISTERS; number++) {
         struct unwind_rule rule = row->registers[number];
         /* Compilers leave the rule of a register that an epilogue has popped. */
@@ -102,7 +91,7 @@ static bool step_out(const struct unwind_row *row, struct stack_copy *stack,
             caller.known |= 1U << number;
     }
     *state = caller;
-    return caller.known >> UNWIND_RIP & 1;
+    return caller.known >> UNWIND_PC & 1;
 }
 
 static bool is_mapped(const struct machine *machine, u32 place)
@@ -129,11 +118,11 @@ struct error *unwind_user_stack(struct stack_walker *walker, const struct perf_s
     struct space *space;
     TRY(machine_space(machine, sample->origin.pid, moment, &space));
     struct frame_state state = sampled_state(sample);
-    struct stack_copy stack = {.address = state.registers[UNWIND_RSP], .bytes = sample->stack};
+    struct stack_copy stack = {.address = state.registers[UNWIND_SP], .bytes = sample->stack};
     bool is_return = false;
     walker->end = STACK_NO_RULE;
     for (size_t depth = 0; depth < MOST_FRAMES; depth++) {
-        struct stack_frame frame = {.address = state.registers[UNWIND_RIP] - is_return};
+        struct stack_frame frame = {.address = state.registers[UNWIND_PC] - is_return};
         TRY(machine_locate(machine, space, frame.address, moment, &frame.place));
         if (depth && !is_mapped(machine, frame.place))
             break;
@@ -147,12 +136,12 @@ struct error *unwind_user_stack(struct stack_walker *walker, const struct perf_s
             walker->first_guess = (u32)walker->frames.count;
 
         stack.was_overrun = false;
-        bool is_outermost = row->is_known && row->registers[UNWIND_RIP].kind == RULE_UNDEFINED;
+        bool is_outermost = row->is_known && row->registers[UNWIND_PC].kind == RULE_UNDEFINED;
         if (!is_outermost && !step_out(row->is_known ? row : &frame_pointer_row, &stack, &state)) {
             walker->end = explain_end(walker, sample, &stack);
             break;
         }
-        if (is_outermost || !state.registers[UNWIND_RIP]) {
+        if (is_outermost || !state.registers[UNWIND_PC]) {
             walker->end = STACK_COMPLETE;
             break;
         }

@@ -25,10 +25,11 @@ static void compare_with_libdw(Dwarf_CFI *oracle, const struct frame_table *tabl
         assert_int_equal(row.cfa.source, operations[0].number);
         assert_int_equal(row.cfa.offset, operations[0].number2);
     }
-    assert_int_equal(dwarf_frame_register(frame, UNWIND_RBP, spare, &operations, &count), 0);
+    assert_int_equal(dwarf_frame_register(frame, UNWIND_FRAME_POINTER, spare, &operations, &count),
+                     0);
     if (count == 2 && operations[1].atom == DW_OP_plus_uconst) {
-        assert_int_equal(row.registers[UNWIND_RBP].kind, RULE_AT_OFFSET);
-        assert_int_equal(row.registers[UNWIND_RBP].offset, operations[1].number);
+        assert_int_equal(row.registers[UNWIND_FRAME_POINTER].kind, RULE_AT_OFFSET);
+        assert_int_equal(row.registers[UNWIND_FRAME_POINTER].offset, operations[1].number);
     }
 }
 
@@ -60,10 +61,10 @@ TEST(the_frames_offset_outlasts_an_expression)
 {
     // clang-format off
     static const u8 bytes[] = {
-        12, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0x78, UNWIND_RIP, DW_CFA_def_cfa, 7, 8,
+        12, 0, 0, 0, 0, 0, 0, 0, 1, 0, 1, 0x78, UNWIND_PC, DW_CFA_def_cfa, 7, 8,
         31, 0, 0, 0, 20, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 0,
         DW_CFA_def_cfa_expression, 1, DW_OP_lit5, DW_CFA_def_cfa_offset, 120,
-        DW_CFA_advance_loc | 1, DW_CFA_def_cfa_register, UNWIND_RBP, 0, 0, 0,
+        DW_CFA_advance_loc | 1, DW_CFA_def_cfa_register, UNWIND_FRAME_POINTER, 0, 0, 0,
     };
     // clang-format on
     SCOPED(frame_table_free) struct frame_table table = {.bytes = {bytes, sizeof bytes}};
@@ -73,7 +74,7 @@ TEST(the_frames_offset_outlasts_an_expression)
     assert_true(row.is_known && row.cfa.kind == RULE_IS_EXPRESSION);
     assert_int_equal(row.expressions[row.cfa.offset], DW_OP_lit5);
     frame_table_row(&table, 1, &row);
-    assert_true(row.cfa.kind == RULE_IN_REGISTER && row.cfa.source == UNWIND_RBP);
+    assert_true(row.cfa.kind == RULE_IN_REGISTER && row.cfa.source == UNWIND_FRAME_POINTER);
     assert_int_equal(row.cfa.offset, 120);
 }
 

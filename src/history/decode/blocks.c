@@ -1,6 +1,6 @@
 #include "history/decode/blocks.h"
 
-#include "base/cursor.h"
+#include "history/decode/x86/opcodes.h"
 
 enum { BLOCK_LIMIT = 128 }; /* no instruction starts at or beyond this offset */
 
@@ -50,16 +50,8 @@ static struct error *find_function(struct block_cache *cache, struct block *bloc
     return NULL;
 }
 
-/* xbegin, xabort and xend branch only by aborting, which the trace reports as an interruption. */
-static bool is_transactional(const u8 *code, u8 length)
-{
-    return length >= 3 &&
-           (((code[0] & 0xfe) == 0xc6 && code[1] == 0xf8) || memcmp(code, "\x0f\x01\xd5", 3) == 0);
-}
-
 static enum block_exit exit_of(const struct instruction *instruction, const u8 *code)
 {
-    enum { INT3 = 0xcc, INT1 = 0xf1 };
     if (instruction->kind == INSTRUCTION_PLAIN || is_transactional(code, instruction->length))
         return EXIT_FALLS_THROUGH;
     switch (instruction->kind) {
@@ -76,7 +68,7 @@ static enum block_exit exit_of(const struct instruction *instruction, const u8 *
     case INSTRUCTION_SYSTEM_RETURN:
         return EXIT_SYSTEM_RETURN;
     default:
-        return code[0] == INT3 || code[0] == INT1 ? EXIT_SYSTEM_CALL : EXIT_FALLS_THROUGH;
+        return is_debug_trap(code) ? EXIT_SYSTEM_CALL : EXIT_FALLS_THROUGH;
     }
 }
 
@@ -155,7 +147,5 @@ bool block_makes_system_call(const struct block *block, u32 number)
         return false;
     const u8 *load = block->code + block->offsets[block->count - 2];
     const u8 *call = block->code + block->offsets[block->count - 1];
-    bool loads_rax = (call - load == 5 && load[0] == 0xb8) ||
-                     (call - load == 7 && memcmp(load, "\x48\xc7\xc0", 3) == 0);
-    return loads_rax && load_u32(call - sizeof(u32)) == number;
+    return loads_call_number(load, (size_t)(call - load), number);
 }

@@ -121,9 +121,9 @@ struct error *live_process_unwind(struct live_process *process, const struct reg
 {
     static const struct perf_event event = {
         .attr = {.sample_type = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-                 .sample_regs_user = X86_GENERAL_REGISTERS}};
-    u64 values[X86_GENERAL_REGISTER_COUNT];
-    stack_capture_registers(registers, values);
+                 .sample_regs_user = SAMPLED_REGISTERS}};
+    u64 values[SAMPLED_REGISTER_COUNT];
+    sampled_registers_fill(registers, values);
     struct perf_sample sample = {.event = &event,
                                  .origin = {.pid = (u32)process->pid},
                                  .cpumode = PERF_RECORD_MISC_USER,
@@ -161,7 +161,7 @@ struct error *live_process_is_escape(struct live_process *process, u64 address, 
     struct unwind_row row = {0};
     TRY(place_at(process, address, &place));
     TRY(module_unwind_row(place.module, place.address, &row));
-    *is_escape = row.is_known && row.registers[UNWIND_RIP].kind == RULE_IN_REGISTER;
+    *is_escape = row.is_known && row.registers[UNWIND_PC].kind == RULE_IN_REGISTER;
     return map_set(&process->escapes, address, 0, *is_escape);
 }
 

@@ -46,13 +46,3 @@ struct error *stack_capture_copy(pid_t tid, const struct registers *registers, s
     copy->count = tracee_read_some(tid, registers->rsp, copy->items, size);
     return NULL;
 }
-
-void stack_capture_registers(const struct registers *registers,
-                             u64 values[X86_GENERAL_REGISTER_COUNT])
-{
-    const struct registers *r = registers;
-    const u64 ordered[X86_GENERAL_REGISTER_COUNT] = {
-        r->rax, r->rbx, r->rcx, r->rdx, r->rsi, r->rdi, r->rbp, r->rsp, r->rip, r->eflags,
-        r->cs,  r->ss,  r->r8,  r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15};
-    memcpy(values, ordered, sizeof ordered);
-}

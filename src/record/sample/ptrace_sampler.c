@@ -85,8 +85,8 @@ static struct perf_sample sample_of(const struct pending_tick *visit, u64 period
 static struct error *record_position(struct ptrace_sampler *sampler,
                                      const struct pending_tick *visit)
 {
-    u64 registers[X86_GENERAL_REGISTER_COUNT];
-    stack_capture_registers(&visit->registers, registers);
+    u64 registers[SAMPLED_REGISTER_COUNT];
+    sampled_registers_fill(&visit->registers, registers);
     struct perf_sample sample = sample_of(visit, visit->tick.periods * sampler->options.period_ns);
     sample.ip = visit->registers.rip;
     sample.callchain =
@@ -193,7 +193,7 @@ static struct perf_event_attr attr_of(const struct ptrace_sampler_options *optio
                                   PERF_SAMPLE_BRANCH_NO_CYCLES;
     } else if (options->call_graph == CALL_GRAPH_DWARF) {
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-        attr.sample_regs_user = X86_GENERAL_REGISTERS;
+        attr.sample_regs_user = SAMPLED_REGISTERS;
         attr.sample_stack_user = options->stack_size;
         attr.exclude_callchain_user = true;
     }

@@ -87,7 +87,7 @@ static struct perf_event_attr common_attr(const struct sampler_options *options,
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (options->call_graph == CALL_GRAPH_DWARF) {
         attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-        attr.sample_regs_user = X86_GENERAL_REGISTERS;
+        attr.sample_regs_user = SAMPLED_REGISTERS;
         attr.sample_stack_user = options->stack_size;
         attr.exclude_callchain_user = true;
     }

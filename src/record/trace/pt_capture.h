@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/perf_event.h"
-#include "record/trace/pt_pmu.h"
+#include "record/trace/x86/pt_pmu.h"
 
 enum pt_capture_mode {
     PT_CAPTURE_FULL,     /* everything, as long as it is read in time */

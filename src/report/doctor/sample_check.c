@@ -92,7 +92,7 @@ static struct error *check_frame_pointer(struct sample_checker *checker,
     struct unwind_row row;
     TRY(module_unwind_row(found->place.module, found->place.address, &row));
     bool has_frame_without_it = row.is_known && row.cfa.kind == RULE_IN_REGISTER &&
-                                row.cfa.source == UNWIND_RSP && row.cfa.offset > PROLOGUE_DEPTH;
+                                row.cfa.source == UNWIND_SP && row.cfa.offset > PROLOGUE_DEPTH;
     bool has_caller = walker->frames.count > 1 &&
                       machine_place(walker->machine, walker->frames.items[1].place).module->kind !=
                           MODULE_UNKNOWN;

@@ -1,4 +1,4 @@
-#include "record/trace/pt_pmu.h"
+#include "record/trace/x86/pt_pmu.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
