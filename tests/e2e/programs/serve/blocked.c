@@ -25,7 +25,9 @@ static void write_version(int version)
 static void *run_and_block(void *unused)
 {
     mprotect(code, SIZE, PROT_READ | PROT_WRITE);
-    memcpy(code, "\xb8\x34\x12\0\0\xc3", 6); /* mov $0x1234, %eax; ret */
+    static const unsigned char first[] = {0xb8, 0x34, 0x12,
+                                          0,    0,    0xc3}; /* mov $0x1234, %eax; ret */
+    memcpy(code, first, sizeof first);
     mprotect(code, SIZE, PROT_READ | PROT_EXEC);
     ((void (*)(void))code)();
     sem_post(&has_run);
