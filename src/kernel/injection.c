@@ -1,5 +1,5 @@
 /* The calls are made from a stub that borrows the end of the vdso, which holds only padding or
- * section headers. After its `syscall` comes the code that an abandoned thread runs. */
+ * section headers. After its call comes the code that an abandoned thread runs. */
 #include "kernel/injection.h"
 
 #include <elf.h>
@@ -12,10 +12,9 @@
 #include "base/cursor.h"
 #include "base/file.h"
 #include "kernel/thread_status.h"
+#include "kernel/x86/stubs.h"
 
-enum { RAX = 0, RCX = 1, RDX = 2, RSI = 6, RDI = 7, R8 = 8, R9 = 9, R10 = 10, R11 = 11 };
-enum { CALL_SIGPROCMASK = 14, CALL_RESTART = 219, RESTART_BLOCK = 516, PAGE = 4096 };
-enum { POLL_NS = 30000 };
+enum { PAGE = 4096, POLL_NS = 30000 };
 enum {
     TEXT_OFFSET = INJECTION_STUB_SIZE - INJECTION_TEXT_SIZE,
     MASK_OFFSET = TEXT_OFFSET - 8,
@@ -41,44 +40,11 @@ struct error *injection_find_place(const struct tracee *tracee, u64 *address)
     return error_new("process %d has no vdso", tracee->pid);
 }
 
-static u8 *put(u8 *code, const void *bytes, size_t size)
-{
-    return (u8 *)memcpy(code, bytes, size) + size;
-}
-
-static u8 *put_load(u8 *code, unsigned reg, u64 value)
-{
-    code = put(code, (u8[]){0x48 | reg >> 3, 0xb8 | (reg & 7)}, 2);
-    return put(code, &value, sizeof value);
-}
-
-u8 *injection_put_return(u8 *code, struct registers registers)
-{
-    static const u8 jump_to_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
-    static const u8 clobbered[] = {RCX, RDX, RSI, RDI, R8, R9, R10, R11};
-    for (size_t i = 0; i < COUNT_OF(clobbered); i++)
-        code = put_load(code, clobbered[i], *registers_at(&registers, clobbered[i]));
-    code = put(code, jump_to_next_word, sizeof jump_to_next_word);
-    return put(code, &registers.rip, sizeof registers.rip);
-}
-
 static void build_stub(const struct injection *injection, const char *text, u8 *stub)
 {
-    static const u8 syscall[] = {0x0f, 0x05};
-    struct registers resumed = injection->registers;
-    if (registers_will_restart(&resumed)) {
-        resumed.rax = resumed.rax == (u64)-RESTART_BLOCK ? CALL_RESTART : resumed.orig_rax;
-        resumed.rip -= SYSCALL_SIZE;
-    }
-    u8 *code = put(stub, syscall, sizeof syscall);
-    code = put_load(code, RAX, CALL_SIGPROCMASK);
-    code = put_load(code, RDI, SIG_SETMASK);
-    code = put_load(code, RSI, injection->stub + MASK_OFFSET);
-    code = put_load(code, RDX, 0);
-    code = put_load(code, R10, sizeof injection->blocked);
-    code = put(code, syscall, sizeof syscall);
-    injection_put_return(put_load(code, RAX, resumed.rax), resumed);
-    put(stub + MASK_OFFSET, &injection->blocked, sizeof injection->blocked);
+    _Static_assert((int)INJECTION_CODE_SIZE <= MASK_OFFSET, "the code comes first");
+    stub_write_injection(stub, injection->registers, injection->stub + MASK_OFFSET);
+    memcpy(stub + MASK_OFFSET, &injection->blocked, sizeof injection->blocked);
     snprintf((char *)stub + TEXT_OFFSET, INJECTION_TEXT_SIZE, "%s", text);
 }
 
@@ -97,8 +63,8 @@ static struct error *check_seccomp(const struct tracee *tracee)
 static struct error *divert(const struct injection *injection)
 {
     struct registers registers = injection->registers;
-    registers.rip = injection->stub + SYSCALL_SIZE;
-    registers.orig_rax = NO_SYSTEM_CALL;
+    registers_set_pc(&registers, injection->stub + SYSCALL_SIZE);
+    registers_forget_call(&registers);
     TRY(tracee_set_registers(injection->tracee, &registers));
     return tracee_set_blocked(injection->tracee, UINT64_MAX);
 }
@@ -150,16 +116,10 @@ static struct error *advance_to_syscall(struct tracee *tracee)
     return NULL;
 }
 
-struct error *injection_call(struct injection *injection, u64 number, const u64 arguments[6],
-                             i64 *result)
+struct error *injection_call(struct injection *injection, struct system_call *call)
 {
-    static const u8 argument_registers[] = {RDI, RSI, RDX, R10, R8, R9};
     struct registers registers = injection->registers;
-    for (size_t i = 0; i < COUNT_OF(argument_registers); i++)
-        *registers_at(&registers, argument_registers[i]) = arguments[i];
-    registers.rax = number;
-    registers.orig_rax = NO_SYSTEM_CALL;
-    registers.rip = injection->stub;
+    registers_prepare_call(&registers, call, injection->stub);
     TRY(tracee_set_registers(injection->tracee, &registers));
     for (bool is_entering = false; !is_entering;) {
         TRY(advance_to_syscall(injection->tracee));
@@ -167,7 +127,7 @@ struct error *injection_call(struct injection *injection, u64 number, const u64 
     }
     TRY(advance_to_syscall(injection->tracee));
     TRY(tracee_get_registers(injection->tracee, &registers));
-    *result = (i64)registers.rax;
+    call->result = registers_call(&registers).result;
     return NULL;
 }
 

@@ -16,6 +16,12 @@ struct injection {
     u64 blocked;
 };
 
+static inline bool injection_is_possible(const struct tracee *tracee)
+{
+    const struct tracee_stop *stop = &tracee->stop;
+    return stop->kind != STOP_SPAWNED && !(stop->kind == STOP_SIGNAL && stop->signal);
+}
+
 /* The thread must be at STOP_INTERRUPTED, STOP_GROUP, a system call that is over or skipped, or a
  * STOP_SIGNAL whose signal is to be dropped. `text` is a string that calls can use as an argument.
  * Fails, with EPERM, if the thread has a seccomp filter that perfloom lacks, since a call could
@@ -23,9 +29,8 @@ struct injection {
  */
 MUST_CHECK struct error *injection_begin(struct injection *injection, struct tracee *tracee,
                                          const char *text);
-/* `result` is what the kernel returned: a negative errno value if the call failed. */
-MUST_CHECK struct error *injection_call(struct injection *injection, u64 number,
-                                        const u64 arguments[6], i64 *result);
+/* Fills in its result. */
+MUST_CHECK struct error *injection_call(struct injection *injection, struct system_call *call);
 /* Must follow a successful begin. Leaves the thread at STOP_INTERRUPTED or STOP_GROUP. */
 MUST_CHECK struct error *injection_end(struct injection *injection);
 
@@ -33,5 +38,3 @@ MUST_CHECK struct error *injection_end(struct injection *injection);
  */
 enum { INJECTION_SPARE_SIZE = 512 };
 MUST_CHECK struct error *injection_find_place(const struct tracee *tracee, u64 *address);
-/* Writes 94 bytes of code, which load what a system call may change, but for rax, and go to rip. */
-u8 *injection_put_return(u8 *code, struct registers registers);

@@ -4,14 +4,13 @@
 #pragma once
 
 #include "kernel/tracee.h"
-
-enum { SHORT_TRANSFER_STUB_SIZE = 128 };
+#include "kernel/x86/stubs.h"
 
 /* All zeros is none. */
 struct short_transfer {
     u64 stub;
     struct registers registers; /* as the call returned */
-    u8 covered[SHORT_TRANSFER_STUB_SIZE];
+    u8 covered[TRANSFER_CODE_SIZE];
 };
 
 /* If the call that has just returned with `registers` was cut short, sets `stub` and points the

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "kernel/system_call.h"
 
 static u64 field(const char *text, const char *name, int base)
 {
@@ -56,9 +57,9 @@ bool thread_is_running(pid_t tid)
 
 bool thread_minds_stopping(pid_t tid)
 {
-    /* On x86-64: rt_sigtimedwait, io_getevents, semtimedop, epoll_wait, epoll_pwait, io_pgetevents,
-     * io_uring_enter and epoll_pwait2. */
-    static const long calls[] = {128, 208, 220, 232, 281, 333, 426, 441};
+    static const long calls[] = {CALL_RT_SIGTIMEDWAIT, CALL_IO_GETEVENTS, CALL_SEMTIMEDOP,
+                                 CALL_EPOLL_WAIT,      CALL_EPOLL_PWAIT,  CALL_IO_PGETEVENTS,
+                                 CALL_IO_URING_ENTER,  CALL_EPOLL_PWAIT2};
     char text[16];
     long call = read_start(tid, "syscall", text, sizeof text) ? strtol(text, NULL, 10) : 0;
     for (size_t i = 0; i < COUNT_OF(calls); i++)

@@ -10,20 +10,7 @@
 #include <sys/types.h>
 
 #include "base/vec.h"
-
-/* The layout of the kernel's user_regs_struct on x86-64. */
-struct registers {
-    u64 r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi;
-    u64 orig_rax; /* the system call in progress, or NO_SYSTEM_CALL */
-    u64 rip, cs, eflags, rsp, ss, fs_base, gs_base, ds, es, fs, gs;
-};
-#define NO_SYSTEM_CALL UINT64_MAX
-enum { CODE_SEGMENT_64_BIT = 0x33, SYSCALL_SIZE = 2, TRAP_FLAG = 0x100 };
-
-/* Numbered as in instructions: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 to r15. */
-u64 *registers_at(struct registers *registers, unsigned number);
-/* Whether a system call was interrupted, and will be made again unless a handler runs first. */
-bool registers_will_restart(const struct registers *registers);
+#include "kernel/x86/registers.h"
 
 enum stop_kind {
     STOP_NONE,        /* nothing has happened yet */
@@ -101,7 +88,6 @@ MUST_CHECK struct error *tracee_set_registers(const struct tracee *tracee,
 /* The XSAVE area in its standard form, with XCR0 at byte 464. It replaces what `xstate` held. */
 MUST_CHECK struct error *tracee_get_xstate(const struct tracee *tracee, u8_vec *xstate);
 MUST_CHECK struct error *tracee_set_xstate(const struct tracee *tracee, struct bytes xstate);
-/* DR0 to DR7. */
 MUST_CHECK struct error *tracee_get_debug_register(const struct tracee *tracee, unsigned index,
                                                    u64 *value);
 MUST_CHECK struct error *tracee_set_debug_register(const struct tracee *tracee, unsigned index,
@@ -110,7 +96,7 @@ MUST_CHECK struct error *tracee_get_siginfo(const struct tracee *tracee, siginfo
 MUST_CHECK struct error *tracee_set_siginfo(const struct tracee *tracee, const siginfo_t *info);
 /* Whether the signal comes from an instruction of the thread, and not from a process or a timer. */
 bool siginfo_is_fault(const siginfo_t *info);
-/* At STOP_INTERRUPTED or STOP_GROUP: whether such a signal will be its next stop. */
+/* Whether a stop from outside has overtaken such a signal, which must be seen where it happened. */
 bool tracee_has_fault_pending(const struct tracee *tracee);
 /* Bit N-1 stands for signal N. */
 MUST_CHECK struct error *tracee_get_blocked(const struct tracee *tracee, u64 *signals);
@@ -140,3 +126,6 @@ MUST_CHECK struct error *tracee_write(const struct tracee *tracee, u64 address, 
 
 /* For kernel/tracer.c: takes in what waitid() said of the thread. */
 void tracee_note_stop(struct tracee *tracee, const siginfo_t *waited);
+/* For the processor's room: a ptrace request, whose failure says "cannot `what`". */
+MUST_CHECK struct error *tracee_request(const struct tracee *tracee, int number, u64 argument,
+                                        const void *data, const char *what);

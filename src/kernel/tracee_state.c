@@ -1,74 +1,18 @@
-/* The registers and memory of a stopped thread. */
-#include <elf.h>
+/* The signals and memory of a stopped thread. */
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
 #include "base/signals.h"
 #include "kernel/tracee.h"
 
-enum {
-    DEBUG_REGISTERS_OFFSET = 848, /* of u_debugreg in x86-64's `struct user` */
-    XSTATE_MAX = 32 * 1024,
-    NOTE_SHADOW_STACK = 0x204,
-    REQUEST_SYSCALL_INFO = 0x420e,
-    REQUEST_RSEQ_CONFIGURATION = 0x420f,
-    CALL_CLOSE = 3,
-};
+enum { REQUEST_SYSCALL_INFO = 0x420e, REQUEST_RSEQ_CONFIGURATION = 0x420f };
 
-/* The kernel's own error numbers, which a program never sees. */
-enum { RESTART_SYS = 512, RESTART_ALWAYS = 513, RESTART_NO_HANDLER = 514, RESTART_BLOCK = 516 };
-
-u64 *registers_at(struct registers *registers, unsigned number)
-{
-    struct registers *r = registers;
-    u64 *const all[] = {&r->rax, &r->rcx, &r->rdx, &r->rbx, &r->rsp, &r->rbp, &r->rsi, &r->rdi,
-                        &r->r8,  &r->r9,  &r->r10, &r->r11, &r->r12, &r->r13, &r->r14, &r->r15};
-    return all[number];
-}
-
-bool registers_will_restart(const struct registers *registers)
-{
-    u64 number = -registers->rax;
-    return (i32)registers->orig_rax != -1 &&
-           (number == RESTART_SYS || number == RESTART_ALWAYS || number == RESTART_NO_HANDLER ||
-            number == RESTART_BLOCK);
-}
-
-static struct error *request(const struct tracee *tracee, int number, u64 argument,
+struct error *tracee_request(const struct tracee *tracee, int number, u64 argument,
                              const void *data, const char *what)
 {
     if (ptrace(number, tracee->tid, argument, data) < 0)
         return error_system(errno, "cannot %s of thread %d", what, tracee->tid);
     return NULL;
-}
-
-/* A register set would change its layout while the thread runs 32-bit code. These do not. */
-enum { REQUEST_GET_REGISTERS = 12, REQUEST_SET_REGISTERS = 13 };
-
-struct error *tracee_get_registers(const struct tracee *tracee, struct registers *registers)
-{
-    return request(tracee, REQUEST_GET_REGISTERS, 0, registers, "read the registers");
-}
-
-struct error *tracee_set_registers(const struct tracee *tracee, const struct registers *registers)
-{
-    return request(tracee, REQUEST_SET_REGISTERS, 0, registers, "set the registers");
-}
-
-struct error *tracee_get_xstate(const struct tracee *tracee, u8_vec *xstate)
-{
-    xstate->count = 0;
-    TRY(vec_reserve(xstate, XSTATE_MAX));
-    struct iovec area = {xstate->items, XSTATE_MAX};
-    TRY(request(tracee, PTRACE_GETREGSET, NT_X86_XSTATE, &area, "read the vector registers"));
-    xstate->count = area.iov_len;
-    return NULL;
-}
-
-struct error *tracee_set_xstate(const struct tracee *tracee, struct bytes xstate)
-{
-    struct iovec area = {(void *)xstate.data, xstate.size};
-    return request(tracee, PTRACE_SETREGSET, NT_X86_XSTATE, &area, "set the vector registers");
 }
 
 static bool peek(const struct tracee *tracee, int number, u64 address, u64 *word)
@@ -78,27 +22,14 @@ static bool peek(const struct tracee *tracee, int number, u64 address, u64 *word
     return errno == 0;
 }
 
-struct error *tracee_get_debug_register(const struct tracee *tracee, unsigned index, u64 *value)
-{
-    if (!peek(tracee, PTRACE_PEEKUSER, DEBUG_REGISTERS_OFFSET + 8 * index, value))
-        return error_system(errno, "cannot read a debug register of thread %d", tracee->tid);
-    return NULL;
-}
-
-struct error *tracee_set_debug_register(const struct tracee *tracee, unsigned index, u64 value)
-{
-    return request(tracee, PTRACE_POKEUSER, DEBUG_REGISTERS_OFFSET + 8 * index, (void *)value,
-                   "set a debug register");
-}
-
 struct error *tracee_get_siginfo(const struct tracee *tracee, siginfo_t *info)
 {
-    return request(tracee, PTRACE_GETSIGINFO, 0, info, "read the signal");
+    return tracee_request(tracee, PTRACE_GETSIGINFO, 0, info, "read the signal");
 }
 
 struct error *tracee_set_siginfo(const struct tracee *tracee, const siginfo_t *info)
 {
-    return request(tracee, PTRACE_SETSIGINFO, 0, info, "set the signal");
+    return tracee_request(tracee, PTRACE_SETSIGINFO, 0, info, "set the signal");
 }
 
 bool siginfo_is_fault(const siginfo_t *info)
@@ -108,6 +39,8 @@ bool siginfo_is_fault(const siginfo_t *info)
 
 bool tracee_has_fault_pending(const struct tracee *tracee)
 {
+    if (tracee->stop.kind != STOP_INTERRUPTED && tracee->stop.kind != STOP_GROUP)
+        return false;
     siginfo_t pending[16];
     struct __ptrace_peeksiginfo_args range = {.nr = COUNT_OF(pending)};
     long count = ptrace(PTRACE_PEEKSIGINFO, tracee->tid, &range, pending);
@@ -122,19 +55,21 @@ bool tracee_has_fault_pending(const struct tracee *tracee)
 
 struct error *tracee_get_blocked(const struct tracee *tracee, u64 *signals)
 {
-    return request(tracee, PTRACE_GETSIGMASK, sizeof *signals, signals, "read the signal mask");
+    return tracee_request(tracee, PTRACE_GETSIGMASK, sizeof *signals, signals,
+                          "read the signal mask");
 }
 
 struct error *tracee_set_blocked(const struct tracee *tracee, u64 signals)
 {
-    return request(tracee, PTRACE_SETSIGMASK, sizeof signals, &signals, "set the signal mask");
+    return tracee_request(tracee, PTRACE_SETSIGMASK, sizeof signals, &signals,
+                          "set the signal mask");
 }
 
 struct error *tracee_is_entering(const struct tracee *tracee, bool *entering)
 {
     u8 operation = 0; /* the first field of ptrace_syscall_info */
-    TRY(request(tracee, REQUEST_SYSCALL_INFO, sizeof operation, &operation,
-                "read the system call"));
+    TRY(tracee_request(tracee, REQUEST_SYSCALL_INFO, sizeof operation, &operation,
+                       "read the system call"));
     *entering = operation == 1;
     return NULL;
 }
@@ -146,20 +81,15 @@ struct tracee_rseq tracee_get_rseq(const struct tracee *tracee)
     return rseq;
 }
 
-bool tracee_has_shadow_stack(const struct tracee *tracee)
-{
-    u64 pointer;
-    struct iovec area = {&pointer, sizeof pointer};
-    return ptrace(PTRACE_GETREGSET, tracee->tid, NOTE_SHADOW_STACK, &area) == 0;
-}
-
 struct error *tracee_hide_interruption(const struct tracee *tracee, struct registers *registers)
 {
+    struct system_call call = registers_call(registers);
     /* A close() that fails has closed its descriptor all the same. */
-    if (registers->rax != (u64)-EINTR || (i32)registers->orig_rax == -1 ||
-        registers->orig_rax == CALL_CLOSE || registers->cs != CODE_SEGMENT_64_BIT)
+    if (call.result != -EINTR || call.number == NO_SYSTEM_CALL || call.number == CALL_CLOSE ||
+        !registers_are_64_bit(registers))
         return NULL;
-    registers->rax = (u64)-RESTART_NO_HANDLER;
+    call.result = -RESTART_NO_HANDLER;
+    registers_set_call(registers, &call);
     return tracee_set_registers(tracee, registers);
 }
 

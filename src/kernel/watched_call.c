@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 
-enum { CALL_EPOLL_WAIT = 232, CALL_EPOLL_PWAIT = 281 };
 /* A call may also fail with EINTR for reasons of its own, every time. */
 enum { RETRIES_MAX = 4096 };
 
@@ -11,48 +10,50 @@ struct error *watched_call_resume(struct tracee *tracee, int signal)
     return tracee_resume(tracee, RESUME_TO_SYSCALL, signal);
 }
 
-static void reset(struct watched_call *call, bool has_entered)
+static void reset(struct watched_call *call, enum call_stage stage)
 {
-    call->has_entered = has_entered;
-    call->is_inside = call->has_cut_limit = false;
+    call->stage = stage;
+    call->has_cut_limit = false;
     call->retries = 0;
     call->started_at = clock_now();
 }
 
 struct error *watched_call_begin(struct watched_call *call, struct tracee *tracee)
 {
-    reset(call, false);
+    reset(call, STAGE_BEFORE);
     return watched_call_resume(tracee, 0);
 }
 
 void watched_call_join(struct watched_call *call, bool is_inside)
 {
-    reset(call, true);
-    call->is_inside = is_inside;
+    reset(call, is_inside ? STAGE_INSIDE : STAGE_BETWEEN);
 }
 
 struct error *watched_call_adopt(struct watched_call *call, struct tracee *tracee,
-                                 struct registers *registers, bool *is_adopted)
+                                 struct registers *registers)
 {
-    reset(call, true);
+    reset(call, STAGE_NONE);
     TRY(tracee_hide_interruption(tracee, registers));
     TRY(short_transfer_begin(&call->transfer, tracee, registers));
-    *is_adopted = call->transfer.stub || registers_will_restart(registers);
+    if (call->transfer.stub || registers_will_restart(registers))
+        call->stage = STAGE_BETWEEN;
     return NULL;
 }
 
 /* Or else a stream of ignored signals could keep the wait from ever timing out. */
 static void cut_time_limit(struct watched_call *call, struct registers *registers)
 {
-    if (registers->orig_rax != CALL_EPOLL_WAIT && registers->orig_rax != CALL_EPOLL_PWAIT)
+    struct system_call made = registers_call(registers);
+    if (made.number != CALL_EPOLL_WAIT && made.number != CALL_EPOLL_PWAIT)
         return;
     if (!call->has_cut_limit)
-        call->limit = registers->r10;
+        call->limit = made.arguments[3];
     i64 limit_ms = (i32)call->limit,
         waited_ms = (i64)((clock_now() - call->started_at) / NS_PER_MS);
     call->has_cut_limit = limit_ms > 0;
     if (call->has_cut_limit)
-        registers->r10 = (u64)MAX(limit_ms - waited_ms, 0);
+        made.arguments[3] = (u64)MAX(limit_ms - waited_ms, 0);
+    registers_set_call(registers, &made);
 }
 
 static struct error *restore_time_limit(struct watched_call *call, const struct tracee *tracee,
@@ -61,7 +62,9 @@ static struct error *restore_time_limit(struct watched_call *call, const struct 
     if (!call->has_cut_limit)
         return NULL;
     call->has_cut_limit = false;
-    registers->r10 = call->limit;
+    struct system_call made = registers_call(registers);
+    made.arguments[3] = call->limit;
+    registers_set_call(registers, &made);
     return tracee_set_registers(tracee, registers);
 }
 
@@ -74,34 +77,60 @@ static struct error *retry(struct watched_call *call, struct tracee *tracee,
     return registers_will_restart(registers) ? tracee_interrupt(tracee) : NULL;
 }
 
-struct error *watched_call_advance(struct watched_call *call, struct tracee *tracee,
-                                   struct registers *registers, bool *has_returned)
+static struct error *take_exit(struct watched_call *call, struct tracee *tracee,
+                               struct registers *registers)
 {
-    bool was_inside = call->is_inside;
-    *has_returned = call->is_inside = false;
-    if (!was_inside) { /* it may yet be the exit of the call that the thread was stopped in */
-        TRY(tracee_is_entering(tracee, &call->is_inside));
-        call->has_entered |= call->is_inside;
-        return NULL;
-    }
+    call->stage = STAGE_BETWEEN;
     TRY(tracee_get_registers(tracee, registers));
-    if (registers->rax == (u64)-EINTR && call->retries++ < RETRIES_MAX)
+    i64 result = registers_call(registers).result;
+    if (result == -EINTR && call->retries++ < RETRIES_MAX)
         TRY(retry(call, tracee, registers));
     if (registers_will_restart(registers))
         return NULL;
     TRY(restore_time_limit(call, tracee, registers));
-    bool has_moved = (i64)registers->rax > 0;
     if (call->transfer.stub)
-        TRY(short_transfer_end(&call->transfer, tracee, has_moved ? registers->rax : 0, registers));
-    if (has_moved)
+        TRY(short_transfer_end(&call->transfer, tracee, (u64)MAX(result, 0), registers));
+    if (result > 0)
         TRY(short_transfer_begin(&call->transfer, tracee, registers));
-    *has_returned = !call->transfer.stub;
+    if (!call->transfer.stub)
+        call->stage = STAGE_NONE;
     return NULL;
+}
+
+/* It may yet be the exit of the call that the thread was stopped in. */
+static struct error *take_entry(struct watched_call *call, const struct tracee *tracee,
+                                const struct call_host *host)
+{
+    bool is_first = call->stage == STAGE_BEFORE, is_entering;
+    TRY(tracee_is_entering(tracee, &is_entering));
+    if (!is_entering)
+        return NULL;
+    call->stage = STAGE_INSIDE;
+    return is_first && host->entered ? host->entered(host->context) : NULL;
+}
+
+struct error *watched_call_take_stop(struct watched_call *call, struct tracee *tracee,
+                                     const struct call_host *host, struct registers *registers)
+{
+    TRY(call->stage == STAGE_INSIDE ? take_exit(call, tracee, registers)
+                                    : take_entry(call, tracee, host));
+    if (!watched_call_is_on(call))
+        return NULL;
+    if (host->wants_stop) /* this stop took the place of the one asked for */
+        TRY(tracee_interrupt(tracee));
+    return watched_call_resume(tracee, 0);
+}
+
+void watched_call_drop_unless_made(struct watched_call *call)
+{
+    if (call->stage == STAGE_BEFORE)
+        call->stage = STAGE_NONE;
 }
 
 struct error *watched_call_suspend(struct watched_call *call, struct tracee *tracee,
                                    struct registers *registers)
 {
+    call->stage = STAGE_NONE;
     if (call->transfer.stub)
         return short_transfer_end(&call->transfer, tracee, 0, registers);
     TRY(tracee_get_registers(tracee, registers));

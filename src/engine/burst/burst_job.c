@@ -1,7 +1,8 @@
 #include "engine/burst/burst_job.h"
 
 #include "base/clock.h"
-#include "engine/cache/system_call.h"
+#include "engine/cache/call_effects.h"
+#include "engine/cache/x86/processor.h"
 #include "kernel/thread_status.h"
 
 /* The log */
@@ -54,7 +55,7 @@ static struct error *add_last_path(struct burst_job *job)
 static u64 cycles_to_ns(const struct burst_workshop *workshop, u64 cycles)
 {
     double ns = (double)(clock_now() - workshop->first_ns);
-    return (u64)((double)cycles * ns / (double)(pacing_cycles() - workshop->first_cycles + 1));
+    return (u64)((double)cycles * ns / (double)(processor_cycles() - workshop->first_cycles + 1));
 }
 
 static struct error *report(struct burst_job *job, enum burst_end end)
@@ -134,8 +135,9 @@ static struct error *take_path(struct burst_job *job)
     return NULL;
 }
 
-static struct error *answer(struct burst_job *job)
+static struct error *answer(void *context)
 {
+    struct burst_job *job = context;
     struct error *error = take_path(job);
     if (error || has_enough(job)) {
         visit_dismiss(&job->visit);
@@ -157,12 +159,12 @@ struct error *burst_job_answer(struct burst_job *job)
 static bool ends_burst(u64 call)
 {
     return call == CALL_EXIT || call == CALL_EXIT_GROUP || call == CALL_EXECVE ||
-           call == CALL_EXECVEAT || call == CALL_SIGRETURN;
+           call == CALL_EXECVEAT || call == CALL_RT_SIGRETURN;
 }
 
 static struct error *make_system_call(struct burst_job *job, const struct registers *registers)
 {
-    u32 call = (u32)registers->rax;
+    u64 call = registers_next_call(registers).number;
     if (ends_burst(call))
         return finish(job, BURST_THREAD_END, registers);
     if (call == CALL_PTRACE || call == CALL_ARCH_PRCTL) /* which can turn on a shadow stack */
@@ -212,22 +214,15 @@ static enum burst_end end_at(const struct tracee_stop *stop)
 static struct error *stop_in_cache(struct burst_job *job)
 {
     struct tracee_stop *stop = &job->tracee.stop;
-    if ((stop->kind == STOP_INTERRUPTED || stop->kind == STOP_GROUP) &&
-        tracee_has_fault_pending(&job->tracee)) /* which must be seen where it happened */
+    if (tracee_has_fault_pending(&job->tracee))
         return tracee_resume(&job->tracee, RESUME_SKIP_SYSCALL, 0);
-    if (stop->kind == STOP_SYSCALL) {
-        bool is_resumed;
-        if (visit_is_asking(&job->visit))
-            TRY(answer(job));
-        TRY(visit_continue(&job->visit, &is_resumed));
-        if (is_resumed)
-            return NULL;
-    }
+    struct visit_host host = {job, answer, &job->workshop->pacing,
+                              .storage = &job->workshop->departure_storage};
     struct departure departure;
-    TRY(visit_end(&job->visit, &job->workshop->departure_storage, &departure));
+    TRY(visit_take_stop(&job->visit, &host, &departure));
+    if (visit_is_on(&job->visit))
+        return NULL;
     TRY(add_path(job, &departure.path));
-    if (departure.drops_signal)
-        stop->signal = 0;
     if (stop->kind == STOP_SYSCALL && !departure.must_step)
         return proceed(job, &departure.registers);
     return finish_natively(job, departure.must_step ? BURST_SIGNAL : end_at(stop),
@@ -249,18 +244,14 @@ static bool is_harmless(const struct burst_job *job)
 static struct error *follow_call(struct burst_job *job, struct registers *registers)
 {
     struct tracee *tracee = &job->tracee;
-    if (tracee->stop.kind == STOP_SYSCALL) {
-        bool has_returned;
-        TRY(watched_call_advance(&job->call, tracee, registers, &has_returned));
-        if (!has_returned && job->is_cut) /* this stop took the place of the one asked for */
-            TRY(tracee_interrupt(tracee));
-        return has_returned ? NULL : watched_call_resume(tracee, 0);
-    }
-    bool goes_on = is_harmless(job), is_adopted;
+    if (tracee->stop.kind == STOP_SYSCALL)
+        return watched_call_take_stop(&job->call, tracee,
+                                      &(struct call_host){.wants_stop = job->is_cut}, registers);
+    bool goes_on = is_harmless(job);
     if (goes_on && !job->is_cut)
         return watched_call_resume(tracee, 0);
     TRY(watched_call_suspend(&job->call, tracee, registers));
-    return goes_on ? watched_call_adopt(&job->call, tracee, registers, &is_adopted) : NULL;
+    return goes_on ? watched_call_adopt(&job->call, tracee, registers) : NULL;
 }
 
 static struct error *stop_in_call(struct burst_job *job)
@@ -271,7 +262,8 @@ static struct error *stop_in_call(struct burst_job *job)
         return NULL;
     if (job->tracee.stop.kind != STOP_SYSCALL)
         return finish(job, end_at(&job->tracee.stop), &registers);
-    system_call_note_effects(&registers, &job->space->view);
+    struct system_call call = registers_call(&registers);
+    call_effects_note(&call, &job->space->view);
     return proceed(job, &registers);
 }
 
@@ -301,10 +293,10 @@ static struct error *begin_in_cache(struct burst_job *job, struct registers *reg
     struct error *error = cache_check_stack(&job->tracee);
     if (error)
         return refuse(job, BURST_SHADOW_STACK, error);
-    if (registers->eflags & TRAP_FLAG)
+    if (registers_step_themselves(registers))
         return finish(job, BURST_INSTRUCTION, registers);
     TRY(code_view_probe_thread(&space->view, &job->tracee, registers));
-    if (rseq_sections_find(&space->view.sections, registers->rip))
+    if (rseq_sections_find(&space->view.sections, registers_pc(registers)))
         return finish(job, BURST_RSEQ, registers);
     TRY(burst_space_prepare(space, &job->tracee));
     job->burst.error = space->refusal;
@@ -326,18 +318,17 @@ static struct error *first_stop(struct burst_job *job)
     const struct burst_callbacks *callbacks = &job->workshop->callbacks;
     struct tracee *tracee = &job->tracee;
     struct registers registers;
-    bool is_in_call = false;
     TRY(tracee_get_registers(tracee, &registers));
     if (is_harmless(job))
-        TRY(watched_call_adopt(&job->call, tracee, &registers, &is_in_call));
+        TRY(watched_call_adopt(&job->call, tracee, &registers));
     if (tracee->stop.kind != STOP_INTERRUPTED)
         return finish(job, BURST_MISSED, NULL);
     if (job->unmaps_cache)
         return unmap_cache(job, &registers);
-    if (registers.cs != CODE_SEGMENT_64_BIT)
+    if (!registers_are_64_bit(&registers))
         return refuse(job, BURST_NOT_X86_64, tracee_check_program(tracee->tid));
     /* Starting at its return would count the code there for all the time in the call. */
-    if (job->wanted && registers.orig_rax != NO_SYSTEM_CALL)
+    if (job->wanted && registers_call(&registers).number != NO_SYSTEM_CALL)
         return finish(job, BURST_MISSED, NULL);
     if (callbacks->started)
         TRY(callbacks->started(callbacks->context, job->burst.cookie, tracee, &registers));

@@ -3,7 +3,7 @@
 
 #include "engine/burst/burst.h"
 #include "engine/burst/burst_spaces.h"
-#include "engine/cache/pacing.h"
+#include "engine/cache/visit.h"
 #include "kernel/watched_call.h"
 
 /* What the jobs share. */

@@ -1,5 +1,5 @@
 /* Tells a trace's sink of the code of one address space, and numbers its versions as
- * engine/cache/trace_sink.h promises. All zeros, with no sink, does nothing. */
+ * trace_sink.h promises. All zeros, with no sink, does nothing. */
 #pragma once
 
 #include "engine/cache/trace_sink.h"

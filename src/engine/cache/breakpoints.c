@@ -1,6 +1,6 @@
 #include "engine/cache/breakpoints.h"
 
-enum { INT3 = 0xcc };
+#include "kernel/trap.h"
 
 static size_t count_below(const struct breakpoints *breakpoints, u64 limit)
 {
@@ -50,16 +50,11 @@ struct error *breakpoints_remove(struct breakpoints *breakpoints, const struct t
 
 static void plant(struct breakpoint *breakpoint, const struct tracee *tracee, bool planted)
 {
-    u8 present;
-    bool is_mapped = tracee_read(tracee, breakpoint->address, &present, 1) == 1;
-    breakpoint->is_planted = false;
-    if (is_mapped && planted) {
-        breakpoint->covered = present;
-        breakpoint->is_planted =
-            !error_discard(tracee_write(tracee, breakpoint->address, &(u8){INT3}, 1));
-    } else if (is_mapped && present == INT3) { /* or else the program has rewritten it */
-        error_free(tracee_write(tracee, breakpoint->address, &breakpoint->covered, 1));
-    }
+    u64 address = breakpoint->address;
+    bool is_mapped = !planted || tracee_read(tracee, address, &breakpoint->covered, 1) == 1;
+    bool is_set =
+        is_mapped && !error_discard(trap_set(tracee->tid, address, breakpoint->covered, planted));
+    breakpoint->is_planted = planted && is_set;
 }
 
 void breakpoints_plant(struct breakpoints *breakpoints, const struct tracee *tracee, u64 start,
@@ -77,7 +72,7 @@ void breakpoints_hide(const struct breakpoints *breakpoints, u64 address, u8 *by
         u64 offset = breakpoint->address - address;
         if (offset >= size)
             break;
-        if (breakpoint->is_planted && bytes[offset] == INT3)
+        if (breakpoint->is_planted && bytes[offset] == TRAP_OPCODE)
             bytes[offset] = breakpoint->covered;
     }
 }

@@ -323,7 +323,8 @@ struct error *cache_flush(struct cache *cache)
     cache->prepared_contexts = 0;
     free_tables(cache);
     code_view_trim(cache->view);
-    return translation_start(&cache->translation, &cache->memory);
+    TRY(translation_start(&cache->translation, &cache->memory));
+    return routines_write(&cache->translation, &cache->memory);
 }
 
 struct error *cache_check_stack(const struct tracee *tracee)

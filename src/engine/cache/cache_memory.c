@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/cache/system_call.h"
 #include "kernel/injection.h"
 
 enum { PAGE = 4096, POPULATE_STEP = 64 * 1024, ADVICE_POPULATE_WRITE = 23 };
@@ -43,13 +42,14 @@ static u64 choose_place(const struct proc_maps *maps, size_t size)
 static struct error *call(struct injection *injection, u64 number, const u64 arguments[6],
                           u64 *result)
 {
-    i64 returned;
-    TRY(injection_call(injection, number, arguments, &returned));
-    if (system_call_failed((u64)returned))
-        return error_system((int)-returned, "cannot map the code cache into process %d",
+    struct system_call made = {.number = number};
+    memcpy(made.arguments, arguments, sizeof made.arguments);
+    TRY(injection_call(injection, &made));
+    if (system_call_failed(&made))
+        return error_system((int)-made.result, "cannot map the code cache into process %d",
                             injection->tracee->pid);
     if (result)
-        *result = (u64)returned;
+        *result = (u64)made.result;
     return NULL;
 }
 

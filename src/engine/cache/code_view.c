@@ -241,15 +241,16 @@ struct error *code_view_probe_thread(struct code_view *view, const struct tracee
     u64 armed;
     if (!rseq_read_armed(tracee, &armed))
         return NULL;
-    TRY(code_view_probe_rseq(view, tracee->tid, armed, registers->rip));
+    TRY(code_view_probe_rseq(view, tracee->tid, armed, registers_pc(registers)));
     if (!view->has_current_maps)
         TRY(code_view_update_maps(view, tracee->tid));
-    for (unsigned i = 0; i < 16; i++) { /* it may have loaded one from its file a moment ago */
+    for (unsigned i = 0; i < REGISTER_COUNT;
+         i++) { /* it may have loaded one from its file a moment ago */
         u64 value = *registers_at(registers, i);
         const struct proc_mapping *mapping =
             rseq_may_be_descriptor(value) ? proc_maps_find(&view->maps, value) : NULL;
         if (mapping && mapping->inode)
-            TRY(code_view_probe_rseq(view, tracee->tid, value, registers->rip));
+            TRY(code_view_probe_rseq(view, tracee->tid, value, registers_pc(registers)));
     }
     return NULL;
 }

@@ -2,7 +2,14 @@
  * takes well under a microsecond, and a stop 10 to 100; but polling needs a processor each. */
 #pragma once
 
-#include "engine/cache/visit.h"
+#include "base/common.h"
+
+/* How a visit goes on from here. */
+struct visit_terms {
+    u32 room;     /* the edges that it may take before it asks again; 1 to LOG_HALF */
+    u32 patience; /* how long it polls for an answer before it stops */
+    u32 ahead;    /* how many more fragments to make of what may run next */
+};
 
 struct pacing {
     int load_fd;
@@ -22,19 +29,3 @@ struct visit_terms pacing_terms(const struct pacing *pacing, u32 room);
 
 /* How long perfloom polls after the last sign of life. */
 enum { PACING_POLL_NS = 250000 };
-
-static inline void pacing_relax(void)
-{
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-}
-
-static inline u64 pacing_cycles(void)
-{
-#ifdef __x86_64__
-    return __builtin_ia32_rdtsc();
-#else
-    return 0;
-#endif
-}

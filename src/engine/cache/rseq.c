@@ -45,7 +45,7 @@ bool rseq_read_armed(const struct tracee *tracee, u64 *descriptor)
 struct error *rseq_abort(const struct rseq_sections *sections, struct tracee *tracee,
                          struct registers *registers)
 {
-    const struct rseq_section *section = rseq_sections_find(sections, registers->rip);
+    const struct rseq_section *section = rseq_sections_find(sections, registers_pc(registers));
     if (!section)
         return NULL;
     struct tracee_rseq rseq = tracee_get_rseq(tracee);
@@ -54,7 +54,7 @@ struct error *rseq_abort(const struct rseq_sections *sections, struct tracee *tr
     if (!rseq.area || tracee_read(tracee, at, &signature, sizeof signature) != sizeof signature ||
         signature != rseq.signature)
         return NULL;
-    registers->rip = section->abort;
+    registers_set_pc(registers, section->abort);
     return tracee_set_registers(tracee, registers);
 }
 

@@ -60,9 +60,8 @@ struct trace_thread_event {
     struct trace_counts counts;
 };
 
-/* Each function may be NULL. With no `chunk`, instructions are only counted, which is faster. What
- * they are given lasts for the call. An error ends the call that led
- * here.
+/* Each function may be NULL. What they are given lasts for the call. An error ends the call that
+ * led here.
  */
 struct trace_sink {
     void *context;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/cache/cache.h"
+#include "engine/cache/pacing.h"
 
 /* The way that a thread went: whole edges, and then a part of a fragment. */
 struct path {
@@ -20,13 +21,6 @@ static inline u64 path_target(const struct path *path, size_t index)
 {
     return index + 1 < path->count ? path->edges[path->numbers[index + 1]].start : path->after;
 }
-
-/* How a visit goes on from here. */
-struct visit_terms {
-    u32 room;     /* the edges that it may take before it asks again; 1 to LOG_HALF */
-    u32 patience; /* how long it polls for an answer before it stops */
-    u32 ahead;    /* as in a cache_request */
-};
 
 struct visit {
     struct cache *cache;
@@ -67,8 +61,8 @@ MUST_CHECK struct error *visit_take_path(struct visit *visit, u32_vec *storage, 
 MUST_CHECK struct error *visit_answer(struct visit *visit, const struct visit_terms *terms);
 /* Has it come to a STOP_SYSCALL. */
 void visit_dismiss(struct visit *visit);
-/* At a STOP_SYSCALL, once it has been answered: resumes it, unless it was dismissed. */
-MUST_CHECK struct error *visit_continue(struct visit *visit, bool *is_resumed);
+/* Resumes it, if it has stopped for an answer that lets it go on. */
+MUST_CHECK struct error *visit_continue(struct visit *visit);
 
 struct departure {
     struct registers registers;
@@ -76,12 +70,24 @@ struct departure {
     /* The next instruction has to run in place: entering the cache again would not get past it. */
     bool must_step;
     bool is_mid_instruction; /* the next instruction had begun, and has been undone */
-    bool drops_signal;       /* the stop is a fault or a trap of the cache's own */
 };
 
 /* Ends the visit at any stop. The thread gets its original registers, and its signal the original
- * address. After a STOP_SYSCALL it is still inside the call that stopped it, which does nothing. */
+ * address; a fault or a trap of the cache's own is dropped. After a STOP_SYSCALL it is still inside
+ * the call that stopped it, which does nothing. */
 MUST_CHECK struct error *visit_end(struct visit *visit, u32_vec *storage,
                                    struct departure *departure);
+
+struct visit_host {
+    void *context;
+    struct error *(*answer)(void *context); /* its question, as visit_is_asking() describes */
+    struct pacing *pacing;
+    u32_vec *storage; /* for the last path */
+    bool wants_end;
+};
+
+/* At any stop: resumes a thread that has only come for an answer, and else ends the visit. */
+MUST_CHECK struct error *visit_take_stop(struct visit *visit, const struct visit_host *host,
+                                         struct departure *departure);
 /* For a thread that is gone. */
 void visit_abandon(struct visit *visit);

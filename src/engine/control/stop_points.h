@@ -2,7 +2,7 @@
  * at any time. */
 #pragma once
 
-#include "base/map.h"
+#include "engine/control/live_symbols.h"
 #include "engine/control/tracing.h"
 
 /* Set `name` and zero the rest. */
@@ -10,8 +10,7 @@ struct stop_points {
     const char *name; /* plain, mangled, or an address that starts with 0x */
     bool was_found;
 
-    VEC(struct stop_point) in_files;
-    struct map files_read; /* by device and inode */
+    struct live_symbols symbols;
 };
 
 enum stop_point_kind {

@@ -1,10 +1,15 @@
-/* The interface, and the loop that keeps the threads going. See engine/control/tracing_state.h. */
+/* The interface, and the loop that keeps the threads going. */
+#include "engine/control/tracing.h"
+
 #include <poll.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "engine/control/tracing_state.h"
+#include "engine/cache/x86/processor.h"
+#include "engine/control/thread_life.h"
+#include "engine/control/thread_run.h"
+#include "engine/control/thread_stop.h"
 
 enum {
     MAILBOX_POLLS = 32,
@@ -20,6 +25,8 @@ struct error *tracing_create(const struct tracing_options *options, struct traci
     TRY_ALLOC(tracing);
     TRY(tracee_wakeup_open(&tracing->wakeup));
     tracing->options = *options;
+    if (!options->policy)
+        tracing->options.policy = options->sink.chunk ? &tracing_policy : &counting_policy;
     pacing_open(&tracing->pacing);
     *created = TAKE(tracing);
     return NULL;
@@ -65,19 +72,17 @@ void tracing_report_signals(struct tracing *tracing, u64 signals)
 /* A thread that was killed will report its end. After any other error it stays where it is. */
 static struct error *survive(struct thread *thread, struct error *error)
 {
-    if (!error || !thread || thread->phase == PHASE_ENDING)
+    if (!error || !thread || thread->state == THREAD_ENDED)
         return tracee_unless_vanished(error);
     struct tracee *tracee = thread_tracee(thread);
-    struct departure departure;
     if (tracee->is_stopped && visit_is_on(&thread->visit))
-        error_free(thread_leave_cache(thread, &departure));
+        error_free(thread_leave_cache(thread));
     if (tracee_vanished(error) && tracee->is_stopped) {
-        thread->phase = PHASE_SETTLING;
+        thread_become(thread, THREAD_SETTLING);
         error_free(tracee_interrupt(tracee));
         error_free(tracee_resume(tracee, RESUME_RUN, 0));
     } else if (tracee->is_stopped) {
-        thread->phase = PHASE_HELD;
-        thread->public.is_held = true;
+        thread_become(thread, THREAD_HELD);
     }
     return tracee_unless_vanished(error);
 }
@@ -87,7 +92,7 @@ static struct error *wake_parked(struct tracing *tracing)
     tracing->has_parked = false;
     for (size_t i = 0; i < tracing->threads.count; i++) {
         struct thread *thread = tracing->threads.items[i];
-        if (thread->phase == PHASE_PARKED)
+        if (thread->state == THREAD_PARKED)
             TRY(survive(thread, thread_go(thread)));
     }
     return NULL;
@@ -97,28 +102,29 @@ static struct error *poll_mailboxes(struct tracing *tracing, bool *has_worked)
 {
     for (int round = 0; round < MAILBOX_POLLS; round++) {
         vec_for_each (thread, &tracing->threads) {
-            if ((*thread)->phase == PHASE_IN_CACHE && visit_is_asking(&(*thread)->visit)) {
+            if ((*thread)->state == THREAD_IN_CACHE && visit_is_asking(&(*thread)->visit)) {
                 *has_worked = true;
                 TRY(survive(*thread, thread_answer(*thread)));
             }
         }
-        pacing_relax();
+        processor_relax();
     }
     return NULL;
 }
 
-static size_t count_in(const struct tracing *tracing, enum phase first, enum phase last)
+static size_t count_in(const struct tracing *tracing, enum thread_state first,
+                       enum thread_state last)
 {
     size_t count = 0;
     vec_for_each (thread, &tracing->threads)
-        count += (*thread)->phase >= first && (*thread)->phase <= last;
+        count += (*thread)->state >= first && (*thread)->state <= last;
     return count;
 }
 
 static struct error *work(struct tracing *tracing, bool *has_worked)
 {
     *has_worked = false;
-    if (tracing->pacing.is_polling && count_in(tracing, PHASE_IN_CACHE, PHASE_IN_CACHE))
+    if (tracing->pacing.is_polling && count_in(tracing, THREAD_IN_CACHE, THREAD_IN_CACHE))
         TRY(poll_mailboxes(tracing, has_worked));
     struct tracer_event event;
     TRY(tracer_wait(&tracing->tracer, false, &event));
@@ -126,7 +132,7 @@ static struct error *work(struct tracing *tracing, bool *has_worked)
         return NULL;
     *has_worked = true;
     struct thread *thread = event.tracee->data;
-    TRY(survive(thread, tracing_handle_event(tracing, &event)));
+    TRY(survive(thread, thread_handle_event(tracing, &event)));
     return tracing->has_parked ? wake_parked(tracing) : NULL;
 }
 
@@ -135,8 +141,8 @@ static bool expects_more(const struct tracing *tracing, u64 idle_ns)
     if (!tracing->pacing.is_polling)
         return false;
     if (idle_ns < CALL_POLL_NS)
-        return count_in(tracing, PHASE_IN_CACHE, PHASE_SETTLING);
-    return idle_ns < BUSY_POLL_NS && count_in(tracing, PHASE_IN_CACHE, PHASE_STEPPING);
+        return count_in(tracing, THREAD_IN_CACHE, THREAD_TAKING_SIGNAL);
+    return idle_ns < BUSY_POLL_NS && count_in(tracing, THREAD_IN_CACHE, THREAD_STEPPING);
 }
 
 /* Says whether the caller's descriptor, or a signal handler, ended it. */
@@ -163,7 +169,7 @@ static bool has_event(const struct tracing *tracing)
 
 static bool are_all_held(const struct tracing *tracing)
 {
-    return count_in(tracing, PHASE_HELD, PHASE_HELD) == tracing->threads.count;
+    return count_in(tracing, THREAD_HELD, THREAD_HELD) == tracing->threads.count;
 }
 
 /* It comes back every so often, since it cannot tell when a signal handler runs while it works. */
@@ -207,7 +213,7 @@ static void free_reported(struct tracing *tracing)
         if (has_queued_event(tracing, *thread) || thread_tracee(*thread) != &(*thread)->last_tracee)
             tracing->ended.items[kept++] = *thread;
         else
-            free(*thread);
+            thread_free(*thread);
     }
     tracing->ended.count = kept;
 }
@@ -244,20 +250,21 @@ static void keep_events(struct tracing *tracing)
 
 struct error *tracing_hold_all(struct tracing *tracing)
 {
+    struct error *error = NULL;
+    tracing->is_holding = true;
     vec_for_each (entry, &tracing->threads) {
         struct thread *thread = *entry;
-        thread->wants_hold = thread->phase != PHASE_HELD;
-        if (thread->phase == PHASE_PARKED)
-            TRY(survive(thread, thread_go(thread)));
-        else if (thread->wants_hold)
+        if (thread->state == THREAD_PARKED)
+            error = error_first(error, survive(thread, thread_go(thread)));
+        else if (thread->state != THREAD_HELD)
             error_free(tracee_interrupt(thread_tracee(thread)));
     }
-    struct error *error = NULL;
     for (size_t failures = 0; !are_all_held(tracing) && failures <= 4 * tracing->threads.count;) {
         struct error *failure = run_until(tracing, are_all_held, -1, -1);
         failures += failure != NULL;
         error = error_first(error, failure);
     }
+    tracing->is_holding = false;
     keep_events(tracing);
     return error;
 }
@@ -265,7 +272,6 @@ struct error *tracing_hold_all(struct tracing *tracing)
 static struct error *resume(struct thread *thread, int signal)
 {
     struct tracee *tracee = thread_tracee(thread);
-    thread->public.is_held = false;
     TRY(tracee_get_registers(tracee, &thread->registers));
     return tracee->stop.kind == STOP_SIGNAL ? thread_deliver(thread, signal)
                                             : thread_go_unnoticed(thread);
@@ -281,7 +287,7 @@ struct error *tracing_resume(struct tracing *tracing, struct traced_thread *trac
     struct tracing_event kept = thread->kept;
     bool reports = kept.kind && (kept.kind != TRACING_STEPPED || step);
     thread->kept.kind = TRACING_NOTHING;
-    thread->wants_step = step;
+    thread->goal = step ? GOAL_STEP : GOAL_RUN;
     if (signal && (reports || tracee->stop.kind != STOP_SIGNAL)) {
         thread->sent_signal = signal;
         if (tgkill(tracee->pid, tracee->tid, signal) != 0 && errno != ESRCH)
@@ -310,7 +316,7 @@ struct error *tracing_flush(struct tracing *tracing)
 {
     vec_for_each (thread, &tracing->threads)
         if ((*thread)->public.is_held)
-            TRY(trace_log_flush(&(*thread)->log));
+            TRY(thread_consult(*thread, flush));
     return NULL;
 }
 
@@ -322,8 +328,8 @@ static struct error *seize(struct tracing *tracing, pid_t pid)
     struct error *error = tracer_seize(&tracing->tracer, pid);
     struct thread *thread = NULL;
     for (size_t i = first; i < tracing->tracer.threads.count; i++)
-        error = error_first(error, tracing_add_thread(tracing, tracing->tracer.threads.items[i],
-                                                      thread ? thread->space : NULL, &thread));
+        error = error_first(error, thread_add(tracing, tracing->tracer.threads.items[i],
+                                              thread ? thread->space : NULL, &thread));
     return error;
 }
 
@@ -367,5 +373,5 @@ struct error *tracing_detach(struct tracing *tracing)
 {
     tracing->reported_signals = 0;
     struct error *error = tracing_hold_all(tracing);
-    return error_first(error, tracing_release_all(tracing));
+    return error_first(error, thread_release_all(tracing));
 }

@@ -6,57 +6,9 @@
  * a breakpoint, and tracing_detach(). All calls must come from one thread of perfloom. */
 #pragma once
 
-#include "base/warnings.h"
-#include "engine/cache/trace_sink.h"
+#include "engine/control/tracing_types.h"
 #include "kernel/child.h"
-#include "kernel/tracee.h"
-
-enum trace_backend {
-    TRACE_OFF, /* runs natively, still under control */
-    TRACE_TRANSLATE,
-    TRACE_STEP,
-};
-
-struct tracing_options {
-    enum trace_backend backend; /* for every thread at first */
-    struct trace_sink sink;
-    bool follow_forks; /* or else new processes run free, with no breakpoints */
-    /* The sink hears of a thread for as long as it is under control, even with TRACE_OFF. */
-    bool announces_all_threads;
-    u32 cache_size; /* of translated code, per process; 0 for the usual. A full cache starts afresh.
-                     */
-    struct warnings *warnings;
-};
-
-/* Lasts until the wait after the one that reports TRACING_THREAD_EXIT or TRACING_PROCESS_EXIT. */
-struct traced_thread {
-    struct tracee *tracee;
-    enum trace_backend backend;
-    bool is_held;               /* stopped until tracing_resume() */
-    struct trace_counts counts; /* exact while it is held */
-    void *data;                 /* the caller's */
-};
-
-enum tracing_event_kind {
-    TRACING_NOTHING, /* not yet */
-    TRACING_OVER,    /* no thread is left */
-    /* The thread is held, and the others go on. */
-    TRACING_BREAKPOINT, /* before the instruction at `address` */
-    TRACING_WATCHPOINT, /* after an instruction that touched the one set at `address` */
-    TRACING_STEPPED,
-    TRACING_SIGNAL, /* `signal` is dropped unless tracing_resume() passes it on */
-    TRACING_EXEC,   /* before the new program's first instruction; breakpoints are gone */
-    /* The thread is gone. */
-    TRACING_THREAD_EXIT,
-    TRACING_PROCESS_EXIT, /* it was the last one, and `status` is as from waitpid() */
-};
-
-struct tracing_event {
-    enum tracing_event_kind kind;
-    struct traced_thread *thread;
-    u64 address;
-    int signal, status;
-};
+#include "kernel/x86/watchpoints.h"
 
 struct tracing;
 
@@ -109,7 +61,6 @@ void tracing_report_signals(struct tracing *tracing, u64 signals);
 MUST_CHECK struct error *tracing_add_breakpoint(struct tracing *tracing, pid_t pid, u64 address);
 MUST_CHECK struct error *tracing_remove_breakpoint(struct tracing *tracing, pid_t pid, u64 address);
 
-enum watch_kind { WATCH_WRITE, WATCH_ACCESS };
 /* Fails if the four debug registers do not suffice; a range may take several. */
 MUST_CHECK struct error *tracing_add_watchpoint(struct tracing *tracing, pid_t pid, u64 address,
                                                 u64 size, enum watch_kind kind);

@@ -1,11 +1,12 @@
 /* What a debugger does to a held process: breakpoints, watchpoints and memory. */
-#include "engine/control/tracing_state.h"
+#include "engine/control/thread.h"
+#include "engine/control/tracing.h"
 
 static struct error *find_held(const struct tracing *tracing, pid_t pid, struct thread **found)
 {
     vec_for_each (thread, &tracing->threads) {
         *found = *thread;
-        if ((*thread)->log.pid == pid && (*thread)->public.is_held)
+        if ((*thread)->subject.pid == pid && (*thread)->public.is_held)
             return NULL;
     }
     return error_system(ESRCH, "process %d has no stopped thread", pid);
@@ -15,7 +16,7 @@ struct error *tracing_add_breakpoint(struct tracing *tracing, pid_t pid, u64 add
 {
     struct thread *thread = NULL;
     TRY(find_held(tracing, pid, &thread));
-    struct space *space = thread->space;
+    struct address_space *space = thread->space;
     if (tracee_read(thread_tracee(thread), address, &(u8){0}, 1) != 1)
         return error_new("process %d has no memory at %#" PRIx64 " for a breakpoint", pid, address);
     TRY(breakpoints_add(&space->view.breakpoints, address));
@@ -35,7 +36,7 @@ struct error *tracing_remove_breakpoint(struct tracing *tracing, pid_t pid, u64 
 static struct error *apply_watchpoints(const struct tracing *tracing, pid_t pid)
 {
     vec_for_each (thread, &tracing->threads)
-        if ((*thread)->log.pid == pid)
+        if ((*thread)->subject.pid == pid)
             TRY(tracee_unless_vanished(
                 watchpoints_apply(&(*thread)->space->watchpoints, thread_tracee(*thread))));
     return NULL;
@@ -77,7 +78,7 @@ struct error *tracing_write(struct tracing *tracing, pid_t pid, u64 address, con
 {
     struct thread *thread = NULL;
     TRY(find_held(tracing, pid, &thread));
-    struct space *space = thread->space;
+    struct address_space *space = thread->space;
     breakpoints_plant(&space->view.breakpoints, thread_tracee(thread), address, address + size,
                       false);
     space->has_unplanted = true;

@@ -8,8 +8,7 @@
 #include "base/file.h"
 #include "formats/jit_files.h"
 #include "kernel/thread_status.h"
-
-enum { INT3 = 0xcc };
+#include "kernel/trap.h"
 
 /* ---- The dump ---- */
 
@@ -68,7 +67,7 @@ struct error *gdb_jit_process_update(struct gdb_jit_process *process, const stru
     return NULL;
 }
 
-static const struct gdb_jit_site *find_site(const struct gdb_jit_process *process, u64 address)
+static const struct live_symbol *find_site(const struct gdb_jit_process *process, u64 address)
 {
     vec_for_each (site, &process->sites)
         if (site->address == address)
@@ -99,22 +98,11 @@ static struct error *add_list(struct gdb_jit_process *process, u64 descriptor)
 
 /* ---- Breakpoints ---- */
 
-/* Through /proc, which unlike ptrace also reaches a process whose threads will not stop. It writes
- * only over the byte that it expects: the loader may be halfway through its mappings. */
 static struct error *set_breakpoints(const struct gdb_jit_process *process, pid_t tid, bool are_set)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/mem", tid);
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
-    if (fd < 0)
-        return error_system(errno == ENOENT ? ESRCH : errno, "cannot open %s", path);
-    vec_for_each (site, &process->sites) {
-        u8 present, expected = are_set ? site->first_byte : INT3;
-        u8 wanted = are_set ? INT3 : site->first_byte;
-        if (site->kind != SITE_DESCRIPTOR && pread(fd, &present, 1, (off_t)site->address) == 1 &&
-            present == expected && pwrite(fd, &wanted, 1, (off_t)site->address) < 0)
-            return error_system(errno, "cannot write to %s", path);
-    }
+    vec_for_each (site, &process->sites)
+        if (site->kind != SITE_DESCRIPTOR)
+            TRY(trap_set(tid, site->address, site->first_byte, are_set));
     return NULL;
 }
 
@@ -122,7 +110,7 @@ struct error *gdb_jit_process_scan(struct gdb_jit_process *process, const struct
 {
     struct gdb_jit_session *session = process->session;
     process->is_scanned = true;
-    struct error *error = site_finder_scan(&session->finder, thread->tid, &process->sites);
+    struct error *error = gdb_jit_sites_find(&session->finder, thread->tid, &process->sites);
     drop_unmapped_lists(process);
     vec_for_each (site, &process->sites) {
         session->has_found_hook |= site->kind == SITE_HOOK;
@@ -138,13 +126,13 @@ struct error *gdb_jit_process_remove_breakpoints(const struct gdb_jit_process *p
     return set_breakpoints(process, thread->tid, false);
 }
 
-static const struct gdb_jit_site *site_just_run(const struct gdb_jit_process *process,
-                                                const struct tracee *thread,
-                                                struct registers *registers)
+static const struct live_symbol *site_just_run(const struct gdb_jit_process *process,
+                                               const struct tracee *thread,
+                                               struct registers *registers)
 {
     if (error_discard(tracee_get_registers(thread, registers)))
         return NULL;
-    const struct gdb_jit_site *site = find_site(process, registers->rip - 1);
+    const struct live_symbol *site = find_site(process, trap_address(registers));
     return site && site->kind != SITE_DESCRIPTOR ? site : NULL;
 }
 
@@ -165,17 +153,17 @@ bool gdb_jit_process_owes_trap(const struct gdb_jit_process *process, const stru
 struct error *gdb_jit_process_take_trap(const struct gdb_jit_process *process,
                                         struct tracee *thread, enum gdb_jit_site_kind *kind)
 {
-    *kind = SITE_KINDS;
+    *kind = SITE_NONE;
     siginfo_t cause;
     struct registers registers;
     if (thread->stop.kind != STOP_SIGNAL || thread->stop.signal != SIGTRAP)
         return NULL;
     TRY(tracee_get_siginfo(thread, &cause));
-    const struct gdb_jit_site *site = site_just_run(process, thread, &registers);
+    const struct live_symbol *site = site_just_run(process, thread, &registers);
     if (!site || cause.si_code != SI_KERNEL)
         return NULL;
     thread->stop.signal = 0;
-    registers.rip = site->address + (u64)site->to_return;
+    registers_set_pc(&registers, site->address + (u64)site->to_return);
     *kind = site->kind;
     return tracee_set_registers(thread, &registers);
 }

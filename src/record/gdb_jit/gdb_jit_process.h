@@ -11,7 +11,7 @@
 struct gdb_jit_session {
     struct recording *recording;
     struct warnings *warnings;
-    struct site_finder finder;
+    struct live_symbols finder;
     bool has_found_hook, has_found_object;
 };
 
@@ -21,7 +21,7 @@ struct gdb_jit_process {
     pid_t pid;
 
     bool is_scanned;
-    site_vec sites;
+    live_symbol_vec sites;
     VEC(struct gdb_jit_list) lists;
     struct perfloom_jit *dump; /* made for the first object */
 };
@@ -30,7 +30,7 @@ struct gdb_jit_process {
 MUST_CHECK struct error *gdb_jit_process_scan(struct gdb_jit_process *process,
                                               const struct tracee *thread);
 /* If one of the breakpoints has stopped the thread: says which kind, steps it past, and clears its
- * signal. Otherwise gives SITE_KINDS. */
+ * signal. Otherwise gives SITE_NONE. */
 MUST_CHECK struct error *gdb_jit_process_take_trap(const struct gdb_jit_process *process,
                                                    struct tracee *thread,
                                                    enum gdb_jit_site_kind *kind);

@@ -210,7 +210,7 @@ void gdb_jit_watch_close(struct gdb_jit_watch *watch)
     vec_for_each (process, &watch->processes)
         gdb_jit_process_free(process);
     vec_free(&watch->processes);
-    site_finder_free(&watch->session.finder);
+    live_symbols_free(&watch->session.finder);
     fd_close(&watch->wakeup);
     free(watch);
 }

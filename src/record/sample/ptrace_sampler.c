@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "engine/burst/burster.h"
 #include "record/branches/branch_windows.h"
 #include "record/branches/burst_weight.h"
 #include "record/branches/stack_capture.h"
@@ -59,7 +60,7 @@ static struct error *read_thread(void *context, void *cookie, const struct trace
     visit->was_stopped = true;
     visit->time = clock_now();
     visit->registers = *registers;
-    TRY(cover(sampler, visit, registers->rip));
+    TRY(cover(sampler, visit, registers_pc(registers)));
     if (options->call_graph == CALL_GRAPH_NONE)
         return NULL;
     if (options->burst_length) {
@@ -70,7 +71,7 @@ static struct error *read_thread(void *context, void *cookie, const struct trace
     if (options->call_graph == CALL_GRAPH_DWARF)
         return stack_capture_copy(tracee->tid, registers, options->stack_size, &visit->stack);
     TRY(vec_push(&visit->callers, PERF_CONTEXT_USER));
-    TRY(vec_push(&visit->callers, registers->rip));
+    TRY(vec_push(&visit->callers, registers_pc(registers)));
     return stack_capture_walk(tracee->tid, registers, CALLCHAIN_LIMIT - 1, &visit->callers);
 }
 
@@ -88,7 +89,7 @@ static struct error *record_position(struct ptrace_sampler *sampler,
     u64 registers[SAMPLED_REGISTER_COUNT];
     sampled_registers_fill(&visit->registers, registers);
     struct perf_sample sample = sample_of(visit, visit->tick.periods * sampler->options.period_ns);
-    sample.ip = visit->registers.rip;
+    sample.ip = registers_pc(&visit->registers);
     sample.callchain =
         (struct bytes){(const u8 *)visit->callers.items, visit->callers.count * sizeof(u64)};
     sample.register_abi = PERF_SAMPLE_REGS_ABI_64;
@@ -117,7 +118,7 @@ static struct error *record_branches(struct ptrace_sampler *sampler, struct pend
     struct stack_start start = {
         &visit->registers, {visit->stack.items, visit->stack.count}, &visit->callers, NULL};
     if (sampler->options.call_graph != CALL_GRAPH_NONE)
-        TRY(live_code_find(&sampler->code, burst->pid, burst->tid, visit->registers.rip,
+        TRY(live_code_find(&sampler->code, burst->pid, burst->tid, registers_pc(&visit->registers),
                            &start.process));
     TRY(branch_windows_add(&sampler->windows, burst, visit->tick.periods * burst_weight(burst),
                            &model, start.process ? &start : NULL));

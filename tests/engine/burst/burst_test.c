@@ -1,5 +1,5 @@
 /* Bursts against single-stepping: branch for branch, and in registers, flags and memory. */
-#include "engine/burst/burst.h"
+#include "engine/burst/burster.h"
 
 #include <elf.h>
 #include <poll.h>

@@ -44,3 +44,8 @@ static inline bool instruction_form_loads_address(const struct instruction_form 
     return form->kind == FORM_PLAIN && !form->map &&
            (form->is_rip_relative ? form->opcode == 0x8d : form->operand != 0);
 }
+
+static inline bool instruction_form_is_system_call(const struct instruction_form *form)
+{
+    return form->kind == FORM_SYSCALL || form->kind == FORM_INT_80;
+}

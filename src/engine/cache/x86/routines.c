@@ -1,7 +1,5 @@
 #include "engine/cache/x86/routines.h"
 
-#include "engine/cache/system_call.h"
-
 enum { SITE_COUNT = 8, TAIL_SIZE = 16, ARCH_SET_GS_BASE = 0x1001 };
 enum { SAVED_ALL = SAVED_RAX | SAVED_RCX | SAVED_RDX_R11 };
 

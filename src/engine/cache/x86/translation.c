@@ -4,7 +4,6 @@
 #include "engine/cache/x86/translation.h"
 
 #include "base/cursor.h"
-#include "engine/cache/x86/routines.h"
 
 enum { REX_W = 0x48, OPCODE_LEA = 0x8d, SITES_PER_INSTRUCTION = 6, CHECK_BIAS = 128 };
 enum { PREFETCH_DISTANCE = 1024 };
@@ -473,8 +472,7 @@ struct error *translation_start(struct translation *translation, const struct ca
     u8 *code = cache_memory_code(memory);
     translation->code = (struct assembler){code, code, cache_memory_address(memory, code)};
     TRY(vec_extend_to(&translation->fragments, 1));
-    TRY(vec_push(&translation->edges, (struct edge){.kind = BRANCH_NONE}));
-    return routines_write(translation, memory);
+    return vec_push(&translation->edges, (struct edge){.kind = BRANCH_NONE});
 }
 
 void translation_free(struct translation *translation)

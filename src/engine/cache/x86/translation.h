@@ -71,7 +71,7 @@ struct site {
     u8 spare;
 };
 
-/* The code that all fragments share: see engine/cache/x86/routines.h. */
+/* The code that all fragments share: see routines.h. */
 struct routines {
     u32 leave, leave_to_rcx, resume, stop, tails;
 };
@@ -94,7 +94,7 @@ struct fragment_plan {
     struct instruction_form forms[FRAGMENT_MAX_INSTRUCTIONS];
 };
 
-/* Starts an empty or freed translation in `memory`, with only the routines. */
+/* Starts an empty or freed translation in `memory`. The routines must come next. */
 MUST_CHECK struct error *translation_start(struct translation *translation,
                                            const struct cache_memory *memory);
 void translation_free(struct translation *translation);

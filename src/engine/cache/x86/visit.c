@@ -151,10 +151,10 @@ struct error *visit_answer(struct visit *visit, const struct visit_terms *terms)
     return NULL;
 }
 
-struct error *visit_continue(struct visit *visit, bool *is_resumed)
+struct error *visit_continue(struct visit *visit)
 {
-    *is_resumed = !visit->is_dismissed;
-    return *is_resumed ? tracee_resume(visit->tracee, RESUME_SKIP_SYSCALL, 0) : NULL;
+    bool waits = visit->tracee->is_stopped && !visit->is_dismissed;
+    return waits ? tracee_resume(visit->tracee, RESUME_SKIP_SYSCALL, 0) : NULL;
 }
 
 /* Leaving */
@@ -237,12 +237,14 @@ static struct error *correct_signal(const struct visit *visit, const struct site
         return NULL;
     if (is_access && site->kind == SITE_ENTRY) { /* the original has gone */
         code_view_forget(visit->cache->view, departure->registers.rip, FORM_MAX_LENGTH);
-        departure->drops_signal = departure->must_step = true;
+        visit->tracee->stop.signal = 0;
+        departure->must_step = true;
         return NULL;
     }
     if (signal == SIGTRAP && info.si_code == TRAP_TRACE &&
         (departure->registers.eflags & TRAP_FLAG)) { /* after no instruction of the program's */
-        departure->drops_signal = departure->must_step = true;
+        visit->tracee->stop.signal = 0;
+        departure->must_step = true;
         return NULL;
     }
     if ((u64)info.si_addr != cache_address)
@@ -284,6 +286,19 @@ struct error *visit_end(struct visit *visit, u32_vec *storage, struct departure 
     struct error *error = depart(visit, storage, departure);
     visit_abandon(visit);
     return error;
+}
+
+struct error *visit_take_stop(struct visit *visit, const struct visit_host *host,
+                              struct departure *departure)
+{
+    if (visit->tracee->stop.kind == STOP_SYSCALL && !host->wants_end) {
+        if (!visit->is_dismissed)
+            pacing_note_setback(host->pacing);
+        if (visit_is_asking(visit))
+            TRY(host->answer(host->context));
+        TRY(visit_continue(visit));
+    }
+    return visit->tracee->is_stopped ? visit_end(visit, host->storage, departure) : NULL;
 }
 
 void visit_abandon(struct visit *visit)

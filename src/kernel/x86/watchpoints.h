@@ -1,9 +1,10 @@
 /* The watchpoints of one process, as x86's four debug registers hold them. All zeros is none. */
 #pragma once
 
-#include "engine/control/tracing.h"
+#include "kernel/tracee.h"
 
 enum { DEBUG_SLOTS = 4 };
+enum watch_kind { WATCH_WRITE, WATCH_ACCESS };
 
 struct watchpoints {
     struct watch_slot {

@@ -1,22 +1,22 @@
-#include "engine/cache/system_call.h"
+#include "engine/cache/call_effects.h"
 
 #include <sys/mman.h>
 
-void system_call_note_effects(const struct registers *registers, struct code_view *view)
+void call_effects_note(const struct system_call *call, struct code_view *view)
 {
-    u64 address = registers->rdi, size = registers->rsi, result = registers->rax;
-    switch (registers->orig_rax) {
+    u64 address = call->arguments[0], size = call->arguments[1], result = (u64)call->result;
+    switch (call->number) {
     case CALL_MMAP:
-        if (!system_call_failed(result))
+        if (!system_call_failed(call))
             code_view_forget(view, result, size);
         break;
     case CALL_MREMAP:
-        if (!system_call_failed(result))
-            code_view_forget(view, result, registers->rdx);
+        if (!system_call_failed(call))
+            code_view_forget(view, result, call->arguments[2]);
         code_view_forget(view, address, size);
         break;
     case CALL_MADVISE: /* which can undo what was written to a file's pages */
-        if (registers->rdx == MADV_DONTNEED)
+        if (call->arguments[2] == MADV_DONTNEED)
             code_view_forget(view, address, size);
         break;
     case CALL_MUNMAP:

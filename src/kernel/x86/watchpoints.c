@@ -1,4 +1,4 @@
-#include "engine/control/watchpoints.h"
+#include "kernel/x86/watchpoints.h"
 
 enum { STATUS_REGISTER = 6, CONTROL_REGISTER = 7 };
 

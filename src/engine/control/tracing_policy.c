@@ -1,6 +1,27 @@
-#include "engine/control/trace_log.h"
+/* Turns what each thread ran, in the cache or step by step, into counts and chunks of PT packets.
+ */
+#include "engine/control/policy.h"
+#include "formats/pt_encoder.h"
 
 enum { CHUNK_SIZE = 4096 };
+
+struct trace_log {
+    const struct policy_thread *thread;
+    bool is_open;    /* a chunk has been started */
+    bool is_enabled; /* a decoder is at `address` */
+    u64 address;
+    u32 version;
+    u64 first_instruction;
+    struct pt_encoder encoder;
+    struct pt_encoder_room room;
+};
+
+static struct trace_log *log_of(const struct policy_thread *thread)
+{
+    struct trace_log *log = thread->state;
+    log->thread = thread;
+    return log;
+}
 
 static struct error *close_chunk(struct trace_log *log)
 {
@@ -9,14 +30,14 @@ static struct error *close_chunk(struct trace_log *log)
     log->is_open = false;
     pt_encoder_flush_outcomes(&log->encoder);
     struct trace_chunk chunk = {
-        .pid = log->pid,
-        .tid = log->tid,
+        .pid = log->thread->pid,
+        .tid = log->thread->tid,
         .packets = pt_encoder_packets(&log->encoder),
         .first_instruction = log->first_instruction,
-        .instructions = log->counts->instructions - log->first_instruction,
+        .instructions = log->thread->counts->instructions - log->first_instruction,
         .code_version = log->version,
     };
-    return log->sink->chunk(log->sink->context, &chunk);
+    return log->thread->sink->chunk(log->thread->sink->context, &chunk);
 }
 
 static bool needs_chunk(const struct trace_log *log, u32 version)
@@ -30,7 +51,7 @@ static struct error *start_chunk(struct trace_log *log, u32 version)
     struct error *error = close_chunk(log);
     log->is_open = true;
     log->version = MAX(log->version, version);
-    log->first_instruction = log->counts->instructions;
+    log->first_instruction = log->thread->counts->instructions;
     pt_encoder_restart(&log->encoder, &log->room, log->is_enabled ? &log->address : NULL);
     return error;
 }
@@ -85,13 +106,6 @@ static ALWAYS_INLINE void encode_branch(struct pt_encoder *encoder, u8 kind, u64
         pt_encoder_address(encoder, PT_PACKET_TIP, target);
 }
 
-static void add_tally(struct trace_counts *counts, u64 tally)
-{
-    counts->instructions += tally & ((1U << TALLY_BRANCHES_SHIFT) - 1);
-    counts->branches += (tally & ((UINT64_C(1) << TALLY_CALLS_SHIFT) - 1)) >> TALLY_BRANCHES_SHIFT;
-    counts->calls += tally >> TALLY_CALLS_SHIFT;
-}
-
 /* Goes on from edge `index` for as long as the chunk may, and returns where it stopped. This loop
  * sets the speed of tracing. Its copies stay in registers, whatever the encoder writes. */
 static size_t encode_edges(struct trace_log *log, const struct path *given, size_t index)
@@ -112,24 +126,15 @@ static size_t encode_edges(struct trace_log *log, const struct path *given, size
             encode_branch(&encoder, kind, edge->start + edge->end, path_target(&path, index));
     }
     log->encoder = encoder;
-    add_tally(log->counts, tally);
+    trace_counts_add_tally(log->thread->counts, tally);
     return index;
 }
 
-static void count_edges(struct trace_counts *counts, const struct path *path)
+static struct error *ran_in_cache(struct policy_thread *thread, const struct path *path)
 {
-    u64 tally = 0;
-    for (size_t i = 0; i < path->count; i++)
-        tally += path->edges[path->numbers[i]].tally;
-    add_tally(counts, tally);
-}
-
-struct error *trace_log_path(struct trace_log *log, const struct path *path)
-{
+    struct trace_log *log = log_of(thread);
     const struct path_part *part = &path->part;
-    if (!log->sink->chunk)
-        count_edges(log->counts, path);
-    for (size_t index = 0; log->sink->chunk && index < path->count;) {
+    for (size_t index = 0; index < path->count;) {
         const struct edge *edge = &path->edges[path->numbers[index]];
         TRY(arrive(log, edge->start, edge->version));
         size_t reached = encode_edges(log, path, index);
@@ -137,31 +142,23 @@ struct error *trace_log_path(struct trace_log *log, const struct path *path)
             log->address = path_target(path, reached - 1);
         index = reached;
     }
-    if (log->sink->chunk && part->instructions) {
+    if (part->instructions) {
         TRY(arrive(log, path->after, part->version));
         pt_encoder_outcomes(&log->encoder, part->not_taken, 0);
         log->address += part->size;
     }
-    log->counts->instructions += part->instructions;
-    log->counts->branches += part->not_taken;
+    trace_counts_add_part(thread->counts, part);
     return NULL;
 }
 
 static struct error *begin_instruction(struct trace_log *log,
-                                       const struct logged_instruction *instruction)
+                                       const struct placed_instruction *instruction)
 {
-    if (log->sink->chunk) {
-        /* LLDB lists a system call twice if a PSB points to it. */
-        if (instruction->form.kind == FORM_SYSCALL && needs_chunk(log, instruction->version))
-            pause_trace(log);
-        TRY(arrive(log, instruction->address, instruction->version));
-    }
-    log->counts->instructions++;
-    log->counts->system_calls +=
-        instruction->form.kind == FORM_SYSCALL || instruction->form.kind == FORM_INT_80;
-    u8 branch = instruction->form.branch;
-    log->counts->branches += branch != BRANCH_NONE;
-    log->counts->calls += branch == BRANCH_CALL || branch == BRANCH_INDIRECT_CALL;
+    /* LLDB lists a system call twice if a PSB points to it. */
+    if (instruction->form.kind == FORM_SYSCALL && needs_chunk(log, instruction->version))
+        pause_trace(log);
+    TRY(arrive(log, instruction->address, instruction->version));
+    trace_counts_add_instruction(log->thread->counts, &instruction->form);
     return NULL;
 }
 
@@ -170,14 +167,12 @@ static bool is_far(const struct instruction_form *form)
     return form->branch == BRANCH_NONE && form->kind >= FORM_SYSCALL && form->kind <= FORM_FAR;
 }
 
-struct error *trace_log_instruction(struct trace_log *log,
-                                    const struct logged_instruction *instruction, u64 next)
+static struct error *log_instruction(struct trace_log *log,
+                                     const struct placed_instruction *instruction, u64 next)
 {
     const struct instruction_form *form = &instruction->form;
     u64 following = instruction->address + form->length;
     TRY(begin_instruction(log, instruction));
-    if (!log->sink->chunk)
-        return NULL;
     if (form->kind == FORM_FAR)
         pt_encoder_forget_calls(&log->encoder);
     if (is_far(form))
@@ -190,8 +185,8 @@ struct error *trace_log_instruction(struct trace_log *log,
     return NULL;
 }
 
-struct error *trace_log_kernel_entry(struct trace_log *log,
-                                     const struct logged_instruction *instruction)
+static struct error *log_kernel_entry(struct trace_log *log,
+                                      const struct placed_instruction *instruction)
 {
     TRY(begin_instruction(log, instruction));
     if (log->is_enabled)
@@ -199,28 +194,55 @@ struct error *trace_log_kernel_entry(struct trace_log *log,
     return NULL;
 }
 
-struct error *trace_log_fault(struct trace_log *log, const struct logged_instruction *instruction)
+static struct error *ran_in_place(struct policy_thread *thread,
+                                  const struct placed_instruction *instruction, u64 next)
 {
-    const struct instruction_form *form = &instruction->form;
-    if (form->branch == BRANCH_NONE && !is_far(form))
-        return trace_log_instruction(log, instruction, instruction->address + form->length);
-    if (form->branch <= BRANCH_CALL)
-        return trace_log_instruction(log, instruction, form->operand);
-    return trace_log_kernel_entry(log, instruction);
+    if (instruction->form.kind == FORM_INTERRUPT)
+        return log_kernel_entry(log_of(thread), instruction);
+    return log_instruction(log_of(thread), instruction, next);
 }
 
-struct error *trace_log_signal(struct trace_log *log, u64 from, u64 handler)
+static struct error *enters_call(struct policy_thread *thread,
+                                 const struct placed_instruction *instruction,
+                                 struct system_call *call)
 {
-    log->counts->signals++;
-    if (!log->sink->chunk)
-        return NULL;
+    (void)call;
+    return log_kernel_entry(log_of(thread), instruction);
+}
+
+static struct error *dies_at(struct policy_thread *thread,
+                             const struct placed_instruction *instruction)
+{
+    struct trace_log *log = log_of(thread);
+    const struct instruction_form *form = &instruction->form;
+    if (form->branch == BRANCH_NONE && !is_far(form))
+        return log_instruction(log, instruction, instruction->address + form->length);
+    if (form->branch <= BRANCH_CALL)
+        return log_instruction(log, instruction, form->operand);
+    return log_kernel_entry(log, instruction);
+}
+
+static struct error *enters_handler(struct policy_thread *thread, u64 from, u64 handler)
+{
+    struct trace_log *log = log_of(thread);
     TRY(arrive(log, from, log->version));
     divert(log, handler);
     return NULL;
 }
 
-struct error *trace_log_flush(struct trace_log *log)
+static struct error *flush(struct policy_thread *thread)
 {
+    struct trace_log *log = log_of(thread);
     pause_trace(log);
     return close_chunk(log);
 }
+
+const struct policy tracing_policy = {
+    .state_size = sizeof(struct trace_log),
+    .ran_in_cache = ran_in_cache,
+    .ran_in_place = ran_in_place,
+    .enters_call = enters_call,
+    .enters_handler = enters_handler,
+    .dies_at = dies_at,
+    .flush = flush,
+};

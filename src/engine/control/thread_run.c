@@ -1,42 +1,18 @@
-/* Sends a stopped thread on its way: natively, into the cache, through a system call or by a step.
- */
-#include "engine/cache/system_call.h"
-#include "engine/control/tracing_state.h"
+#include "engine/control/thread_run.h"
+
 #include "kernel/thread_status.h"
 
 enum { LOG_ENTRIES = 32000, CACHE_SIZE = 128 << 20, CACHE_SIZE_STEP = 64 << 10 };
 
-/* Holding */
-
-static struct error *hold(struct thread *thread)
-{
-    struct tracee *tracee = thread_tracee(thread);
-    thread->phase = PHASE_HELD;
-    thread->public.is_held = true;
-    thread->wants_hold = false;
-    if (!thread->is_in_call || tracee->stop.kind == STOP_SPAWNED)
-        return NULL;
-    thread->is_in_call = false;
-    return watched_call_suspend(&thread->call, tracee, &thread->registers);
-}
-
-struct error *thread_report(struct thread *thread, struct tracing_event event)
-{
-    event.thread = &thread->public;
-    TRY(hold(thread));
-    return vec_push(&thread->tracing->events, event);
-}
-
 static struct error *park(struct thread *thread)
 {
-    thread->phase = PHASE_PARKED;
-    thread->tracing->has_parked = true;
+    thread_become(thread, THREAD_PARKED);
     return NULL;
 }
 
-static struct error *settle(struct thread *thread, int signal)
+static struct error *settle(struct thread *thread, enum thread_state state, int signal)
 {
-    thread->phase = PHASE_SETTLING;
+    thread_become(thread, state);
     TRY(tracee_interrupt(thread_tracee(thread)));
     return tracee_resume(thread_tracee(thread), RESUME_RUN, signal);
 }
@@ -45,11 +21,11 @@ static struct error *settle(struct thread *thread, int signal)
 
 static struct error *read_instruction(struct thread *thread)
 {
-    struct logged_instruction *instruction = &thread->instruction;
+    struct placed_instruction *instruction = &thread->in_place.instruction;
     struct code_view *view = &thread->space->view;
     struct tracee *tracee = thread_tracee(thread);
     struct code_window window;
-    u64 address = thread->registers.rip;
+    u64 address = thread_pc(thread);
     if (thread_is_traced(thread)) {
         TRY(code_view_read(view, tracee, address, CODE_LIKELY, &window));
     } else {
@@ -57,7 +33,7 @@ static struct error *read_instruction(struct thread *thread)
         breakpoints_hide(&view->breakpoints, address, window.bytes, window.size);
     }
     *instruction =
-        (struct logged_instruction){.address = address, .version = view->announcer.version};
+        (struct placed_instruction){.address = address, .version = view->announcer.version};
     struct instruction_form *form = &instruction->form;
     if (!instruction_form_decode((struct bytes){window.bytes, window.size}, address, form))
         *form = (struct instruction_form){.branch = BRANCH_NONE};
@@ -71,9 +47,10 @@ static struct error *unblock_trap(struct thread *thread)
 {
     u64 blocked;
     TRY(tracee_get_blocked(thread_tracee(thread), &blocked));
-    if (!(blocked & signal_bit(SIGTRAP)) || thread->instruction.form.kind == FORM_INTERRUPT)
+    if (!(blocked & signal_bit(SIGTRAP)) ||
+        thread->in_place.instruction.form.kind == FORM_INTERRUPT)
         return NULL;
-    thread->blocked = blocked;
+    thread->in_place.blocked = blocked;
     return tracee_set_blocked(thread_tracee(thread), blocked & ~signal_bit(SIGTRAP));
 }
 
@@ -81,20 +58,22 @@ static struct error *run_in_place(struct thread *thread)
 {
     struct breakpoints *breakpoints = &thread->space->view.breakpoints;
     struct tracee *tracee = thread_tracee(thread);
-    u64 address = thread->registers.rip;
+    u64 address = thread_pc(thread);
     TRY(read_instruction(thread));
     const struct breakpoint *breakpoint = breakpoints_find(breakpoints, address);
-    thread->has_lifted = breakpoint && breakpoint->is_planted;
+    thread->in_place.lifted = breakpoint && breakpoint->is_planted ? address : 0;
     breakpoints_plant(breakpoints, tracee, address, address + 1, false);
-    u8 kind = thread->instruction.form.kind;
-    if (kind == FORM_SYSCALL || kind == FORM_INT_80) {
-        thread->is_sigreturn = kind == FORM_SYSCALL && (u32)thread->registers.rax == CALL_SIGRETURN;
-        thread->is_in_call = true;
-        thread->phase = PHASE_IN_CALL;
+    const struct instruction_form *form = &thread->in_place.instruction.form;
+    if (instruction_form_is_system_call(form)) {
+        /* The numbers of the 32-bit calls are not known here. */
+        thread->in_place.call_number = form->kind == FORM_SYSCALL
+                                           ? registers_next_call(&thread->registers).number
+                                           : NO_SYSTEM_CALL;
+        thread_become(thread, THREAD_IN_CALL);
         return watched_call_begin(&thread->call, tracee);
     }
     TRY(unblock_trap(thread));
-    thread->phase = PHASE_STEPPING;
+    thread_become(thread, THREAD_STEPPING);
     return tracee_resume(tracee, RESUME_STEP, 0);
 }
 
@@ -102,7 +81,7 @@ static struct error *run_in_place(struct thread *thread)
 
 static struct error *make_cache(struct thread *thread)
 {
-    struct space *space = thread->space;
+    struct address_space *space = thread->space;
     struct tracee *tracee = thread_tracee(thread);
     u32 size = (u32)align_up(thread->tracing->options.cache_size, CACHE_SIZE_STEP);
     struct cache_options options = {.size = {size ? size : CACHE_SIZE, CACHE_MAX_CONTEXTS}};
@@ -112,7 +91,8 @@ static struct error *make_cache(struct thread *thread)
     space->has_no_cache = warnings_add_error(
         thread->tracing->options.warnings,
         error_context(error, "single-stepping process %d, which is very slow", tracee->pid));
-    thread->must_settle |= tracee->stop.kind == STOP_GROUP;
+    if (tracee->stop.kind == STOP_GROUP)
+        thread_take_detour(thread, DETOUR_SETTLE);
     return NULL;
 }
 
@@ -120,13 +100,13 @@ static void ask_for_flush(struct thread *thread)
 {
     thread->space->wants_flush = true;
     vec_for_each (other, &thread->tracing->threads)
-        if ((*other)->space == thread->space && (*other)->phase == PHASE_IN_CACHE)
+        if ((*other)->space == thread->space && (*other)->state == THREAD_IN_CACHE)
             error_free(tracee_interrupt(thread_tracee(*other)));
 }
 
 static struct error *run_in_cache(struct thread *thread)
 {
-    struct space *space = thread->space;
+    struct address_space *space = thread->space;
     if (!space->cache) {
         TRY(make_cache(thread));
         return thread_go(thread);
@@ -146,7 +126,7 @@ static struct error *run_in_cache(struct thread *thread)
     }
     if (obstacle)
         return run_in_place(thread);
-    thread->phase = PHASE_IN_CACHE;
+    thread_become(thread, THREAD_IN_CACHE);
     return NULL;
 }
 
@@ -158,22 +138,22 @@ struct error *thread_answer(struct thread *thread)
     TRY(visit_hear(&thread->visit));
     /* First, so that the thread runs on while its log is encoded. */
     struct error *error = visit_answer(&thread->visit, &terms);
-    if (!error && thread_tracee(thread)->is_stopped && !thread->visit.is_dismissed)
-        error = tracee_resume(thread_tracee(thread), RESUME_SKIP_SYSCALL, 0);
+    if (!error)
+        error = visit_continue(&thread->visit);
     struct error *failure = visit_take_path(&thread->visit, &tracing->path_storage, &path);
-    return error_first(failure ? failure : trace_log_path(&thread->log, &path), error);
+    return error_first(failure ? failure : thread_consult(thread, ran_in_cache, &path), error);
 }
 
 /* Choosing */
 
 static struct error *run_free(struct thread *thread)
 {
-    struct space *space = thread->space;
+    struct address_space *space = thread->space;
     if (space->has_unplanted && !space->free_guests) {
         breakpoints_plant(&space->view.breakpoints, thread_tracee(thread), 0, UINT64_MAX, true);
         space->has_unplanted = false;
     }
-    thread->phase = PHASE_FREE;
+    thread_become(thread, THREAD_NATIVE);
     /* Its system calls can change the code that traced threads run. */
     return tracee_resume(thread_tracee(thread), space->traced ? RESUME_TO_SYSCALL : RESUME_RUN, 0);
 }
@@ -182,7 +162,7 @@ static struct error *run_free(struct thread *thread)
  */
 static struct error *run_in_sequence(struct thread *thread)
 {
-    struct space *space = thread->space;
+    struct address_space *space = thread->space;
     if (space->in_sequence && space->in_sequence != thread)
         return park(thread);
     space->in_sequence = thread;
@@ -190,74 +170,76 @@ static struct error *run_in_sequence(struct thread *thread)
     return run_in_place(thread);
 }
 
-struct error *thread_abort_sequence(struct thread *thread)
-{
-    struct space *space = thread->space;
-    if (space->in_sequence == thread)
-        space->in_sequence = NULL;
-    return rseq_abort(&space->view.sections, thread_tracee(thread), &thread->registers);
-}
-
 static struct error *run_traced(struct thread *thread)
 {
-    struct space *space = thread->space;
-    const struct registers *registers = &thread->registers;
-    if (!thread->wants_step && breakpoints_find(&space->view.breakpoints, registers->rip))
-        return thread_report(
-            thread, (struct tracing_event){.kind = TRACING_BREAKPOINT, .address = registers->rip});
-    if (rseq_sections_find(&space->view.sections, registers->rip))
+    struct address_space *space = thread->space;
+    if (thread->goal != GOAL_STEP && breakpoints_find(&space->view.breakpoints, thread_pc(thread)))
+        return thread_report(thread, (struct tracing_event){.kind = TRACING_BREAKPOINT,
+                                                            .address = thread_pc(thread)});
+    if (rseq_sections_find(&space->view.sections, thread_pc(thread)))
         return run_in_sequence(thread);
-    bool steps = thread->public.backend == TRACE_STEP || thread->wants_step || thread->must_step ||
-                 thread->avoids_cache || space->has_no_cache || (registers->eflags & TRAP_FLAG);
+    bool steps = thread->means == TRACE_STEP || thread->goal == GOAL_STEP ||
+                 thread->detour == DETOUR_STEP || space->has_no_cache ||
+                 registers_step_themselves(&thread->registers);
     return steps ? run_in_place(thread) : run_in_cache(thread);
+}
+
+static bool may_run(struct thread *thread)
+{
+    const struct policy *policy = thread->tracing->options.policy;
+    return !thread_is_traced(thread) || !policy->may_run || policy->may_run(&thread->subject);
 }
 
 struct error *thread_go(struct thread *thread)
 {
-    struct space *space = thread->space;
+    struct address_space *space = thread->space;
     struct tracee *tracee = thread_tracee(thread);
     if (space->in_sequence == thread &&
-        !rseq_sections_find(&space->view.sections, thread->registers.rip))
+        !rseq_sections_find(&space->view.sections, thread_pc(thread)))
         space->in_sequence = NULL;
-    if (thread->wants_hold)
-        return hold(thread);
+    if (thread->tracing->is_holding)
+        return thread_hold(thread);
     if (thread->vfork_child) /* in its call it could not be stopped until the child lets go */
         return park(thread);
-    if (thread->must_settle) {
-        thread->must_settle = false;
-        return settle(thread, 0);
+    if (thread->detour == DETOUR_SETTLE) {
+        thread->detour = DETOUR_NONE;
+        return settle(thread, THREAD_SETTLING, 0);
     }
-    if (thread->is_in_call) {
-        thread->phase = PHASE_IN_CALL;
+    if (watched_call_is_on(&thread->call)) {
+        thread_become(thread, THREAD_IN_CALL);
         return watched_call_resume(tracee, 0);
     }
-    if (thread_is_traced(thread) && thread->registers.cs != CODE_SEGMENT_64_BIT) {
+    if (thread_is_traced(thread) && !registers_are_64_bit(&thread->registers)) {
         warnings_add(thread->tracing->options.warnings,
                      "thread %d runs 32-bit code, so its trace ends here", tracee->tid);
         TRY(thread_set_backend(thread, TRACE_OFF, NULL));
     }
+    if (!may_run(thread))
+        return park(thread);
     if (thread_is_traced(thread))
         return run_traced(thread);
-    return thread->wants_step ? run_in_place(thread) : run_free(thread);
+    return thread->goal == GOAL_STEP ? run_in_place(thread) : run_free(thread);
 }
 
 struct error *thread_go_unnoticed(struct thread *thread)
 {
     struct tracee *tracee = thread_tracee(thread);
     bool is_at_call = tracee->stop.kind == STOP_SYSCALL;
-    if (thread->is_in_call || (is_at_call && !registers_will_restart(&thread->registers)))
+    if (watched_call_is_on(&thread->call) ||
+        (is_at_call && !registers_will_restart(&thread->registers)))
         return thread_go(thread);
     /* A debugger has put an interrupted call back. The kernel restarts none from this kind of stop.
      */
-    thread->must_settle |= is_at_call;
-    thread->is_sigreturn = false;
-    TRY(watched_call_adopt(&thread->call, tracee, &thread->registers, &thread->is_in_call));
+    if (is_at_call)
+        thread_take_detour(thread, DETOUR_SETTLE);
+    thread->in_place.call_number = NO_SYSTEM_CALL;
+    TRY(watched_call_adopt(&thread->call, tracee, &thread->registers));
     return thread_go(thread);
 }
 
 /* Signals */
 
-static struct error *log_fatal_fault(struct thread *thread, int signal)
+static struct error *tell_fatal_fault(struct thread *thread, int signal)
 {
     siginfo_t info;
     TRY(tracee_get_siginfo(thread_tracee(thread), &info));
@@ -265,30 +247,31 @@ static struct error *log_fatal_fault(struct thread *thread, int signal)
         !siginfo_is_fault(&info))
         return NULL;
     TRY(read_instruction(thread));
-    return thread->instruction.form.length ? trace_log_fault(&thread->log, &thread->instruction)
-                                           : NULL;
+    const struct placed_instruction *instruction = &thread->in_place.instruction;
+    return instruction->form.length ? thread_consult(thread, dies_at, instruction) : NULL;
 }
 
 struct error *thread_deliver(struct thread *thread, int signal)
 {
     struct tracee *tracee = thread_tracee(thread);
     struct thread_status status;
+    if (signal)
+        TRY(thread_consult(thread, gets_signal, &signal));
     TRY(thread_status_read(tracee->tid, &status));
     enum signal_effect effect = signal ? thread_status_effect(&status, signal) : SIGNAL_IGNORED;
     tracee->stop.signal = 0;
     if (effect == SIGNAL_IGNORED)
         return thread_go_unnoticed(thread);
     if (effect == SIGNAL_STOPS)
-        return settle(thread, signal);
-    if (thread->is_in_call)
+        return settle(thread, THREAD_SETTLING, signal);
+    if (watched_call_is_on(&thread->call))
         TRY(watched_call_suspend(&thread->call, tracee, &thread->registers));
-    thread->is_in_call = thread->must_step = false;
+    thread_take_detour(thread, DETOUR_NONE);
     if (effect == SIGNAL_KILLS) {
         thread->fatal_signal = signal;
-        TRY(log_fatal_fault(thread, signal));
+        TRY(tell_fatal_fault(thread, signal));
     } else {
-        thread->is_taking_signal = true;
         TRY(thread_abort_sequence(thread));
     }
-    return settle(thread, signal);
+    return settle(thread, THREAD_TAKING_SIGNAL, signal);
 }

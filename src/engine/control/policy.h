@@ -1,0 +1,79 @@
+/* What the controller does with a program beyond keeping it going: its say at each system call,
+ * signal and instruction that runs in place, and in which thread runs next. A policy hears only of
+ * threads with a back end. Each function may be NULL. */
+#pragma once
+
+#include "engine/cache/trace_sink.h"
+#include "engine/cache/visit.h"
+
+struct policy_thread {
+    const struct trace_sink *sink;
+    pid_t pid, tid;
+    struct trace_counts *counts; /* which the policy keeps */
+    void *state;                 /* `state_size` bytes of the policy's, zero at first */
+};
+
+/* One instruction, and the version of the code that it was read from. */
+struct placed_instruction {
+    struct instruction_form form;
+    u64 address;
+    u32 version;
+};
+
+struct policy {
+    size_t state_size;
+
+    struct error *(*ran_in_cache)(struct policy_thread *thread, const struct path *path);
+    /* A special instruction, a return from a signal handler or any instruction that was stepped has
+     * taken the thread to `next`. */
+    struct error *(*ran_in_place)(struct policy_thread *thread,
+                                  const struct placed_instruction *instruction, u64 next);
+
+    /* The kernel gets the call as this leaves it. */
+    struct error *(*enters_call)(struct policy_thread *thread,
+                                 const struct placed_instruction *instruction,
+                                 struct system_call *call);
+    /* The program gets the result as this leaves it. */
+    struct error *(*leaves_call)(struct policy_thread *thread, struct system_call *call);
+
+    /* The thread gets the signal as this leaves it, or none for 0. */
+    struct error *(*gets_signal)(struct policy_thread *thread, int *signal);
+    struct error *(*enters_handler)(struct policy_thread *thread, u64 from, u64 handler);
+    /* The instruction has faulted, and nothing follows. */
+    struct error *(*dies_at)(struct policy_thread *thread,
+                             const struct placed_instruction *instruction);
+
+    /* A thread that is refused stays stopped, and asks again after each stop of another. */
+    bool (*may_run)(struct policy_thread *thread);
+    /* The sink is to get all that the thread has run so far. */
+    struct error *(*flush)(struct policy_thread *thread);
+};
+
+/* Gives the sink chunks of PT packets. */
+extern const struct policy tracing_policy;
+/* Only keeps the counts. */
+extern const struct policy counting_policy;
+
+/* For the policies. */
+
+static inline void trace_counts_add_tally(struct trace_counts *counts, u64 tally)
+{
+    counts->instructions += tally & ((1U << TALLY_BRANCHES_SHIFT) - 1);
+    counts->branches += (tally & ((UINT64_C(1) << TALLY_CALLS_SHIFT) - 1)) >> TALLY_BRANCHES_SHIFT;
+    counts->calls += tally >> TALLY_CALLS_SHIFT;
+}
+
+static inline void trace_counts_add_part(struct trace_counts *counts, const struct path_part *part)
+{
+    counts->instructions += part->instructions;
+    counts->branches += part->not_taken;
+}
+
+static inline void trace_counts_add_instruction(struct trace_counts *counts,
+                                                const struct instruction_form *form)
+{
+    counts->instructions++;
+    counts->system_calls += instruction_form_is_system_call(form);
+    counts->branches += form->branch != BRANCH_NONE;
+    counts->calls += form->branch == BRANCH_CALL || form->branch == BRANCH_INDIRECT_CALL;
+}

@@ -1,0 +1,119 @@
+#include "engine/control/thread.h"
+
+void thread_become(struct thread *thread, enum thread_state state)
+{
+    thread->state = state;
+    thread->public.is_held = state == THREAD_HELD;
+    thread->tracing->has_parked |= state == THREAD_PARKED;
+}
+
+/* Whatever called for a step does so again after the settling. */
+void thread_take_detour(struct thread *thread, enum thread_detour detour)
+{
+    if (thread->detour != DETOUR_SETTLE)
+        thread->detour = detour;
+}
+
+struct error *thread_hold(struct thread *thread)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    thread_become(thread, THREAD_HELD);
+    if (!watched_call_is_on(&thread->call) || tracee->stop.kind == STOP_SPAWNED)
+        return NULL;
+    return watched_call_suspend(&thread->call, tracee, &thread->registers);
+}
+
+struct error *thread_report(struct thread *thread, struct tracing_event event)
+{
+    event.thread = &thread->public;
+    TRY(thread_hold(thread));
+    return vec_push(&thread->tracing->events, event);
+}
+
+struct error *thread_abort_sequence(struct thread *thread)
+{
+    struct address_space *space = thread->space;
+    if (space->in_sequence == thread)
+        space->in_sequence = NULL;
+    return rseq_abort(&space->view.sections, thread_tracee(thread), &thread->registers);
+}
+
+void thread_note_call(struct thread *thread, bool is_inside)
+{
+    if (watched_call_is_on(&thread->call))
+        return;
+    thread->in_place.call_number = NO_SYSTEM_CALL;
+    thread->in_place.instruction.form.kind = FORM_SYSCALL;
+    watched_call_join(&thread->call, is_inside);
+}
+
+/* Telling the sink */
+
+struct error *thread_tell(const struct thread *thread, struct trace_thread_event event)
+{
+    const struct trace_sink *sink = &thread->tracing->options.sink;
+    event.pid = thread->subject.pid;
+    event.tid = thread->subject.tid;
+    event.counts = thread->public.counts;
+    if (!sink->thread || !thread->is_announced)
+        return NULL;
+    proc_thread_name(event.tid, event.name);
+    return sink->thread(sink->context, &event);
+}
+
+static struct error *tell_begin(struct thread *thread, const struct thread *parent)
+{
+    thread->is_announced = true;
+    return thread_tell(thread,
+                       (struct trace_thread_event){.change = TRACE_THREAD_BEGAN,
+                                                   .parent_pid = parent ? parent->subject.pid : 0,
+                                                   .parent_tid = parent ? parent->subject.tid : 0});
+}
+
+struct error *thread_tell_end(struct thread *thread, bool has_exited)
+{
+    struct error *error = thread_consult(thread, flush);
+    struct trace_thread_event event = {.change = TRACE_THREAD_ENDED,
+                                       .has_exited = has_exited,
+                                       .status =
+                                           has_exited ? thread_tracee(thread)->stop.status : 0,
+                                       .fatal_signal = has_exited ? thread->fatal_signal : 0};
+    error = error_first(error, thread_tell(thread, event));
+    thread->is_announced = false;
+    return error;
+}
+
+/* Back ends */
+
+void thread_check_stack(struct thread *thread)
+{
+    thread->means = thread->public.backend;
+    if (thread->means == TRACE_TRANSLATE &&
+        warnings_add_error(thread->tracing->options.warnings,
+                           error_context(cache_check_stack(thread_tracee(thread)),
+                                         "single-stepping, which is very slow")))
+        thread->means = TRACE_STEP;
+}
+
+struct error *thread_set_backend(struct thread *thread, enum trace_backend backend,
+                                 const struct thread *parent)
+{
+    struct address_space *space = thread->space;
+    bool was_traced = thread_is_traced(thread), is_traced = backend != TRACE_OFF;
+    bool is_told = is_traced || thread->tracing->options.announces_all_threads;
+    if (is_traced && !space->traced) /* nobody has been watching its system calls */
+        code_view_forget(&space->view, 0, UINT64_MAX);
+    space->traced += (size_t)is_traced - was_traced;
+    struct error *error = is_traced ? NULL : thread_consult(thread, flush);
+    thread->public.backend = backend;
+    thread_check_stack(thread);
+    TRY(error);
+    if (is_told != thread->is_announced)
+        TRY(is_told ? tell_begin(thread, parent) : thread_tell_end(thread, false));
+    if (is_traced == was_traced)
+        return NULL;
+    TRY(tracee_get_registers(thread_tracee(thread), &thread->registers));
+    if (is_traced)
+        TRY(code_view_probe_thread(&space->view, thread_tracee(thread), &thread->registers));
+    return thread_abort_sequence(thread);
+}

@@ -1,0 +1,129 @@
+/* A thread under the controller, as one state machine. Every arrow out of a running state is a
+ * ptrace stop, which thread_stop.c reads. thread_go() of thread_run.c then chooses the next state.
+ *
+ *                        .--> NATIVE ---------------------.
+ *    HELD <--.           |--> IN_CACHE -------------------|
+ *            |           |--> STEPPING -------------------|
+ *            +--> go ----+--> IN_CALL ---> IN_EXEC -------+--> ENDED
+ *            |    ^      |--> SETTLING -------------------|
+ *  PARKED <--'    |      '--> TAKING_SIGNAL --------------|
+ *                 '---------------------------------------'
+ */
+#pragma once
+
+#include "engine/cache/pacing.h"
+#include "engine/control/address_space.h"
+#include "engine/control/tracing_types.h"
+#include "kernel/tracer.h"
+#include "kernel/watched_call.h"
+
+enum thread_state {
+    THREAD_HELD,   /* stopped until the caller resumes it */
+    THREAD_PARKED, /* stopped until another thread is out of its way */
+    THREAD_NATIVE,
+    THREAD_IN_CACHE,
+    THREAD_STEPPING,
+    THREAD_IN_CALL,
+    THREAD_IN_EXEC,       /* in a call that has replaced its program */
+    THREAD_SETTLING,      /* will stop again before it runs anything */
+    THREAD_TAKING_SIGNAL, /* the same, at a handler's first instruction or at its death */
+    THREAD_ENDED,
+};
+
+/* What go must do with it before it can run on in the usual way. */
+enum thread_detour {
+    DETOUR_NONE,
+    DETOUR_STEP,   /* entering the cache would not get it past its next instruction */
+    DETOUR_SETTLE, /* pass a stop, as when job control may have halted it */
+};
+
+enum thread_goal { GOAL_RUN, GOAL_STEP };
+
+/* The instruction that it runs in place, in THREAD_STEPPING and in a call. */
+struct in_place {
+    struct placed_instruction instruction; /* of length 0 if it is unknown */
+    u64 call_number;
+    u64 lifted;      /* the breakpoint that is to be planted again, or 0 */
+    u64 blocked;     /* its signal mask, if SIGTRAP had to be unblocked for the step; else 0 */
+    u32 free_guests; /* of its address space, that last until its call returns */
+};
+
+struct thread {
+    struct traced_thread public; /* first */
+    struct tracing *tracing;
+    struct address_space *space;
+    struct thread *vfork_parent, *vfork_child;
+
+    enum thread_state state;
+    enum thread_detour detour;
+    enum thread_goal goal;
+    enum trace_backend means;   /* its back end, or the slower one that it has to make do with */
+    struct registers registers; /* the program's own, while it is stopped */
+    struct visit visit;
+    struct watched_call call;
+    struct in_place in_place;
+
+    int sent_signal; /* by perfloom for the caller, so not to be reported */
+    int fatal_signal;
+    struct tracing_event kept; /* met while it was being held */
+
+    struct policy_thread subject;
+    bool is_announced;         /* to the sink */
+    struct tracee last_tracee; /* for `public.tracee` to point to after its end */
+};
+
+struct tracing {
+    struct tracing_options options;
+    struct tracer tracer;
+    struct pacing pacing;
+    int wakeup;
+    u64 reported_signals;
+    u64 reviewed_at;
+    VEC(struct thread *) threads;
+    VEC(struct thread *) ended; /* freed once their end has been reported */
+    VEC(struct tracing_event) events;
+    bool is_holding, has_parked;
+    u32_vec path_storage;
+};
+
+static inline struct tracee *thread_tracee(const struct thread *thread)
+{
+    return thread->public.tracee;
+}
+
+static inline bool thread_is_traced(const struct thread *thread)
+{
+    return thread->public.backend != TRACE_OFF;
+}
+
+static inline u64 thread_pc(const struct thread *thread)
+{
+    return registers_pc(&thread->registers);
+}
+
+/* Calls a function of the policy, if there is one and the thread has a back end. */
+#define thread_consult(thread, function, ...)                                                      \
+    (thread_is_traced(thread) && (thread)->tracing->options.policy->function                       \
+         ? (thread)->tracing->options.policy->function(&(thread)->subject, ##__VA_ARGS__)          \
+         : NULL)
+
+void thread_become(struct thread *thread, enum thread_state state);
+void thread_take_detour(struct thread *thread, enum thread_detour detour);
+
+/* For the rest the thread is stopped, and `registers` are its own. */
+
+MUST_CHECK struct error *thread_hold(struct thread *thread);
+/* Holds it and queues the event. */
+MUST_CHECK struct error *thread_report(struct thread *thread, struct tracing_event event);
+/* Gives up the restartable sequence that it is in, if any, as the kernel would. */
+MUST_CHECK struct error *thread_abort_sequence(struct thread *thread);
+/* It is at the entry of a system call, or inside one, that it may have made natively. */
+void thread_note_call(struct thread *thread, bool is_inside);
+
+MUST_CHECK struct error *thread_set_backend(struct thread *thread, enum trace_backend backend,
+                                            const struct thread *parent);
+/* Has it stepped from now on, with a warning, if it has a shadow stack. */
+void thread_check_stack(struct thread *thread);
+/* Fills in whose event it is, and passes it to the sink. */
+MUST_CHECK struct error *thread_tell(const struct thread *thread, struct trace_thread_event event);
+MUST_CHECK struct error *thread_tell_end(struct thread *thread, bool has_exited);

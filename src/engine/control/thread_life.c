@@ -1,0 +1,285 @@
+#include "engine/control/thread_life.h"
+
+#include <sched.h>
+
+#include "engine/control/thread_run.h"
+#include "engine/control/thread_stop.h"
+#include "kernel/injection.h"
+
+/* Address spaces */
+
+static void join_space(struct thread *thread, struct address_space *space)
+{
+    thread->space = space;
+    space->users++;
+    space->traced += thread_is_traced(thread);
+}
+
+static bool has_sibling(const struct thread *thread)
+{
+    vec_for_each (other, &thread->tracing->threads)
+        if (*other != thread && (*other)->space == thread->space &&
+            (*other)->subject.pid == thread->subject.pid)
+            return true;
+    return false;
+}
+
+static void leave_space(struct thread *thread)
+{
+    struct address_space *space = thread->space;
+    visit_abandon(&thread->visit);
+    if (thread->vfork_parent)
+        TAKE(thread->vfork_parent)->vfork_child = NULL;
+    if (thread->vfork_child)
+        TAKE(thread->vfork_child)->vfork_parent = NULL;
+    if (!has_sibling(thread))
+        announcer_remove_process(&space->view.announcer, thread->subject.pid);
+    if (space->in_sequence == thread)
+        space->in_sequence = NULL;
+    space->traced -= thread_is_traced(thread);
+    thread->space = NULL;
+    address_space_release(space);
+}
+
+/* Beginning */
+
+void thread_free(struct thread *thread)
+{
+    free(thread->subject.state);
+    free(thread);
+}
+DEFINE_OWNED(thread, thread_free);
+
+struct error *thread_add(struct tracing *tracing, struct tracee *tracee,
+                         struct address_space *space, struct thread **added)
+{
+    TRY(vec_reserve(&tracing->threads, 1));
+    TRY(vec_reserve(&tracing->ended, tracing->threads.count + 1));
+    OWNED(thread) thread = calloc(1, sizeof *thread);
+    TRY_ALLOC(thread);
+    TRY_ALLOC(thread->subject.state = calloc(1, MAX(tracing->options.policy->state_size, 1)));
+    if (!space)
+        TRY(address_space_create(&tracing->options.sink, tracee->pid, 0, &space));
+    thread->public.tracee = tracee;
+    thread->tracing = tracing;
+    thread_become(thread, THREAD_NATIVE);
+    thread->subject.sink = &tracing->options.sink;
+    thread->subject.counts = &thread->public.counts;
+    thread->subject.pid = tracee->pid;
+    thread->subject.tid = tracee->tid;
+    join_space(thread, space);
+    tracee->data = *added = thread;
+    return vec_push(&tracing->threads, TAKE(thread));
+}
+
+static u64 clone_flags(const struct thread *parent)
+{
+    struct system_call call = registers_call(&parent->registers);
+    u64 flags = 0;
+    if (call.number == CALL_CLONE3)
+        tracee_read(thread_tracee(parent), call.arguments[0], &flags, sizeof flags);
+    if (call.number == CALL_CLONE)
+        flags = call.arguments[0];
+    return call.number == CALL_VFORK ? CLONE_VM | CLONE_VFORK : flags;
+}
+
+static struct error *copy_breakpoints(const struct address_space *from, struct breakpoints *to)
+{
+    return vec_append(&to->all, from->view.breakpoints.all.items, from->view.breakpoints.all.count);
+}
+
+static struct error *set_child_free(struct thread *parent, struct tracee *child, u64 flags)
+{
+    struct address_space *space = parent->space;
+    SCOPED(breakpoints_free) struct breakpoints copy = {0};
+    if (flags & CLONE_VM) {
+        breakpoints_plant(&space->view.breakpoints, child, 0, UINT64_MAX, false);
+        space->has_unplanted = true;
+        parent->in_place.free_guests++;
+        space->free_guests++;
+    } else {
+        TRY(copy_breakpoints(space, &copy));
+        breakpoints_plant(&copy, child, 0, UINT64_MAX, false);
+    }
+    return tracer_detach(&parent->tracing->tracer, child, 0);
+}
+
+static struct error *adopt_child(struct thread *parent, struct tracee *tracee, u64 flags)
+{
+    struct address_space *space = parent->space;
+    bool is_process = tracee->pid != parent->subject.pid,
+         shares = !is_process || (flags & CLONE_VM);
+    struct thread *child = NULL;
+    TRY(thread_add(parent->tracing, tracee, shares ? space : NULL, &child));
+    if (tracee->stop.kind == STOP_GROUP)
+        thread_take_detour(child, DETOUR_SETTLE);
+    if (flags & CLONE_VFORK) {
+        child->vfork_parent = parent;
+        parent->vfork_child = child;
+    }
+    if (!shares) {
+        TRY(copy_breakpoints(space, &child->space->view.breakpoints));
+        child->space->has_unplanted = true;
+    }
+    TRY(thread_set_backend(child, parent->public.backend, parent));
+    if (is_process && shares && space->view.announcer.sink)
+        TRY(code_view_share(&space->view, tracee->pid));
+    if (!is_process && watchpoints_any(&space->watchpoints))
+        TRY(watchpoints_apply(&space->watchpoints, tracee));
+    TRY(tracee_get_registers(tracee, &child->registers));
+    return thread_go(child);
+}
+
+static struct error *handle_spawn(struct thread *parent, struct tracee *child)
+{
+    thread_note_call(parent, true);
+    struct error *error = tracee_get_registers(thread_tracee(parent), &parent->registers);
+    if (child && child->pid != parent->subject.pid && !parent->tracing->options.follow_forks)
+        error = error_first(error, set_child_free(parent, child, clone_flags(parent)));
+    else if (child)
+        error = error_first(error, adopt_child(parent, child, clone_flags(parent)));
+    TRY(tracee_unless_vanished(error));
+    return thread_go(parent);
+}
+
+/* Ending */
+
+static void unlist(struct thread *thread)
+{
+    struct tracing *tracing = thread->tracing;
+    size_t kept = 0;
+    vec_for_each (other, &tracing->threads)
+        if (*other != thread)
+            tracing->threads.items[kept++] = *other;
+    tracing->threads.count = kept;
+    kept = 0;
+    vec_for_each (event, &tracing->events)
+        if (event->thread != &thread->public)
+            tracing->events.items[kept++] = *event;
+    tracing->events.count = kept;
+}
+
+static struct error *end_thread(struct thread *thread)
+{
+    if (thread->state == THREAD_ENDED)
+        return NULL;
+    struct error *error = NULL;
+    if (visit_is_on(&thread->visit) && thread_tracee(thread)->is_stopped)
+        error = tracee_unless_vanished(thread_leave_cache(thread));
+    error = error_first(error, thread_tell_end(thread, true));
+    leave_space(thread);
+    unlist(thread);
+    thread_become(thread, THREAD_ENDED);
+    thread->tracing->ended.items[thread->tracing->ended.count++] = thread;
+    return error;
+}
+
+static void forget_tracee(struct thread *thread)
+{
+    thread->last_tracee = *thread_tracee(thread);
+    thread->public.tracee = &thread->last_tracee;
+}
+
+static struct error *report_end(struct thread *thread)
+{
+    forget_tracee(thread);
+    const struct tracee *tracee = thread_tracee(thread);
+    return vec_push(&thread->tracing->events,
+                    (struct tracing_event){.kind = tracee->tid == tracee->pid ? TRACING_PROCESS_EXIT
+                                                                              : TRACING_THREAD_EXIT,
+                                           .thread = &thread->public,
+                                           .status = tracee->stop.status});
+}
+
+/* The main thread stays traced, since its end is the end of the process. */
+static struct error *handle_exit(struct thread *thread)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    struct error *error = end_thread(thread);
+    if (tracee->is_stopped && tracee->tid == tracee->pid)
+        return error_first(error, tracee_resume(tracee, RESUME_RUN, 0));
+    /* If it was killed just now it cannot be let go, and must be collected. */
+    if (tracee->is_stopped && error_discard(tracee_detach(tracee, 0)))
+        return error;
+    error = error_first(error, report_end(thread));
+    if (tracee->stop.kind != STOP_GONE)
+        tracer_forget(&thread->tracing->tracer, tracee);
+    return error;
+}
+
+static struct error *handle_exec(struct thread *thread, struct tracee *replaced)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    if (replaced && replaced->data) {
+        TRY(end_thread(replaced->data));
+        forget_tracee(replaced->data);
+    }
+    struct address_space *space = NULL;
+    TRY(thread_consult(thread, flush));
+    TRY(address_space_create(&thread->tracing->options.sink, tracee->pid,
+                             thread->space->view.announcer.version + 1, &space));
+    leave_space(thread);
+    join_space(thread, space);
+    thread_note_call(thread, true);
+    pid_t former_tid = thread->subject.tid;
+    thread->subject.tid = tracee->tid;
+    TRY(thread_tell(thread, (struct trace_thread_event){.change = TRACE_THREAD_EXEC,
+                                                        .former_tid = former_tid}));
+    thread_become(thread, THREAD_IN_EXEC);
+    return watched_call_resume(tracee, 0);
+}
+
+struct error *thread_handle_event(struct tracing *tracing, const struct tracer_event *event)
+{
+    struct tracee *tracee = event->tracee;
+    struct thread *thread = tracee->data;
+    if (!thread) /* only when memory ran out as it began */
+        return tracee->is_stopped ? tracer_detach(&tracing->tracer, tracee, 0) : NULL;
+    switch (tracee->stop.kind) {
+    case STOP_SPAWNED:
+        return handle_spawn(thread, event->child);
+    case STOP_EXEC:
+        return handle_exec(thread, event->replaced);
+    case STOP_EXITING:
+    case STOP_GONE:
+        return handle_exit(thread);
+    default:
+        return thread_handle_stop(thread);
+    }
+}
+
+/* Letting go */
+
+static struct error *prepare_release(struct thread *thread)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    if (!tracee->is_stopped || visit_is_on(&thread->visit))
+        return NULL;
+    TRY(tracee_get_registers(tracee, &thread->registers));
+    TRY(code_view_probe_thread(&thread->space->view, tracee, &thread->registers));
+    TRY(thread_abort_sequence(thread));
+    TRY(address_space_clean(thread->space, tracee));
+    if (!injection_is_possible(tracee))
+        return NULL;
+    return watched_call_adopt(&thread->call, tracee, &thread->registers);
+}
+
+struct error *thread_release_all(struct tracing *tracing)
+{
+    struct error *error = NULL;
+    vec_for_each (thread, &tracing->threads) {
+        error = error_first(error, tracee_unless_vanished(prepare_release(*thread)));
+        error = error_first(error, thread_tell_end(*thread, false));
+    }
+    while (tracing->threads.count) {
+        struct thread *thread = tracing->threads.items[--tracing->threads.count];
+        leave_space(thread);
+        thread_free(thread);
+    }
+    tracer_close(&tracing->tracer);
+    tracing->events.count = 0;
+    vec_for_each (thread, &tracing->ended)
+        thread_free(*thread);
+    tracing->ended.count = 0;
+    return error;
+}

@@ -1,0 +1,14 @@
+/* The machine code that perfloom puts into a thread's way, outside the code cache. Each stub begins
+ * with a system call instruction, and the rest takes the thread home if perfloom has gone. */
+#pragma once
+
+#include "kernel/x86/registers.h"
+
+enum { TRAP_OPCODE = 0xcc, TRAP_SIZE = 1, RETURN_OPCODE = 0xc3 };
+enum { INJECTION_CODE_SIZE = 184, TRANSFER_CODE_SIZE = 128 };
+
+/* After its call it sets the signal mask to the one at `mask`, and goes on as `home` would have. */
+void stub_write_injection(u8 code[INJECTION_CODE_SIZE], struct registers home, u64 mask);
+/* After its call it adds what that moved to the result in `home`, and goes on from there. */
+void stub_write_transfer(u8 code[TRANSFER_CODE_SIZE], const struct registers *home);
+bool stub_is_transfer(const u8 code[TRANSFER_CODE_SIZE]);
