@@ -1,13 +1,10 @@
 #include "history/calls/calls.h"
 
 #include "code/landing_pad.h"
+#include "kernel/x86/call_numbers.h"
 
-enum {
-    SYSTEM_CALL_SIGRETURN = 15,
-    SYSTEM_CALL_EXECVE = 59,
-    /* How many frames are searched where finding nothing is common. */
-    SEARCH_LIMIT = 1024,
-};
+/* How many frames are searched where finding nothing is common. */
+enum { SEARCH_LIMIT = 1024 };
 #define NO_FRAME SIZE_MAX
 
 static struct call_frame *top_of(const struct call_stack *stack)
@@ -69,7 +66,7 @@ static enum entry enter_by_return(struct call_stack *stack, const struct block *
         return entry;
     }
     /* A handler returns to a stub that asks the kernel to resume. */
-    if (top_of(stack)->is_interruption || block_makes_system_call(block, SYSTEM_CALL_SIGRETURN))
+    if (top_of(stack)->is_interruption || block_makes_system_call(block, CALL_RT_SIGRETURN))
         return ENTRY_JUMP;
     if (stack->frames.count == 1) {
         if (!block->count && !block->has_bytes)
@@ -187,9 +184,9 @@ static enum entry enter_from_outside(struct call_stack *stack, const struct bloc
         return is_in_kernel ? ENTRY_JUMP : enter_by_resuming(stack, block);
     if (block->address == expected || is_restart)
         return enter_by_jump(stack, block);
-    if (was_call && !is_in_kernel && block_makes_system_call(last->block, SYSTEM_CALL_SIGRETURN))
+    if (was_call && !is_in_kernel && block_makes_system_call(last->block, CALL_RT_SIGRETURN))
         return enter_by_resuming(stack, block);
-    if (was_call && !is_in_kernel && block_makes_system_call(last->block, SYSTEM_CALL_EXECVE))
+    if (was_call && !is_in_kernel && block_makes_system_call(last->block, CALL_EXECVE))
         return start_afresh(stack, ENTRY_EXEC);
     if (!last->count && returns_to(top_of(stack), block)) /* from code that a filter left out */
         return enter_by_return(stack, block);

@@ -26,8 +26,10 @@ struct error *stack_capture_walk(pid_t tid, const struct registers *registers, s
 {
     struct stack_window window;
     window.start = window.size = 0;
+    u64 pointer = registers_frame_pointer(registers);
     /* Below the stack pointer it is no frame pointer, only a register in other use. */
-    u64 pointer = registers->rbp >= registers->rsp ? registers->rbp : 0;
+    if (pointer < registers_sp(registers))
+        return NULL;
     for (; limit && pointer && pointer % sizeof(u64) == 0; limit--) {
         const u8 *frame = frame_at(&window, tid, pointer);
         if (!frame || !load_u64(frame + sizeof(u64)))
@@ -43,6 +45,6 @@ struct error *stack_capture_copy(pid_t tid, const struct registers *registers, s
 {
     copy->count = 0;
     TRY(vec_reserve(copy, size));
-    copy->count = tracee_read_some(tid, registers->rsp, copy->items, size);
+    copy->count = tracee_read_some(tid, registers_sp(registers), copy->items, size);
     return NULL;
 }

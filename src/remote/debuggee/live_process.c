@@ -170,8 +170,8 @@ static struct error *take_step(struct live_run *run, struct traced_thread *threa
         return carry_on(run, thread);
     struct registers registers;
     TRY(tracee_get_registers(thread->tracee, &registers));
-    if (registers.rip >= action->range_start && registers.rip < action->range_end &&
-        !points_find(run->points, registers.rip, false))
+    u64 pc = registers_pc(&registers);
+    if (pc >= action->range_start && pc < action->range_end && !points_find(run->points, pc, false))
         return carry_on(run, thread);
     return stop_with(run, (struct stop){.reason = REASON_STEP, .tid = thread->tracee->tid});
 }
@@ -196,7 +196,7 @@ static struct error *take_signal(struct live_run *run, const struct tracee *trac
     return stop_with(run, (struct stop){.reason = REASON_SIGNAL,
                                         .tid = tracee->tid,
                                         .signal = signal,
-                                        .address = registers.rip,
+                                        .address = registers_pc(&registers),
                                         .fault_address = (uintptr_t)info.si_addr});
 }
 

@@ -95,11 +95,11 @@ static struct error *write_selected(struct session *session, struct cursor *requ
     TRY(debuggee_need_present(session->debuggee, "change a register"));
     SCOPED(register_file_free) struct register_file file = {0};
     TRY(fetch(session->debuggee, &selection, &file));
-    u64 former_rip = file.general.rip;
+    u64 former_pc = registers_pc(&file.general);
     TRY(set_values(&selection, output_content(&values), &file));
     /* Otherwise the kernel would restart an interrupted system call at the new address. */
-    if (number && file.general.rip != former_rip)
-        file.general.orig_rax = NO_SYSTEM_CALL;
+    if (number && registers_pc(&file.general) != former_pc)
+        registers_forget_call(&file.general);
     TRY(session->debuggee->operations->set_registers(session->debuggee, selection.tid, &file));
     return reply_ok(reply);
 }

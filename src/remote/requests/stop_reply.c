@@ -62,9 +62,9 @@ static void write_opening(const struct session *session, pid_t tid, int signal,
     output_char(reply, ';');
     struct registers registers;
     if (get_registers(session, tid, &registers)) {
-        write_register(reply, REGISTER_FRAME_POINTER, registers.rbp);
-        write_register(reply, REGISTER_SP, registers.rsp);
-        write_register(reply, REGISTER_PC, registers.rip);
+        write_register(reply, REGISTER_FRAME_POINTER, registers_frame_pointer(&registers));
+        write_register(reply, REGISTER_SP, registers_sp(&registers));
+        write_register(reply, REGISTER_PC, registers_pc(&registers));
     }
     if (session->client.is_lldb) {
         char name[THREAD_NAME_SIZE];
@@ -156,7 +156,7 @@ struct error *stop_reply_restore_signal(struct session *session, action_vec *act
     session->withheld_signal = 0;
     struct registers registers;
     if (!signal || !given || given->signal || !get_registers(session, stop->tid, &registers) ||
-        registers.rip != stop->address)
+        registers_pc(&registers) != stop->address)
         return NULL;
     struct action own = *given;
     own.tid = stop->tid;
