@@ -55,6 +55,9 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
     OWNED(jitdump) dump = NULL;
     if (error_discard(jitdump_open("jit-1.dump", bytes, &warnings, &dump)))
         return 0;
+    REQUIRE_OK(jitdump_link(dump));
+    vec_for_each (deoptimization, &dump->deoptimizations)
+        fuzz_touch_text(deoptimization->reason);
     vec_for_each (event, &dump->events) {
         REQUIRE(event == dump->events.items || event[-1].time <= event->time);
         REQUIRE(event->kind == JITDUMP_UNLOAD || event->function < dump->functions.count);

@@ -61,6 +61,21 @@ PERFLOOM_API int perfloom_jit_open(const struct perfloom_jit_options *options,
  * lost if this is never called. */
 PERFLOOM_API void perfloom_jit_close(struct perfloom_jit *jit);
 
+/* ---- Starting while the host runs ---- */
+
+/* Gives a handle that is off until it is started, so that it can be handed round beforehand. */
+PERFLOOM_API int perfloom_jit_open_idle(struct perfloom_jit **jit, struct perfloom_error *error);
+
+/* Turns an idle handle on, as perfloom_jit_open() would, while other threads may be using it.
+ * Then load the code that you already have, with `existed_since`. Options that mean off leave it
+ * idle. A handle that is on already gives EALREADY. */
+PERFLOOM_API int perfloom_jit_start(struct perfloom_jit *jit,
+                                    const struct perfloom_jit_options *options,
+                                    struct perfloom_error *error);
+
+/* 0 for NULL and for an idle handle, which need no descriptions. It costs one load from memory. */
+PERFLOOM_API int perfloom_jit_is_on(const struct perfloom_jit *jit);
+
 /* ---- Describing a function ---- */
 
 /* Holds from `offset`, counted from the function's first byte, up to the next line's. */
@@ -112,6 +127,12 @@ struct perfloom_jit_step {
     int32_t value; /* for PERFLOOM_JIT_SAVED_AT, a multiple of 4 */
 };
 
+/* For `existed_since`. */
+enum perfloom_jit_time {
+    PERFLOOM_JIT_NOW = 0,
+    PERFLOOM_JIT_EARLIER = 1 /* nobody knows when */
+};
+
 /* Only the name and the code are needed. Lines and steps come in ascending order of offset. */
 struct perfloom_jit_function {
     size_t struct_size;
@@ -137,6 +158,16 @@ struct perfloom_jit_function {
      * touched. Stock perf unwinds the function only if this is at least
      * perfloom_jit_room_needed(); perfloom always does. */
     size_t room_after;
+
+    /* The compiler or level that made it, such as "baseline" or "2", with no brackets; or NULL.
+     * Every profiler shows it, as "NAME [tier TIER]". */
+    const char *tier;
+    /* For a further piece of a function, such as its cold part: any address in a piece that is
+     * loaded already. Give each piece the function's name and tier. Otherwise 0. */
+    uint64_t piece_of;
+    /* For code that was there before it is described: since when it has been at this address, in
+     * nanoseconds of CLOCK_MONOTONIC, or an enum perfloom_jit_time. */
+    uint64_t existed_since;
 };
 
 /* Announces a function, which replaces whatever was at its addresses. Call it after the last change
@@ -157,13 +188,23 @@ PERFLOOM_API int perfloom_jit_move(struct perfloom_jit *jit, uint64_t old_addres
 PERFLOOM_API int perfloom_jit_unload(struct perfloom_jit *jit, uint64_t address, uint64_t size,
                                      struct perfloom_error *error);
 
+/* The `size` bytes at `address`, which lie in one loaded function, have become `code`; NULL means
+ * those at `address`. The function keeps its name, lines and unwind information. */
+PERFLOOM_API int perfloom_jit_patch(struct perfloom_jit *jit, uint64_t address, const void *code,
+                                    size_t size, struct perfloom_error *error);
+
+/* Notes that a function's code was given up for a lower tier just now. `address` is where it was
+ * left, or else its start. `reason` may be NULL. The code stays loaded. */
+PERFLOOM_API int perfloom_jit_deoptimize(struct perfloom_jit *jit, uint64_t address,
+                                         const char *reason, struct perfloom_error *error);
+
 /* The `room_after` that stock perf needs; 0 without valid unwind information. For steps it depends
  * only on them and on `code_size`, so it can be asked before the code is placed. */
 PERFLOOM_API size_t perfloom_jit_room_needed(const struct perfloom_jit_function *function);
 
 /* ---- Code that runs in another process ---- */
 
-/* Gives a handle that collects loads, moves and unloads in memory, for one thread at a time.
+/* Gives a handle that collects the calls above in memory, for one thread at a time.
  * It works on any system. Close it like any other. */
 PERFLOOM_API int perfloom_jit_batch_open(struct perfloom_jit **batch, struct perfloom_error *error);
 

@@ -10,6 +10,7 @@ struct jit_detail {
     jitdump_line_vec lines;
     struct jitdump_inlines inlines;
     struct frame_table eh_frame;
+    u8_vec patched_code;
 };
 
 struct jit_module {
@@ -67,9 +68,22 @@ static struct error *find_frames(struct module *module, u64 address, source_stac
     return vec_push(stack, frame);
 }
 
+/* Empty when memory runs out. */
+static struct bytes patched_code(struct jit_module *jit)
+{
+    struct jit_detail *detail = detail_of(jit);
+    if (!detail)
+        return (struct bytes){0};
+    u8_vec *code = &detail->patched_code;
+    if (!code->count && error_discard(jitdump_patched_code(jit->dump, jit->function, code)))
+        code->count = 0;
+    return (struct bytes){code->items, code->count};
+}
+
 static struct bytes find_code(struct module *module, u64 address)
 {
-    struct bytes code = ((struct jit_module *)module)->function->code;
+    struct jit_module *jit = (struct jit_module *)module;
+    struct bytes code = jit->function->patch_count ? patched_code(jit) : jit->function->code;
     return address < code.size ? (struct bytes){code.data + address, code.size - address}
                                : (struct bytes){0};
 }
@@ -98,6 +112,7 @@ static void close_module(struct module *module)
     if (!detail)
         return;
     vec_free(&detail->lines);
+    vec_free(&detail->patched_code);
     jitdump_inlines_free(&detail->inlines);
     frame_table_free(&detail->eh_frame);
     free(detail);
@@ -127,4 +142,12 @@ struct module *jit_module_open(struct arena *arena, const char *path, struct jit
         .function = function,
     };
     return &jit->module;
+}
+
+const struct jitdump_function *jit_module_function(const struct module *module,
+                                                   struct jitdump **dump)
+{
+    const struct jit_module *jit = (const struct jit_module *)module;
+    *dump = module->operations == &operations ? jit->dump : NULL;
+    return *dump ? jit->function : NULL;
 }

@@ -9,11 +9,11 @@ enum { LINE_BIAS = 0x40 };
 struct jitdump_parser {
     struct jitdump *dump;
     struct map debug_by_address; /* debug records that wait for their load */
-    u64 last_debug, inlines, unwind, shared_unwind, moved_from;
+    u64 last_debug, inlines, unwind, shared_unwind, moved_from, piece_of, existed;
     u64 lowest_line_offset;
     struct map function_by_index, function_by_address; /* only kept up in a dump with moves */
     u64_vec code_indexes;
-    bool has_moves;
+    bool has_moves, needs_linking;
 };
 
 static void parser_free(struct jitdump_parser *parser)
@@ -163,6 +163,11 @@ static void inherit_details(const struct jitdump_parser *parser, struct jitdump_
     }
 }
 
+static void forget_details(struct jitdump_parser *parser)
+{
+    parser->inlines = parser->unwind = parser->moved_from = parser->piece_of = parser->existed = 0;
+}
+
 static struct jitdump_function take_function(struct jitdump_parser *parser,
                                              const struct jitdump_record *load)
 {
@@ -175,12 +180,16 @@ static struct jitdump_function take_function(struct jitdump_parser *parser,
         .inlines_record = parser->inlines,
         .unwind_record = parser->unwind ? parser->unwind : parser->shared_unwind,
         .described_at = load->address,
+        .piece_of = parser->piece_of,
+        .was_moved = parser->moved_from != 0,
+        .was_there = parser->existed != 0,
+        .first = (u32)parser->dump->functions.count,
     };
     if (function.debug_record)
         note_first_line(parser, &function);
     if (parser->moved_from)
         inherit_details(parser, &function);
-    parser->inlines = parser->unwind = parser->moved_from = 0;
+    forget_details(parser);
     return function;
 }
 
@@ -198,8 +207,11 @@ static struct error *add_event(struct jitdump_parser *parser, enum jitdump_event
                     });
 }
 
-static struct error *add_load(struct jitdump_parser *parser, const struct jitdump_record *record)
+static struct error *add_load(struct jitdump_parser *parser, struct jitdump_record *record)
 {
+    u64 since = parser->existed ? jitdump_record_at(parser->dump->bytes, parser->existed).since : 0;
+    if (since)
+        record->time = MIN(record->time, since);
     struct jitdump_function function = take_function(parser, record);
     if (!function.size)
         return NULL;
@@ -246,11 +258,13 @@ static void skip_record(struct jitdump_parser *parser, const struct jitdump_reco
     skipped->holes += record->kind == JITDUMP_RECORD_HOLE;
     skipped->cut_bytes += record->kind == JITDUMP_RECORD_CUT ? record->size : 0;
     /* The load that these were meant for may be what was lost. */
-    parser->inlines = parser->unwind = parser->moved_from = 0;
+    forget_details(parser);
 }
 
 static struct error *add_record(struct jitdump_parser *parser, struct jitdump_record *record)
 {
+    if (record->kind < JITDUMP_RECORD_UNKNOWN)
+        parser->dump->last_time = MAX(parser->dump->last_time, record->time);
     switch (record->kind) {
     case JITDUMP_RECORD_LOAD:
         return add_load(parser, record);
@@ -268,11 +282,24 @@ static struct error *add_record(struct jitdump_parser *parser, struct jitdump_re
         parser->inlines = record->offset;
         return NULL;
     case JITDUMP_RECORD_MOVED_FROM:
-        parser->moved_from = record->address;
+        parser->moved_from = record->old_address = record->address;
         TRY(start_indexing(parser));
         return add_event(parser, JITDUMP_UNLOAD, record, JITDUMP_NO_FUNCTION);
     case JITDUMP_RECORD_UNLOAD:
         return add_event(parser, JITDUMP_UNLOAD, record, JITDUMP_NO_FUNCTION);
+    case JITDUMP_RECORD_PIECE_OF:
+        parser->piece_of = record->address;
+        parser->needs_linking = true;
+        return NULL;
+    case JITDUMP_RECORD_EXISTED:
+        parser->existed = record->offset;
+        return NULL;
+    case JITDUMP_RECORD_PATCH:
+    case JITDUMP_RECORD_DEOPTIMIZE:
+        /* Until it is linked, either is an event that says only where its record is. */
+        record->old_address = record->offset;
+        parser->needs_linking = true;
+        return add_event(parser, JITDUMP_PATCH, record, JITDUMP_NO_FUNCTION);
     default:
         skip_record(parser, record);
         return NULL;
@@ -328,6 +355,8 @@ static void warn_of_skipped(const struct jitdump *dump)
     warn_of_count(dump, skipped->unknown_records, "skipped records of an unknown type");
     warn_of_count(dump, skipped->malformed_records, "skipped records that are too short");
     warn_of_count(dump, skipped->moves_of_nothing, "skipped moves of code that was never loaded");
+    warn_of_count(dump, skipped->changes_of_nothing,
+                  "patches, pieces or deoptimizations whose address lies in no loaded function");
 }
 
 struct error *jitdump_open(const char *name, struct bytes bytes, struct warnings *warnings,
@@ -352,6 +381,8 @@ struct error *jitdump_open(const char *name, struct bytes bytes, struct warnings
         TRY(add_record(&parser, &record));
     result->line_bias = find_line_bias(&parser);
     TRY(sort_events(result));
+    if (parser.needs_linking)
+        TRY(jitdump_link(result));
     warn_of_skipped(result);
     *dump = TAKE(result);
     return NULL;
@@ -363,6 +394,7 @@ void jitdump_close(struct jitdump *dump)
         return;
     vec_free(&dump->functions);
     vec_free(&dump->events);
+    vec_free(&dump->deoptimizations);
     interner_free(&dump->file_names);
     interner_free(&dump->scripts);
     free(dump);

@@ -88,7 +88,8 @@ static void read_extension(struct cursor *body, struct jitdump_record *record)
 {
     static const enum jitdump_record_kind kinds[] = {
         JITDUMP_RECORD_UNKNOWN, JITDUMP_RECORD_INLINES,    JITDUMP_RECORD_EH_FRAME,
-        JITDUMP_RECORD_UNLOAD,  JITDUMP_RECORD_MOVED_FROM,
+        JITDUMP_RECORD_UNLOAD,  JITDUMP_RECORD_MOVED_FROM, JITDUMP_RECORD_PIECE_OF,
+        JITDUMP_RECORD_EXISTED, JITDUMP_RECORD_PATCH,      JITDUMP_RECORD_DEOPTIMIZE,
     };
     cursor_take(body, EXTENSION_MAGIC_SIZE);
     u16 version = cursor_u16(body);
@@ -101,6 +102,15 @@ static void read_extension(struct cursor *body, struct jitdump_record *record)
     u32 payload_size = cursor_u32(body);
     record->code_size = cursor_u64(body);
     record->payload = cursor_bytes(body, payload_size);
+    struct cursor payload = cursor_over(record->payload, 0);
+    if (record->kind == JITDUMP_RECORD_EXISTED)
+        record->since = cursor_u64(&payload);
+    else if (record->kind == JITDUMP_RECORD_PATCH)
+        record->payload = cursor_bytes(&payload, record->code_size);
+    else if (record->kind == JITDUMP_RECORD_DEOPTIMIZE)
+        record->name = cursor_text(&payload);
+    if (payload.failed)
+        cursor_fail(body);
 }
 
 static void read_debug(struct cursor *body, struct jitdump_record *record)
@@ -220,6 +230,10 @@ const char *jitdump_record_kind_name(enum jitdump_record_kind kind)
         [JITDUMP_RECORD_EH_FRAME] = "eh-frame",
         [JITDUMP_RECORD_UNLOAD] = "unload",
         [JITDUMP_RECORD_MOVED_FROM] = "moved-from",
+        [JITDUMP_RECORD_PIECE_OF] = "piece-of",
+        [JITDUMP_RECORD_EXISTED] = "existed",
+        [JITDUMP_RECORD_PATCH] = "patch",
+        [JITDUMP_RECORD_DEOPTIMIZE] = "deoptimize",
         [JITDUMP_RECORD_UNKNOWN] = "unknown",
         [JITDUMP_RECORD_MALFORMED] = "malformed",
         [JITDUMP_RECORD_HOLE] = "hole",

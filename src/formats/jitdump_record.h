@@ -30,6 +30,10 @@ enum jitdump_record_kind {
     JITDUMP_RECORD_EH_FRAME,
     JITDUMP_RECORD_UNLOAD,
     JITDUMP_RECORD_MOVED_FROM,
+    JITDUMP_RECORD_PIECE_OF,
+    JITDUMP_RECORD_EXISTED,
+    JITDUMP_RECORD_PATCH,
+    JITDUMP_RECORD_DEOPTIMIZE,
     /* What cannot be used. */
     JITDUMP_RECORD_UNKNOWN,   /* of another type, or of a later version of the extension */
     JITDUMP_RECORD_MALFORMED, /* too short for its type */
@@ -45,8 +49,9 @@ struct jitdump_record {
     u64 address, code_size;
     u64 vma, code_index; /* LOAD and MOVE */
     u32 pid, tid;
-    const char *name;             /* LOAD */
+    const char *name;             /* LOAD; the reason of a DEOPTIMIZE */
     u64 old_address;              /* MOVE */
+    u64 since;                    /* EXISTED; 0 when unknown */
     u64 entry_count;              /* DEBUG */
     u64 header_size, mapped_size; /* UNWIND */
     struct bytes payload;         /* the code (empty if left out), entries or unwind data */

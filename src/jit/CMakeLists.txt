@@ -17,7 +17,7 @@ endforeach()
 
 # A static copy keeps even the public names hidden, so that two in one process never mix.
 target_compile_definitions(perfloom-jit PRIVATE PERFLOOM_BUILDING_SHARED)
-set_target_properties(perfloom-jit PROPERTIES VERSION 1.0.0 SOVERSION 1)
+set_target_properties(perfloom-jit PROPERTIES VERSION 1.1.0 SOVERSION 1)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     set(script "${CMAKE_CURRENT_SOURCE_DIR}/libperfloom-jit.map")
     target_link_options(perfloom-jit PRIVATE "LINKER:--version-script=${script}")

@@ -6,7 +6,12 @@
 #define BATCH_MAGIC UINT32_C(0x424d4c50) /* "PLMB" */
 
 enum {
-    BATCH_VERSION = 1,
+    /* A batch keeps the first version until it needs the second, so older readers can apply it. */
+    FIRST_VERSION = 1,
+    SECOND_VERSION = 2,
+    BATCH_VERSION_AT = 4,
+    /* In an entry's kind: the function is followed by its tier, piece_of and existed_since. */
+    HAS_ORIGIN = 0x100,
     BATCH_SIZE_AT = 8,
     /* The least that an item takes, which bounds a count by the bytes that are left. */
     LINE_SIZE = 17,
@@ -37,15 +42,29 @@ static void put_arrays(struct sink *sink, const struct perfloom_jit_function *fu
     sink_bytes(sink, function->steps, function->step_count * STEP_SIZE);
 }
 
+static uint32_t stored_kind(const struct change *change)
+{
+    const struct perfloom_jit_function *function = &change->function;
+    bool has_origin = has_tier(function) || function->piece_of || function->existed_since;
+    return change->kind | (has_origin ? HAS_ORIGIN : 0);
+}
+
 static void put_change(struct sink *sink, const struct change *change)
 {
     const struct perfloom_jit_function *function = &change->function;
-    sink_u32(sink, change->kind);
+    uint32_t kind = stored_kind(change);
+    if (kind > CHANGE_UNLOAD)
+        sink_patch_u32(sink, BATCH_VERSION_AT, SECOND_VERSION);
+    sink_u32(sink, kind);
     if (change->kind != CHANGE_LOAD) {
         sink_u64(sink, change->old_address);
         sink_u64(sink, change->old_size);
     }
-    if (change->kind == CHANGE_UNLOAD)
+    if (change->kind == CHANGE_PATCH)
+        sink_bytes(sink, change->patch, (size_t)change->old_size);
+    if (change->kind == CHANGE_DEOPTIMIZE)
+        sink_text(sink, change->reason);
+    if (!has_function(change))
         return;
     const uint64_t numbers[] = {
         function->address,      function->room_after,    function->eh_frame_address,
@@ -57,6 +76,11 @@ static void put_change(struct sink *sink, const struct change *change)
     sink_bytes(sink, function->code, function->code_size);
     sink_bytes(sink, function->eh_frame, function->eh_frame_size);
     put_arrays(sink, function);
+    if (kind & HAS_ORIGIN) {
+        sink_text(sink, function->tier);
+        sink_u64(sink, function->piece_of);
+        sink_u64(sink, function->existed_since);
+    }
 }
 
 static int reserve(struct batch *batch, uint64_t size, struct perfloom_error *error)
@@ -82,7 +106,7 @@ int plj_batch_start(struct batch *batch, struct perfloom_error *error)
     TRY(reserve(batch, 512, error));
     struct sink sink = {batch->bytes, 0};
     sink_u32(&sink, BATCH_MAGIC);
-    sink_u32(&sink, BATCH_VERSION);
+    sink_u32(&sink, FIRST_VERSION);
     sink_u64(&sink, 0);
     commit(batch, &sink);
     return 0;
@@ -181,16 +205,25 @@ static int read_change(struct batch_decoder *decoder, struct change *change,
                        struct perfloom_error *error)
 {
     struct source *source = &decoder->source;
-    uint32_t kind = source_u32(source);
-    if (kind < CHANGE_LOAD || kind > CHANGE_UNLOAD)
+    uint32_t stored = source_u32(source), kind = stored & ~(uint32_t)HAS_ORIGIN;
+    if (kind < CHANGE_LOAD || kind > (stored & HAS_ORIGIN ? CHANGE_MOVE : CHANGE_DEOPTIMIZE))
         return plj_fail(error, EINVAL, "malformed batch: an entry is of an unknown kind");
     *change = (struct change){.kind = (enum change_kind)kind};
     if (kind != CHANGE_LOAD) {
         change->old_address = source_u64(source);
         change->old_size = source_u64(source);
     }
-    if (kind != CHANGE_UNLOAD)
+    if (kind == CHANGE_PATCH)
+        change->patch = source_take(source, change->old_size);
+    if (kind == CHANGE_DEOPTIMIZE)
+        change->reason = source_text(source);
+    if (has_function(change))
         TRY(read_function(decoder, &change->function, error));
+    if (stored & HAS_ORIGIN) {
+        change->function.tier = source_text(source);
+        change->function.piece_of = source_u64(source);
+        change->function.existed_since = source_u64(source);
+    }
     if (source->failed)
         return plj_fail(error, EINVAL, "malformed batch: an entry runs past its end");
     return plj_change_check(change, error);
@@ -203,11 +236,12 @@ static int read_header(struct source *source, struct perfloom_error *error)
     uint64_t stated_size = source_u64(source);
     if (source->failed || magic != BATCH_MAGIC)
         return plj_fail(error, EINVAL, "malformed batch: it does not start with a batch's header");
-    if (version != BATCH_VERSION)
-        return plj_fail(error, ENOTSUP,
-                        "the batch is of version %u and this libperfloom-jit reads version %d; "
-                        "update it",
-                        (unsigned)version, BATCH_VERSION);
+    if (version != FIRST_VERSION && version != SECOND_VERSION)
+        return plj_fail(
+            error, ENOTSUP,
+            "the batch is of version %u and this libperfloom-jit reads up to version %d; "
+            "update it",
+            (unsigned)version, SECOND_VERSION);
     if (stated_size != size)
         return plj_fail(error, EINVAL, "malformed batch: it has %zu bytes but states %llu", size,
                         (unsigned long long)stated_size);

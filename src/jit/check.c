@@ -40,6 +40,10 @@ static const char *find_fault(const struct perfloom_jit_function *function)
         (function->step_count && !function->steps) ||
         (function->eh_frame_size && !function->eh_frame))
         return "an array is NULL though its count is not 0";
+    if (function->tier && strpbrk(function->tier, "[]"))
+        return "its tier holds a bracket";
+    if (function->piece_of - function->address < function->code_size)
+        return "it is a piece of itself; leave piece_of 0 for the first piece";
     return find_line_fault(function);
 }
 
@@ -62,8 +66,12 @@ int plj_change_check(struct change *change, struct perfloom_error *error)
 {
     const struct perfloom_jit_function *function = &change->function;
     if (change->kind != CHANGE_LOAD && change->old_address > UINT64_MAX - change->old_size)
-        return plj_fail(error, EINVAL, "the range to unload wraps around");
-    if (change->kind != CHANGE_UNLOAD) {
+        return plj_fail(error, EINVAL, "the range of addresses wraps around");
+    if (change->kind == CHANGE_PATCH && (!change->old_address || change->old_size > SIZE_LIMIT))
+        return plj_fail(error, EINVAL, "a patch is at address 0 or is larger than 1 GiB");
+    if (change->kind == CHANGE_MOVE && function->existed_since)
+        return plj_fail(error, EINVAL, "a move happens now, so its existed_since must be 0");
+    if (has_function(change)) {
         if (!function->name || !*function->name)
             return plj_fail(error, EINVAL, "cannot describe a function without a name");
         const char *fault = find_fault(function);
@@ -74,7 +82,7 @@ int plj_change_check(struct change *change, struct perfloom_error *error)
     uint64_t size = plj_records_measure(change);
     if (size > 2 * (uint64_t)SIZE_LIMIT)
         return plj_fail(error, EINVAL, "cannot describe %.200s: it takes more than 2 GiB",
-                        function->name);
+                        function->name ? function->name : "a deoptimization");
     change->records_size = (uint32_t)size;
     return 0;
 }

@@ -5,30 +5,36 @@
 #include "writer.h"
 
 struct perfloom_jit {
-    struct writer *writer; /* NULL in a batch */
+    struct writer *writer; /* NULL in a batch and while idle; another thread may set it */
     struct batch batch;
 };
 
-/* A host built against a later header is served as long as it uses nothing that is new. Every
- * struct still has its first size; one that grows must accept that size for ever. */
-static int copy_sized(void *copy, size_t known_size, const void *given,
+/* A struct that has grown accepts its first size for ever. */
+enum {
+    FIRST_OPTIONS_SIZE = offsetof(struct perfloom_jit_options, directory) + sizeof(char *),
+    FIRST_FUNCTION_SIZE = offsetof(struct perfloom_jit_function, room_after) + sizeof(size_t)
+};
+
+/* A host built against a later header is served as long as it uses nothing that is new. `copy`
+ * starts as zeros. */
+static int copy_sized(void *copy, size_t first_size, size_t known_size, const void *given,
                       struct perfloom_error *error)
 {
     size_t size = given ? *(const size_t *)given : 0;
-    if (size < known_size || size > 4096)
+    if (size < first_size || size > 4096)
         return plj_fail(error, EINVAL, "struct_size is %zu; set it to the struct's sizeof", size);
     for (size_t i = known_size; i < size; i++)
         if (((const char *)given)[i])
             return plj_fail(error, ENOTSUP,
                             "a field is set that this libperfloom-jit does not know; update it");
-    memcpy(copy, given, known_size);
+    memcpy(copy, given, size < known_size ? size : known_size);
     return 0;
 }
 
 static int copy_function(struct perfloom_jit_function *copy,
                          const struct perfloom_jit_function *function, struct perfloom_error *error)
 {
-    TRY(copy_sized(copy, sizeof *copy, function, error));
+    TRY(copy_sized(copy, FIRST_FUNCTION_SIZE, sizeof *copy, function, error));
     if (!copy->address)
         copy->address = (uintptr_t)copy->code;
     if (!copy->eh_frame_address)
@@ -52,32 +58,56 @@ static int choose_output(uint32_t *output, struct perfloom_error *error)
                     choice);
 }
 
-/* With NULL `options`, a batch. */
-static int create(const struct perfloom_jit_options *options, struct perfloom_jit **jit,
-                  struct perfloom_error *error)
+/* Leaves `*writer` NULL if the options mean off. */
+static int open_writer(const struct perfloom_jit_options *options, struct writer **writer,
+                       struct perfloom_error *error)
 {
-    struct perfloom_jit *result = calloc(1, sizeof *result);
-    if (!result)
-        return plj_fail_system(error, ENOMEM, "cannot make a handle");
-    int failure = options ? plj_writer_open(options, &result->writer, error)
-                          : plj_batch_start(&result->batch, error);
-    if (failure)
-        free(result);
-    else
-        *jit = result;
-    return failure;
+    if (!options)
+        return 0;
+    struct perfloom_jit_options chosen = {0};
+    TRY(copy_sized(&chosen, FIRST_OPTIONS_SIZE, sizeof chosen, options, error));
+    TRY(choose_output(&chosen.output, error));
+    return chosen.output == PERFLOOM_JIT_OFF ? 0 : plj_writer_open(&chosen, writer, error);
+}
+
+int perfloom_jit_open_idle(struct perfloom_jit **jit, struct perfloom_error *error)
+{
+    *jit = calloc(1, sizeof **jit);
+    return *jit ? 0 : plj_fail_system(error, ENOMEM, "cannot make a handle");
 }
 
 int perfloom_jit_open(const struct perfloom_jit_options *options, struct perfloom_jit **jit,
                       struct perfloom_error *error)
 {
     *jit = NULL;
-    if (!options)
-        return 0;
-    struct perfloom_jit_options chosen = {0};
-    TRY(copy_sized(&chosen, sizeof chosen, options, error));
-    TRY(choose_output(&chosen.output, error));
-    return chosen.output == PERFLOOM_JIT_OFF ? 0 : create(&chosen, jit, error);
+    struct writer *writer = NULL;
+    TRY(open_writer(options, &writer, error));
+    int failure = writer ? perfloom_jit_open_idle(jit, error) : 0;
+    if (*jit)
+        (*jit)->writer = writer;
+    else if (writer)
+        plj_writer_close(writer);
+    return failure;
+}
+
+int perfloom_jit_is_on(const struct perfloom_jit *jit)
+{
+    return jit && (plj_writer_load(&jit->writer) || jit->batch.bytes);
+}
+
+int perfloom_jit_start(struct perfloom_jit *jit, const struct perfloom_jit_options *options,
+                       struct perfloom_error *error)
+{
+    if (!jit)
+        return plj_fail(error, EINVAL, "only a handle of perfloom_jit_open_idle() can be started");
+    if (!perfloom_jit_is_on(jit)) {
+        struct writer *writer = NULL;
+        TRY(open_writer(options, &writer, error));
+        if (!writer || plj_writer_publish(&jit->writer, writer))
+            return 0;
+        plj_writer_close(writer);
+    }
+    return plj_fail(error, EALREADY, "the handle is on already");
 }
 
 void perfloom_jit_close(struct perfloom_jit *jit)
@@ -93,8 +123,9 @@ void perfloom_jit_close(struct perfloom_jit *jit)
 static int add_checked(void *context, const struct change *change, struct perfloom_error *error)
 {
     struct perfloom_jit *jit = context;
-    return jit->writer ? plj_writer_add(jit->writer, change, error)
-                       : plj_batch_add(&jit->batch, change, error);
+    struct writer *writer = plj_writer_load(&jit->writer);
+    return writer ? plj_writer_add(writer, change, error)
+                  : plj_batch_add(&jit->batch, change, error);
 }
 
 static int add(struct perfloom_jit *jit, struct change *change, struct perfloom_error *error)
@@ -106,7 +137,7 @@ static int add(struct perfloom_jit *jit, struct change *change, struct perfloom_
 int perfloom_jit_load(struct perfloom_jit *jit, const struct perfloom_jit_function *function,
                       struct perfloom_error *error)
 {
-    if (!jit)
+    if (!perfloom_jit_is_on(jit))
         return 0;
     struct change change = {.kind = CHANGE_LOAD};
     TRY(copy_function(&change.function, function, error));
@@ -116,7 +147,7 @@ int perfloom_jit_load(struct perfloom_jit *jit, const struct perfloom_jit_functi
 int perfloom_jit_move(struct perfloom_jit *jit, uint64_t old_address,
                       const struct perfloom_jit_function *function, struct perfloom_error *error)
 {
-    if (!jit)
+    if (!perfloom_jit_is_on(jit))
         return 0;
     struct change change = {.kind = CHANGE_MOVE, .old_address = old_address};
     TRY(copy_function(&change.function, function, error));
@@ -127,9 +158,30 @@ int perfloom_jit_move(struct perfloom_jit *jit, uint64_t old_address,
 int perfloom_jit_unload(struct perfloom_jit *jit, uint64_t address, uint64_t size,
                         struct perfloom_error *error)
 {
-    if (!jit || !size)
+    if (!perfloom_jit_is_on(jit) || !size)
         return 0;
     struct change change = {.kind = CHANGE_UNLOAD, .old_address = address, .old_size = size};
+    return add(jit, &change, error);
+}
+
+int perfloom_jit_patch(struct perfloom_jit *jit, uint64_t address, const void *code, size_t size,
+                       struct perfloom_error *error)
+{
+    if (!perfloom_jit_is_on(jit) || !size)
+        return 0;
+    struct change change = {.kind = CHANGE_PATCH,
+                            .old_address = address,
+                            .old_size = size,
+                            .patch = code ? code : (const void *)(uintptr_t)address};
+    return add(jit, &change, error);
+}
+
+int perfloom_jit_deoptimize(struct perfloom_jit *jit, uint64_t address, const char *reason,
+                            struct perfloom_error *error)
+{
+    if (!perfloom_jit_is_on(jit))
+        return 0;
+    struct change change = {.kind = CHANGE_DEOPTIMIZE, .old_address = address, .reason = reason};
     return add(jit, &change, error);
 }
 
@@ -144,8 +196,13 @@ size_t perfloom_jit_room_needed(const struct perfloom_jit_function *function)
 
 int perfloom_jit_batch_open(struct perfloom_jit **batch, struct perfloom_error *error)
 {
-    *batch = NULL;
-    return create(NULL, batch, error);
+    TRY(perfloom_jit_open_idle(batch, error));
+    int failure = plj_batch_start(&(*batch)->batch, error);
+    if (failure) {
+        free(*batch);
+        *batch = NULL;
+    }
+    return failure;
 }
 
 const void *perfloom_jit_batch_bytes(const struct perfloom_jit *batch, size_t *size)
@@ -157,7 +214,7 @@ const void *perfloom_jit_batch_bytes(const struct perfloom_jit *batch, size_t *s
 int perfloom_jit_batch_apply(struct perfloom_jit *jit, const void *bytes, size_t size,
                              struct perfloom_error *error)
 {
-    if (!jit)
+    if (!perfloom_jit_is_on(jit))
         return 0;
     if (bytes && bytes == jit->batch.bytes)
         return plj_fail(error, EINVAL, "a batch cannot be applied to itself");

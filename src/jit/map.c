@@ -7,11 +7,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "change.h"
 #include "map.h"
 
 enum {
     PERF_SHORTEST_NAME = 3, /* perf drops an entry with a shorter one */
-    LINE_OVERHEAD = 2 * sizeof "ffffffffffffffff" + PERF_SHORTEST_NAME + 1,
+    LINE_OVERHEAD =
+        2 * sizeof "ffffffffffffffff" + PERF_SHORTEST_NAME + sizeof TIER_OPENING TIER_CLOSING,
 };
 
 int plj_map_open(struct map_file *map, uint32_t pid, struct perfloom_error *error)
@@ -26,12 +28,19 @@ int plj_map_open(struct map_file *map, uint32_t pid, struct perfloom_error *erro
     return 0;
 }
 
+static char *put_printable(char *end, const char *text)
+{
+    for (; *text; text++)
+        *end++ = (unsigned char)*text < ' ' ? '?' : *text;
+    return end;
+}
+
 static size_t format_line(char *line, const struct perfloom_jit_function *function)
 {
     char *name = line + sprintf(line, "%" PRIx64 " %zx ", function->address, function->code_size);
-    char *end = name;
-    for (const char *next = function->name; *next; next++)
-        *end++ = (unsigned char)*next < ' ' ? '?' : *next;
+    char *end = put_printable(name, function->name);
+    if (has_tier(function))
+        end = stpcpy(put_printable(stpcpy(end, TIER_OPENING), function->tier), TIER_CLOSING);
     while (end - name < PERF_SHORTEST_NAME)
         *end++ = ' ';
     *end++ = '\n';
@@ -69,7 +78,8 @@ int plj_map_add(const struct map_file *map, const struct perfloom_jit_function *
                 struct perfloom_error *error)
 {
     char short_line[512];
-    size_t capacity = strlen(function->name) + LINE_OVERHEAD;
+    size_t capacity =
+        strlen(function->name) + (function->tier ? strlen(function->tier) : 0) + LINE_OVERHEAD;
     char *line = capacity <= sizeof short_line ? short_line : malloc(capacity);
     int failure = line ? append(map, line, format_line(line, function)) : ENOMEM;
     if (line != short_line)

@@ -9,6 +9,10 @@ enum extension_kind {
     EXTENSION_EH_FRAME = 2,
     EXTENSION_UNLOAD = 3,
     EXTENSION_MOVED_FROM = 4,
+    EXTENSION_PIECE_OF = 5,
+    EXTENSION_EXISTED = 6,
+    EXTENSION_PATCH = 7,
+    EXTENSION_DEOPTIMIZE = 8,
 };
 
 enum { EXTENSION_VERSION = 1, EXTENSION_PAYLOAD_SIZE_AT = 44, EXTENSION_PAYLOAD_AT = 56 };
@@ -162,25 +166,58 @@ static void put_load(struct record_encoder *encoder)
     sink_u64(sink, function->address);
     sink_u64(sink, function->code_size);
     sink_u64(sink, encoder->stamp->code_index);
-    sink_text(sink, function->name);
+    sink_bytes(sink, function->name, strlen(function->name));
+    if (has_tier(function)) {
+        sink_bytes(sink, TIER_OPENING, strlen(TIER_OPENING));
+        sink_bytes(sink, function->tier, strlen(function->tier));
+        sink_bytes(sink, TIER_CLOSING, strlen(TIER_CLOSING));
+    }
+    sink_u8(sink, 0);
     /* perf takes the code from the record's end, so the padding comes before it. */
     sink_pad(sink, 0 - (uint64_t)function->code_size, 8);
     sink_bytes(sink, function->code, function->code_size);
     end_record(encoder, RECORD_LOAD);
 }
 
+static void put_fate_of_old_code(struct record_encoder *encoder)
+{
+    static const enum extension_kind kinds[] = {[CHANGE_MOVE] = EXTENSION_MOVED_FROM,
+                                                [CHANGE_UNLOAD] = EXTENSION_UNLOAD,
+                                                [CHANGE_PATCH] = EXTENSION_PATCH,
+                                                [CHANGE_DEOPTIMIZE] = EXTENSION_DEOPTIMIZE};
+    const struct change *change = encoder->change;
+    begin_extension(encoder, kinds[change->kind], change->old_address, change->old_size);
+    if (change->kind == CHANGE_PATCH)
+        sink_bytes(&encoder->sink, change->patch, (size_t)change->old_size);
+    if (change->kind == CHANGE_DEOPTIMIZE)
+        sink_text(&encoder->sink, change->reason);
+    end_extension(encoder);
+}
+
+static void put_origin(struct record_encoder *encoder)
+{
+    const struct perfloom_jit_function *function = encoder->function;
+    if (function->piece_of) {
+        begin_extension(encoder, EXTENSION_PIECE_OF, function->piece_of, 0);
+        end_extension(encoder);
+    }
+    if (function->existed_since) {
+        bool is_known = function->existed_since != PERFLOOM_JIT_EARLIER;
+        begin_extension(encoder, EXTENSION_EXISTED, function->address, function->code_size);
+        sink_u64(&encoder->sink, is_known ? function->existed_since : 0);
+        end_extension(encoder);
+    }
+}
+
 static void put_change(struct record_encoder *encoder)
 {
     const struct change *change = encoder->change;
-    if (change->kind != CHANGE_LOAD) {
-        begin_extension(encoder,
-                        change->kind == CHANGE_MOVE ? EXTENSION_MOVED_FROM : EXTENSION_UNLOAD,
-                        change->old_address, change->old_size);
-        end_extension(encoder);
-    }
-    if (change->kind == CHANGE_UNLOAD)
+    if (change->kind != CHANGE_LOAD)
+        put_fate_of_old_code(encoder);
+    if (!has_function(change))
         return;
     /* Extensions come first, since other readers keep only the last debug record. */
+    put_origin(encoder);
     if (change->function.inline_count && change->function.line_count)
         put_inlines(encoder);
     if (change->eh_frame_size && !change->has_room_for_perf)

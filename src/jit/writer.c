@@ -136,7 +136,7 @@ int plj_writer_add(struct writer *writer, const struct change *change, struct pe
     int dump_failure = 0, map_failure = 0;
     if (writer->output & PERFLOOM_JIT_DUMP)
         dump_failure = plj_dump_add(&writer->dump, change, error);
-    if (writer->output & PERFLOOM_JIT_MAP && change->kind != CHANGE_UNLOAD)
+    if (writer->output & PERFLOOM_JIT_MAP && has_function(change))
         map_failure = plj_map_add(&writer->map, &change->function, dump_failure ? NULL : error);
     return dump_failure ? dump_failure : map_failure;
 }

@@ -260,8 +260,7 @@ static void judge_times(const struct jit_sources *sources, struct jit_source *so
     } else if (dump->has_tsc_times) {
         cause = "its times are processor cycles";
     } else if (dump->events.items[0].time > sources->processes->last_moment + LATE_SLACK ||
-               vec_last(&dump->events)->time + EARLY_SLACK <
-                   (source->marker ? source->marker->moment : 0)) {
+               dump->last_time + EARLY_SLACK < (source->marker ? source->marker->moment : 0)) {
         cause = "its times are on another clock than the recording's";
     }
     source->has_usable_times = !cause;

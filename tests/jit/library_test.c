@@ -76,7 +76,7 @@ static void result_free(struct result *result)
 }
 #define RESULT SCOPED(result_free) struct result
 
-static struct result close_and_read(struct perfloom_jit *jit, size_t function_count)
+static struct result close_and_read_all(struct perfloom_jit *jit)
 {
     perfloom_jit_close(jit);
     char path[64];
@@ -85,6 +85,12 @@ static struct result close_and_read(struct perfloom_jit *jit, size_t function_co
     assert_ok(file_view_open(path, &result.view));
     unlink(path);
     assert_ok(jitdump_open("dump", result.view.bytes, NULL, &result.dump));
+    return result;
+}
+
+static struct result close_and_read(struct perfloom_jit *jit, size_t function_count)
+{
+    struct result result = close_and_read_all(jit);
     assert_memory_equal(&result.dump->skipped, &(struct jitdump_skipped){0},
                         sizeof result.dump->skipped);
     assert_int_equal(result.dump->functions.count, function_count);
@@ -201,6 +207,8 @@ TEST(broken_descriptions_are_refused)
     REFUSES(bare(1), f.name = "", "without a name");
     REFUSES(bare(1), (f.name = "a\033b", f.code = NULL), "a?b: it has no code");
     REFUSES(bare(UINT64_MAX), (void)0, "wraps");
+    REFUSES(bare(1), f.tier = "a]", "bracket");
+    REFUSES(bare(1), f.piece_of = 2, "piece of itself");
     REFUSES(full(1), f.lines = NULL, "NULL");
     REFUSES(full(1), f.lines = backwards, "ascending");
     REFUSES(full(1), f.code_size = 4, "past the code");
@@ -251,9 +259,10 @@ TEST(a_batch_has_the_same_effect)
     struct perfloom_jit *jit = open_writer();
     for (size_t cut = 0; cut < size; cut++)
         assert_int_equal(perfloom_jit_batch_apply(jit, bytes, cut, NULL), EINVAL);
-    bytes[4]++;
+    assert_int_equal(bytes[4], 1); /* nothing in it needs a later version */
+    bytes[4] = 3;
     assert_int_equal(perfloom_jit_batch_apply(jit, bytes, size, NULL), ENOTSUP);
-    bytes[4]--;
+    bytes[4] = 1;
     assert_int_equal(perfloom_jit_batch_apply(jit, bytes, size, NULL), 0);
     check_history(jit);
 }
@@ -275,6 +284,110 @@ TEST(a_damaged_batch_is_applied_whole_or_not_at_all)
     (void)result;
 }
 
+TEST(the_first_header_still_works)
+{
+    struct perfloom_jit *jit = open_writer();
+    struct perfloom_jit_function function = bare(1);
+    function.struct_size = offsetof(struct perfloom_jit_function, tier);
+    function.tier = "beyond its end";
+    assert_int_equal(perfloom_jit_load(jit, &function, NULL), 0);
+    RESULT result = close_and_read(jit, 1);
+    assert_string_equal(result.dump->functions.items[0].name, "f");
+}
+
+static void live_a_whole_life(struct perfloom_jit *jit)
+{
+    struct perfloom_jit_function hot = full(0x1000), cold = bare(0x5000), moved = bare(0x6000);
+    hot.tier = cold.tier = moved.tier = "opt";
+    hot.existed_since = 77;
+    cold.piece_of = 0x1010;
+    assert_int_equal(perfloom_jit_load(jit, &hot, NULL), 0);
+    assert_int_equal(perfloom_jit_load(jit, &cold, NULL), 0);
+    assert_int_equal(perfloom_jit_patch(jit, 0x1001, "abc", 3, NULL), 0);
+    assert_int_equal(perfloom_jit_patch(jit, 0x1002, "X", 1, NULL), 0);
+    assert_int_equal(perfloom_jit_deoptimize(jit, 0x1044, "overflow", NULL), 0);
+    assert_int_equal(perfloom_jit_move(jit, 0x5000, &moved, NULL), 0);
+    assert_int_equal(perfloom_jit_unload(jit, 0x1000, 1, NULL), 0);
+}
+
+static void check_life(struct perfloom_jit *jit)
+{
+    enum { HOT, COLD, MOVED, PATCHED_ONCE, PATCHED_TWICE, COUNT };
+    RESULT result = close_and_read(jit, COUNT);
+    const struct jitdump *dump = result.dump;
+    const struct jitdump_function *functions = dump->functions.items;
+    for (int i = 0; i < COUNT; i++) {
+        assert_string_equal(functions[i].name, "f [tier opt]");
+        assert_int_equal(functions[i].first, HOT);
+        assert_int_equal(functions[i].piece_of != 0, i == COLD || i == MOVED);
+        assert_int_equal(functions[i].freed_at, i == PATCHED_TWICE ? dump->last_time : 0);
+    }
+    assert_true(functions[HOT].was_there);
+    assert_int_equal(dump->events.items[0].time, 77);
+    AUTO_VEC u8_vec bytes = {0};
+    assert_ok(jitdump_patched_code(dump, &functions[PATCHED_ONCE], &bytes));
+    assert_memory_equal(bytes.items, "\1abc", 5);
+    assert_ok(jitdump_patched_code(dump, &functions[PATCHED_TWICE], &bytes));
+    assert_memory_equal(bytes.items, "\1aXc", 5);
+    assert_int_equal(dump->deoptimizations.count, 1);
+    assert_int_equal(dump->deoptimizations.items[0].function, PATCHED_TWICE);
+    assert_int_equal(dump->deoptimizations.items[0].offset, 0x44);
+    assert_string_equal(dump->deoptimizations.items[0].reason, "overflow");
+}
+
+TEST(pieces_patches_and_deoptimizations_find_their_function)
+{
+    struct perfloom_jit *jit = open_writer();
+    live_a_whole_life(jit);
+    check_life(jit);
+
+    struct perfloom_jit *batch;
+    assert_int_equal(perfloom_jit_batch_open(&batch, NULL), 0);
+    live_a_whole_life(batch);
+    size_t size;
+    const u8 *bytes = perfloom_jit_batch_bytes(batch, &size);
+    assert_int_equal(bytes[4], 2);
+    jit = open_writer();
+    assert_int_equal(perfloom_jit_batch_apply(jit, bytes, size, NULL), 0);
+    perfloom_jit_close(batch);
+    check_life(jit);
+}
+
+TEST(a_patch_never_brings_a_function_back)
+{
+    struct perfloom_jit *jit = open_writer();
+    struct perfloom_jit_function function = bare(0x1000);
+    assert_int_equal(perfloom_jit_load(jit, &function, NULL), 0);
+    assert_int_equal(perfloom_jit_patch(jit, 0x1000 + sizeof code - 1, "ab", 2, NULL), 0);
+    assert_int_equal(perfloom_jit_unload(jit, 0x1000, sizeof code, NULL), 0);
+    assert_int_equal(perfloom_jit_patch(jit, 0x1000, "a", 1, NULL), 0);
+    assert_int_equal(perfloom_jit_deoptimize(jit, 0x1000, NULL, NULL), 0);
+    RESULT result = close_and_read_all(jit);
+    assert_int_equal(result.dump->skipped.changes_of_nothing, 3);
+    assert_int_equal(result.dump->events.count, 2);
+    assert_int_equal(result.dump->deoptimizations.count, 0);
+}
+
+TEST(an_idle_handle_is_off_until_it_is_started)
+{
+    struct perfloom_jit *jit;
+    struct perfloom_jit_function function = bare(0x1000);
+    struct perfloom_jit_options options = {sizeof options, PERFLOOM_JIT_OFF, 0, "."};
+    assert_int_equal(perfloom_jit_open_idle(&jit, NULL), 0);
+    assert_int_equal(perfloom_jit_start(jit, &options, NULL), 0);
+    assert_false(perfloom_jit_is_on(jit));
+    assert_int_equal(perfloom_jit_load(jit, &function, NULL), 0);
+    options.output = PERFLOOM_JIT_DUMP;
+    assert_int_equal(perfloom_jit_start(jit, &options, NULL), 0);
+    assert_int_equal(perfloom_jit_start(jit, &options, NULL), EALREADY);
+    assert_true(perfloom_jit_is_on(jit));
+    function.existed_since = PERFLOOM_JIT_EARLIER;
+    assert_int_equal(perfloom_jit_load(jit, &function, NULL), 0);
+    RESULT result = close_and_read(jit, 1);
+    assert_true(result.dump->functions.items[0].was_there);
+    assert_int_equal(result.dump->events.items[0].time, result.dump->last_time);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -283,6 +396,10 @@ int main(void)
         cmocka_unit_test(a_host_frame_is_rebased_and_indexed),
         cmocka_unit_test(broken_descriptions_are_refused),
         cmocka_unit_test(a_later_header_works_until_it_uses_what_is_new),
+        cmocka_unit_test(the_first_header_still_works),
+        cmocka_unit_test(pieces_patches_and_deoptimizations_find_their_function),
+        cmocka_unit_test(a_patch_never_brings_a_function_back),
+        cmocka_unit_test(an_idle_handle_is_off_until_it_is_started),
         cmocka_unit_test(a_batch_has_the_same_effect),
         cmocka_unit_test(a_damaged_batch_is_applied_whole_or_not_at_all),
     };

@@ -148,6 +148,8 @@ static struct error *check_functions(struct dump_checker *checker)
     if (dump->line_bias)
         TRY(REPORT(checker, FAULT_LINE_BIAS, "no table starts below offset %#x", dump->line_bias));
     vec_for_each (function, &dump->functions) {
+        if (function->patch_count)
+            continue;
         /* V8's file names may hold NULs, which only its own decoder can step over. */
         if (function->debug_record && dump->header.producer != JITDUMP_BY_V8)
             TRY(check_lines(checker, function));
@@ -190,7 +192,7 @@ static struct error *check_placement(struct dump_checker *checker)
     vec_for_each (event, &dump->events) {
         const struct jitdump_function *function =
             event->kind == JITDUMP_UNLOAD ? NULL : &dump->functions.items[event->function];
-        if (!function || !function->unwind_record)
+        if (!function || !function->unwind_record || event->kind == JITDUMP_PATCH)
             continue;
         if (event->kind == JITDUMP_MOVE) {
             TRY(REPORT(checker, FAULT_MOVE_LOSES_UNWIND, "%s", function->name));
@@ -265,8 +267,13 @@ static void list_details(const struct jitdump_record *record, struct output *out
     if (record->kind == JITDUMP_RECORD_UNWIND)
         output_printf(output, " size=%zu header=%" PRIu64 " mapped=%" PRIu64, record->payload.size,
                       record->header_size, record->mapped_size);
+    if (record->since)
+        output_printf(output, " since=%" PRIu64 ".%09" PRIu64, record->since / NS_PER_SECOND,
+                      record->since % NS_PER_SECOND);
+    if (record->kind == JITDUMP_RECORD_LOAD)
+        output_printf(output, " index=%" PRIu64, record->code_index);
     if (record->name) {
-        output_printf(output, " index=%" PRIu64 " name=", record->code_index);
+        output_text(output, record->kind == JITDUMP_RECORD_DEOPTIMIZE ? " reason=" : " name=");
         output_escaped(output, record->name, NULL);
     }
 }
