@@ -32,7 +32,7 @@ ROOMS: dict[str, Rows] = {
 # Such a subfolder is part of the room or folder that it lies in.
 PROCESSORS = {"x86", "aarch64"}
 PUBLIC = "perfloom"
-LIBRARIES = {"jit": {PUBLIC}, "object": {PUBLIC, "code", "formats", "base"}}
+LIBRARIES = {"jit": {PUBLIC}, "jvm": {PUBLIC}, "object": {PUBLIC, "code", "formats", "base"}}
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"/]+/[^"]+)"|<(perfloom/[^>]+)>)', re.MULTILINE)
 NEIGHBOUR = re.compile(r'^\s*#\s*include\s*"([^"/]+)\.h"', re.MULTILINE)
 
