@@ -57,6 +57,22 @@ static struct error *parse_number(const struct option_spec *option, const char *
     return NULL;
 }
 
+static struct error *split_ids(const struct option_spec *option, const char *text)
+{
+    static const char separators[] = ", \n"; /* pidof and pgrep print the latter two */
+    const char *next = text + strspn(text, separators);
+    do {
+        char *end;
+        u64 id = strtoull(next, &end, 10);
+        if (!isdigit((u8)*next) || !id || id > INT_MAX || !strchr(separators, *end))
+            return error_usage("--%s takes ids such as 1234 or 1234,1240, not '%s'", option->name,
+                               text);
+        TRY(vec_push((u32_vec *)option->value, (u32)id));
+        next = end + strspn(end, separators);
+    } while (*next);
+    return NULL;
+}
+
 static struct error *split_words(struct option_words *words, const char *text)
 {
     char *rest;
@@ -84,6 +100,8 @@ void option_words_free(struct option_words *words)
 static struct error *set_value(struct option_parser *parser, const struct option_spec *option,
                                const char *text)
 {
+    if (option->kind == OPTION_LEVEL)
+        return parse_number(option, text ? text : "1");
     if (!text && !*parser->next)
         return error_usage("--%s needs a value: %s", option->name, option->argument);
     if (!text)
@@ -94,6 +112,8 @@ static struct error *set_value(struct option_parser *parser, const struct option
     }
     if (option->kind == OPTION_LIST)
         return vec_push((text_vec *)option->value, text);
+    if (option->kind == OPTION_IDS)
+        return split_ids(option, text);
     if (option->kind == OPTION_WORDS)
         return split_words(option->value, text);
     if (option->kind != OPTION_CHOICE)
@@ -144,9 +164,12 @@ static struct error *parse_letters(struct option_parser *parser, const char *let
         const struct option_spec *option = find_letter(parser, *letters);
         if (!option)
             return error_usage("unknown flag -%c", *letters);
-        if (option->kind != OPTION_FLAG)
+        if (option->kind == OPTION_FLAG)
+            *(bool *)option->value = true;
+        else if (option->kind == OPTION_LEVEL && !isdigit((u8)letters[1]))
+            TRY(set_value(parser, option, NULL));
+        else
             return set_value(parser, option, letters[1] ? letters + 1 : NULL);
-        *(bool *)option->value = true;
     }
     return NULL;
 }

@@ -12,6 +12,8 @@ enum option_kind {
     OPTION_LIST,   /* text_vec, one item each time that it is given */
     OPTION_WORDS,  /* struct option_words: the same, and split at commas */
     OPTION_NUMBER, /* u64 */
+    OPTION_LEVEL,  /* u64: 1, unless a number is joined to the flag, as in -z3 or --NAME=3 */
+    OPTION_IDS,    /* u32_vec of ids above 0, split at commas */
     OPTION_PID,    /* pid_t, above 0 */
     OPTION_SIZE,   /* u64, with K, M or G for powers of 1024 */
     OPTION_CHOICE, /* an enum or int: the position in `argument`, which reads "a|b|c" */

@@ -1,12 +1,15 @@
 #include "base/clock.h"
 #include "base/output.h"
 #include "cli/options.h"
+#include "formats/perf_compress.h"
+#include "formats/perf_event_name.h"
 #include "record/branches/branch_windows.h"
 #include "record/sample/record.h"
 
 enum {
     DEFAULT_STACK_SIZE = 8192,
     LARGEST_STACK_SIZE = 65528, /* a record's size has 16 bits */
+    LARGE_FILE_SIZE = 50 << 20,
 };
 
 static struct error *parse_call_graph(const char *text, struct sampler_options *sampling)
@@ -32,13 +35,16 @@ struct record_flags {
     const char *call_graph;
     bool wants_stacks, is_quiet;
     int clock;
-    u64 frequency, burst_length;
+    u64 frequency, burst_length, compression_level;
+    u32_vec pids, tids;
 };
 
 static void record_flags_free(struct record_flags *flags)
 {
     option_words_free(&flags->events);
     option_words_free(&flags->branch_filter);
+    vec_free(&flags->pids);
+    vec_free(&flags->tids);
 }
 
 static struct error *apply_sampling_flags(const struct record_flags *flags,
@@ -72,6 +78,27 @@ static struct error *apply_branch_flags(const struct record_flags *flags,
     return NULL;
 }
 
+static struct error *apply_scope_flags(const struct record_flags *flags,
+                                       struct record_options *options)
+{
+    if (flags->pids.count && flags->tids.count)
+        return error_usage("-p and -t do not go together");
+    options->ids_are_threads = flags->tids.count > 0;
+    options->ids = options->ids_are_threads ? flags->tids : flags->pids;
+    if (options->watches_gdb_jit && options->ids.count > 1)
+        return error_usage("--gdb-jit follows one process");
+    if (options->wants_off_cpu && options->wants_branches)
+        return error_remedy(error_usage("--off-cpu does not go with -b"), "make two recordings");
+    if (options->delay_ms > UINT32_MAX)
+        return error_usage("--delay takes at most %u milliseconds", UINT32_MAX);
+    if (flags->compression_level > PERF_COMPRESS_HIGHEST_LEVEL)
+        return error_usage("--compression-level takes 1 to %d", PERF_COMPRESS_HIGHEST_LEVEL);
+    options->compression_level = (int)flags->compression_level;
+    if (options->wants_off_cpu && options->sampling.call_graph == CALL_GRAPH_NONE)
+        options->sampling.call_graph = CALL_GRAPH_FP;
+    return NULL;
+}
+
 static void warn_of_losses(const struct record_result *result, struct warnings *warnings)
 {
     const struct recording_summary *summary = &result->summary;
@@ -80,6 +107,8 @@ static void warn_of_losses(const struct record_result *result, struct warnings *
                      "lost %" PRIu64 " samples (%.1f%%) because a buffer was full; lower -F or "
                      "raise -m",
                      summary->lost, 100.0 * summary->lost / (summary->lost + summary->samples));
+    if (result->ended_in_delay)
+        warnings_add(warnings, "the recording ended before its delay did; lower -D");
     if (summary->throttles)
         warnings_add(warnings, "the kernel paused sampling %" PRIu64 " times; lower -F",
                      summary->throttles);
@@ -122,6 +151,13 @@ static void print_summary(const struct record_options *options, const struct rec
         print_ticks(options, &result->ptrace);
     else if (options->wants_branches)
         say("the branches come from the hardware's branch stack");
+    if (options->wants_off_cpu)
+        say("threads were blocked for %.3f s and preempted for %.3f s, in %" PRIu64
+            " samples of " OFF_CPU_EVENT_NAME,
+            result->waits.blocked_ns / 1e9, result->waits.preempted_ns / 1e9,
+            result->waits.samples);
+    if (summary->size >= LARGE_FILE_SIZE && !options->compression_level)
+        say("-z would make this recording several times smaller");
     say("wrote %" PRIu64 " samples of %s to %s (%.1f MB%s)", summary->samples, result->event_name,
         options->path, summary->size / 1e6, summary->jit_files ? ", with the JIT's symbols" : "");
 }
@@ -132,7 +168,10 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
     struct sampler_options *sampling = &options->sampling;
     const struct option_spec table[] = {
         {'o', "output", OPTION_TEXT, &options->path, "FILE", "where to write (perf.data)"},
-        TARGET_PID_OPTION(&options->pid),
+        {'p', "pid", OPTION_IDS, &flags->pids, "PID,...",
+         "running processes, until Ctrl-C or COMMAND ends"},
+        {'t', "tid", OPTION_IDS, &flags->tids, "TID,...", "the same for single threads"},
+        {'D', "delay", OPTION_NUMBER, &options->delay_ms, "MS", "wait so long before sampling"},
         {'e', "event", OPTION_WORDS, &flags->events, "EVENTS",
          "cycles, or cpu-clock without a PMU"},
         {'F', "freq", OPTION_NUMBER, &flags->frequency, "HZ",
@@ -141,6 +180,10 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
         {'g', "stacks", OPTION_FLAG, &flags->wants_stacks, NULL, "the same as --call-graph fp"},
         {0, "call-graph", OPTION_TEXT, &flags->call_graph, "fp|dwarf[,SIZE]",
          "follow frame pointers, or copy SIZE bytes of stack (8192)"},
+        {0, "off-cpu", OPTION_FLAG, &options->wants_off_cpu, NULL,
+         "add the time that threads wait, with stacks"},
+        {'z', "compression-level", OPTION_LEVEL, &flags->compression_level, NULL,
+         "compress with zstd; -z3 names a level (1)"},
         {0, "gdb-jit", OPTION_FLAG, &options->watches_gdb_jit, NULL,
          "name JIT code that is registered only for debuggers"},
         {'b', "branch-any", OPTION_FLAG, &options->wants_branches, NULL,
@@ -168,9 +211,10 @@ static struct error *run_record(struct invocation *invocation)
     TRY(read_flags(invocation, &flags, &options, &command));
     if (command.helped)
         return NULL;
-    TRY(options_require_target(&command, options.pid));
+    TRY(options_require_target(&command, flags.pids.count || flags.tids.count));
     TRY(apply_sampling_flags(&flags, &options.sampling));
     TRY(apply_branch_flags(&flags, &options));
+    TRY(apply_scope_flags(&flags, &options));
     options.command = command.items;
 
     struct record_result result;
@@ -186,7 +230,7 @@ const struct command record_command = {
     .name = "record",
     .rank = 10,
     .summary = "Sample a command or a running process into perf.data",
-    .usage = "[FLAGS] (-p PID | -- COMMAND...)",
+    .usage = "[FLAGS] (-p PID,... | -t TID,... | -- COMMAND...)",
     .description =
         "Follows threads, forks and exec. The recording keeps the jitdumps and perf maps\n"
         "of the JITs that ran, so it needs no further step. It needs no PMU, even with -b,\n"

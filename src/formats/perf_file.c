@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <time.h>
 
+#include "formats/perf_compress.h"
 #include "formats/perf_event_name.h"
 
 static struct cursor section_cursor(const struct perf_file *file, struct perf_file_section section)
@@ -102,6 +103,18 @@ static void read_feature_table(struct perf_file *file, const struct perf_file_he
     }
 }
 
+static struct error *add_attachment(struct perf_file *file, struct perf_attachment attachment)
+{
+    struct error *error = attachment.kind & PERF_ATTACHMENT_IS_COMPRESSED
+                              ? perf_decompress_attachment(&file->arena, &attachment.content)
+                              : NULL;
+    if (error)
+        return warnings_tolerate(
+            file->warnings, error_context(error, "%s: left out %s", file->name, attachment.path));
+    attachment.kind &= ~PERF_ATTACHMENT_IS_COMPRESSED;
+    return vec_push(&file->attachments, attachment);
+}
+
 static struct error *read_attachments(struct perf_file *file)
 {
     struct perf_attachments_footer footer;
@@ -125,7 +138,7 @@ static struct error *read_attachments(struct perf_file *file)
         cursor_take(&cursor, -cursor_offset(&cursor) % sizeof(u64));
         attachment.content = cursor_bytes(&cursor, size);
         if (!cursor.failed)
-            TRY(vec_push(&file->attachments, attachment));
+            TRY(add_attachment(file, attachment));
     }
     warnings_add_error(file->warnings,
                        error_context(cursor_check(&cursor, "an attached file"), "%s", file->name));

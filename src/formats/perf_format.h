@@ -49,6 +49,7 @@ enum perf_feature {
     PERF_FEATURE_PMU_MAPPINGS = 16,
     PERF_FEATURE_AUXTRACE = 18,
     PERF_FEATURE_DIR_FORMAT = 24,
+    PERF_FEATURE_COMPRESSED = 27,
     PERF_FEATURE_CLOCK_DATA = 29,
 };
 
@@ -79,6 +80,9 @@ enum perf_attachment_kind {
     PERF_ATTACHMENT_KALLSYMS = 6,   /* the lines for the addresses that were sampled */
     PERF_ATTACHMENT_TRACE_CODE = 7, /* see kept_code.h */
 };
+
+/* Added to a kind: the content is one zstd frame that states its size. */
+#define PERF_ATTACHMENT_IS_COMPRESSED UINT32_C(0x80000000)
 
 struct perf_attachment {
     u32 kind;

@@ -6,7 +6,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/expansion.h"
+#include "formats/perf_compress.h"
+
 enum { WRITTEN_FEATURES = 32, TEXT_ALIGNMENT = 64 };
+/* Records wait for compression until there are so many bytes, or for so long. */
+enum { BATCH_SIZE = 256 << 10, BATCH_MS = 1000 };
 
 struct written_event {
     struct perf_event_attr attr;
@@ -20,6 +26,9 @@ struct perf_writer {
     u64_vec ids;
     struct output features[WRITTEN_FEATURES];
     u64 size_at_last_round;
+    struct perf_compressor compressor; /* its level is 0 for none */
+    struct output batch;
+    u64 batch_due;
     struct perf_attachments_footer footer;
     char path[];
 };
@@ -46,11 +55,18 @@ void perf_writer_close(struct perf_writer *writer)
     if (!writer)
         return;
     output_close(&writer->file);
+    output_close(&writer->batch);
+    perf_compressor_free(&writer->compressor);
     vec_free(&writer->events);
     vec_free(&writer->ids);
     for (size_t i = 0; i < WRITTEN_FEATURES; i++)
         output_close(&writer->features[i]);
     free(writer);
+}
+
+void perf_writer_compress(struct perf_writer *writer, int level)
+{
+    writer->compressor.level = level;
 }
 
 struct output *perf_writer_feature(struct perf_writer *writer, enum perf_feature feature)
@@ -130,11 +146,24 @@ struct error *perf_writer_publish(struct perf_writer *writer)
 
 struct output *perf_writer_records(struct perf_writer *writer)
 {
-    return &writer->file;
+    bool have_ended = writer->header.data.size != 0;
+    return writer->compressor.level && !have_ended ? &writer->batch : &writer->file;
+}
+
+static struct error *compress_batch(struct perf_writer *writer)
+{
+    TRY(output_check(&writer->batch));
+    TRY(perf_compress_records(&writer->compressor, output_content(&writer->batch), &writer->file));
+    writer->batch.buffer.count = 0;
+    writer->batch_due = clock_now() + BATCH_MS * NS_PER_MS;
+    return NULL;
 }
 
 struct error *perf_writer_end_round(struct perf_writer *writer)
 {
+    size_t waiting = writer->batch.buffer.count;
+    if (waiting >= BATCH_SIZE || (waiting && clock_now() >= writer->batch_due))
+        TRY(compress_batch(writer));
     if (output_size(&writer->file) != writer->size_at_last_round) {
         struct perf_event_header round = {PERF_RECORD_FINISHED_ROUND, 0, sizeof round};
         output_write(&writer->file, &round, sizeof round);
@@ -185,6 +214,11 @@ static struct error *write_features(struct perf_writer *writer)
 
 struct error *perf_writer_end_records(struct perf_writer *writer)
 {
+    if (writer->compressor.level) {
+        TRY(compress_batch(writer));
+        perf_compress_describe(&writer->compressor,
+                               perf_writer_feature(writer, PERF_FEATURE_COMPRESSED));
+    }
     /* This also keeps the size above 0, which would mean unfinished. */
     TRY(perf_writer_end_round(writer));
     writer->header.data.size = output_size(&writer->file) - writer->header.data.offset;
@@ -200,12 +234,21 @@ struct error *perf_writer_end_records(struct perf_writer *writer)
 void perf_writer_attach(struct perf_writer *writer, const struct perf_attachment *attachment)
 {
     struct output *file = &writer->file;
-    output_u32(file, attachment->kind);
+    struct bytes content = attachment->content;
+    AUTO_VEC u8_vec packed = {0};
+    /* Where that fails, or gives more than a reader would expand, it is kept as it is. */
+    bool is_packed =
+        writer->compressor.level &&
+        !error_discard(perf_compress_attachment(&writer->compressor, content, &packed)) &&
+        packed.count < content.size && !expands_too_far(packed.count, content.size);
+    if (is_packed)
+        content = (struct bytes){packed.items, packed.count};
+    output_u32(file, attachment->kind | (is_packed ? PERF_ATTACHMENT_IS_COMPRESSED : 0));
     output_u32(file, attachment->pid);
-    output_u64(file, attachment->content.size);
+    output_u64(file, content.size);
     perf_feature_write_text(file, attachment->path);
     output_repeat(file, '\0', -output_size(file) % sizeof(u64));
-    output_write(file, attachment->content.data, attachment->content.size);
+    output_write(file, content.data, content.size);
     writer->footer.count++;
 }
 

@@ -15,6 +15,8 @@ MUST_CHECK struct error *perf_writer_create(const char *path, struct perf_writer
 void perf_writer_close(struct perf_writer *writer);
 DEFINE_OWNED(perf_writer, perf_writer_close);
 
+/* Before publishing: compresses the records and the attachments, at one of zstd's levels. */
+void perf_writer_compress(struct perf_writer *writer, int level);
 /* `ids` are the values that PERF_SAMPLE_IDENTIFIER takes for this event. */
 MUST_CHECK struct error *perf_writer_add_event(struct perf_writer *writer,
                                                const struct perf_event_attr *attr, const char *name,
@@ -22,9 +24,11 @@ MUST_CHECK struct error *perf_writer_add_event(struct perf_writer *writer,
 /* Writes the header and gives the file its name, after renaming an earlier one to NAME.old. */
 MUST_CHECK struct error *perf_writer_publish(struct perf_writer *writer);
 
-/* Where records go; see perf_encode.h. Its size is the offset in the file. */
+/* Where records go; see perf_encode.h. Its size is the offset in the file, unless the records are
+ * compressed and have not ended. */
 struct output *perf_writer_records(struct perf_writer *writer);
-/* Promises that no later record is older than those before the previous round, and flushes. */
+/* Promises that no later record is older than those before the previous round, and flushes.
+ * Under compression only some rounds do, since each flush costs space. */
 MUST_CHECK struct error *perf_writer_end_round(struct perf_writer *writer);
 
 /* Turns the feature on and returns where its content goes. */

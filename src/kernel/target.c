@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/signals.h"
-#include "kernel/proc_maps.h"
+#include "kernel/thread_usage.h"
 
 /* After a request to stop. */
 enum { FORWARD_AFTER_MS = 100, TERMINATE_AFTER_MS = 2000, GIVE_UP_AFTER_MS = 3000 };
@@ -33,27 +33,53 @@ static struct error *watch_signals(struct target *target)
     return target->signals < 0 ? error_system(errno, "cannot watch for signals") : NULL;
 }
 
-static struct error *find_process(struct target *target, pid_t pid)
+static bool has_id(const u32_vec *ids, pid_t wanted)
+{
+    vec_for_each (id, ids)
+        if ((pid_t)*id == wanted)
+            return true;
+    return false;
+}
+
+static struct error *attach_to(struct target *target, pid_t id, bool is_thread)
 {
     i64 leader;
-    if (!proc_status_number(pid, "Tgid", &leader))
-        return error_remedy(error_new("there is no process %d", pid), "look up its id with ps");
-    target->pid = (pid_t)leader;
-    target->process = (int)syscall(SYS_pidfd_open, target->pid, 0);
+    if (!proc_status_number(id, "Tgid", &leader))
+        return error_remedy(error_new("there is no %s %d", is_thread ? "thread" : "process", id),
+                            "look up its id with ps%s", is_thread ? " -L" : "");
+    if (is_thread && !has_id(&target->tids, id))
+        TRY(vec_push(&target->tids, (u32)id));
+    if (has_id(&target->pids, (pid_t)leader))
+        return NULL;
+    TRY(vec_push(&target->pids, (u32)leader));
+    TRY(vec_reserve(&target->processes, 1));
+    return vec_push(&target->processes, (int)syscall(SYS_pidfd_open, (pid_t)leader, 0));
+}
+
+struct error *target_open_all(const u32_vec *ids, bool are_threads,
+                              const struct child_options *command, struct target *target)
+{
+    *target = (struct target){.is_attached = ids->count > 0, .signals = -1};
+    TRY(watch_signals(target));
+    vec_for_each (id, ids)
+        TRY(attach_to(target, (pid_t)*id, are_threads));
+    if (command->argv[0])
+        TRY(child_start(command, &target->child));
+    if (!target->is_attached)
+        TRY(vec_push(&target->pids, (u32)target->child.pid));
+    target->pid = (pid_t)target->pids.items[0];
     return NULL;
 }
 
 struct error *target_open(pid_t pid, const struct child_options *command, struct target *target)
 {
-    *target = (struct target){.is_attached = pid != 0, .signals = -1, .process = -1};
-    TRY(watch_signals(target));
-    if (pid)
-        TRY(find_process(target, pid));
-    if (command->argv[0])
-        TRY(child_start(command, &target->child));
-    if (!pid)
-        target->pid = target->child.pid;
-    return NULL;
+    u32 id = (u32)pid;
+    return target_open_all(&(u32_vec){.items = &id, .count = pid != 0}, false, command, target);
+}
+
+bool target_has_thread(const struct target *target, pid_t tid)
+{
+    return !target->tids.count || has_id(&target->tids, tid);
 }
 
 struct error *target_start(struct target *target)
@@ -91,12 +117,24 @@ void target_command_ended(struct target *target, int wait_status)
     target->exit_status = exit_status_from_wait(wait_status);
 }
 
-static bool process_has_ended(const struct target *target)
+static bool process_has_ended(pid_t pid, int descriptor)
 {
-    struct pollfd ended = {target->process, POLLIN, 0};
-    if (target->process >= 0)
+    struct pollfd ended = {descriptor, POLLIN, 0};
+    if (descriptor >= 0)
         return poll(&ended, 1, 0) > 0;
-    return kill(target->pid, 0) != 0 && errno == ESRCH;
+    return kill(pid, 0) != 0 && errno == ESRCH;
+}
+
+static bool all_have_ended(const struct target *target)
+{
+    struct thread_activity activity;
+    vec_for_each (tid, &target->tids)
+        if (thread_activity_read((pid_t)*tid, (pid_t)*tid, &activity) && activity.state != 'Z')
+            return false;
+    for (size_t i = 0; !target->tids.count && i < target->processes.count; i++)
+        if (!process_has_ended((pid_t)target->pids.items[i], target->processes.items[i]))
+            return false;
+    return true;
 }
 
 /* Says whether it is time to give up on the command. */
@@ -134,7 +172,7 @@ bool target_is_done(struct target *target)
     if (target->command_ended)
         return true;
     if (target->is_attached)
-        return target->stop_signal || process_has_ended(target);
+        return target->stop_signal || all_have_ended(target);
     return target->stop_signal && urge_command(target);
 }
 
@@ -146,5 +184,9 @@ void target_close(struct target *target)
         kill(target->child.pid, SIGTERM);
     child_close(&target->child);
     fd_close(&target->signals);
-    fd_close(&target->process);
+    vec_for_each (descriptor, &target->processes)
+        fd_close(descriptor);
+    vec_free(&target->processes);
+    vec_free(&target->pids);
+    vec_free(&target->tids);
 }

@@ -1,19 +1,23 @@
-/* What is being measured, and for how long: a command until it ends, or a running process until it
- * or an accompanying command ends. Ctrl-C, SIGTERM and SIGHUP end the measurement too.
- * Blocks those signals and SIGCHLD in the calling thread for good. */
+/* What is being measured, and for how long: a command until it ends, or running processes or
+ * threads until they all, or an accompanying command, have ended. Ctrl-C, SIGTERM and SIGHUP end
+ * the measurement too. Blocks those signals and SIGCHLD in the calling thread for good. */
 #pragma once
 
+#include "base/vec.h"
 #include "kernel/child.h"
 
 struct target {
-    pid_t pid;
+    pid_t pid;    /* the first of `pids` */
+    u32_vec pids; /* each once */
+    u32_vec tids; /* if there are any, only these threads count */
     bool is_attached;
     struct child child; /* the command, if there is one */
     bool caller_reaps;  /* a tracer sets this, and calls target_command_ended() */
     bool command_ended;
     int exit_status; /* the command's */
 
-    int signals, process; /* descriptors */
+    int signals;        /* a descriptor */
+    VEC(int) processes; /* a descriptor, or -1, for each of `pids` that was attached to */
     int stop_signal;
     bool command_was_told, command_was_terminated;
     u64 stop_time;
@@ -22,6 +26,11 @@ struct target {
 /* `pid` may be 0, or `command->argv[0]` NULL. The command is held before its exec. */
 MUST_CHECK struct error *target_open(pid_t pid, const struct child_options *command,
                                      struct target *target);
+/* The same for any number of processes, or of threads. */
+MUST_CHECK struct error *target_open_all(const u32_vec *ids, bool are_threads,
+                                         const struct child_options *command,
+                                         struct target *target);
+bool target_has_thread(const struct target *target, pid_t tid);
 /* Lets the command run, and fails if it cannot. */
 MUST_CHECK struct error *target_start(struct target *target);
 /* Sleeps until `fd` (which may be -1) is readable, a signal comes or the time is up. */

@@ -11,13 +11,15 @@
 #include "space/described_process.h"
 #include "space/stack_walker.h"
 
-/* A library may be replaced, and what is cached must not grow for ever. */
-enum { LIFETIME_MS = 2000, SHORTEST_LIFETIME_MS = 50 };
+/* Mappings are read again since a library may be replaced, and sooner if code is missing from them.
+ * The binaries are read again if they have changed, or so that what is cached does not grow for
+ * ever. */
+enum { LIFETIME_MS = 2000, SHORTEST_LIFETIME_MS = 5, BINARIES_LIFETIME_MS = 30000 };
 
 struct live_process {
     pid_t pid;
     ino_t program; /* changes at an exec */
-    u64 read_at, used_at;
+    u64 opened_at, read_at, used_at;
     char root[32];
     struct search_paths paths;
     struct proc_maps maps;
@@ -39,12 +41,27 @@ static void live_process_close(struct live_process *process)
 DEFINE_OWNED(live_process, live_process_close);
 
 /* JIT code is left to frame pointers: reading a growing jitdump again and again costs too much. */
+static bool is_binary(const struct proc_mapping *mapping)
+{
+    return (mapping->protection & PROT_EXEC) && !mapping->is_shared && mapping->path[0] == '/' &&
+           !mapping_is_anonymous(mapping->path);
+}
+
+static u64 hash_of_binaries(const struct proc_maps *maps)
+{
+    u64 hash = 0;
+    vec_for_each (mapping, &maps->mappings)
+        if (is_binary(mapping))
+            hash = hash_pair(hash_pair(hash ^ mapping->start, mapping->end),
+                             hash_pair(mapping->inode, mapping->offset));
+    return hash;
+}
+
 static struct error *describe_binaries(struct live_process *process)
 {
     AUTO_VEC VEC(struct perf_mmap) binaries = {0};
     vec_for_each (mapping, &process->maps.mappings)
-        if ((mapping->protection & PROT_EXEC) && !mapping->is_shared && mapping->path[0] == '/' &&
-            !mapping_is_anonymous(mapping->path))
+        if (is_binary(mapping))
             TRY(vec_push(&binaries, (struct perf_mmap){.start = mapping->start,
                                                        .size = mapping->end - mapping->start,
                                                        .file_offset = mapping->offset,
@@ -59,6 +76,7 @@ static struct error *read_process(pid_t pid, pid_t tid, ino_t program,
     OWNED(live_process) read = malloc(sizeof *read);
     TRY_ALLOC(read);
     *read = (struct live_process){.pid = pid, .program = program, .read_at = clock_now()};
+    read->opened_at = read->read_at;
     snprintf(read->root, sizeof read->root, "/proc/%d/root", pid);
     read->paths.sysroot = read->root;
     if (error_discard(proc_maps_read(tid, &read->maps)))
@@ -82,13 +100,28 @@ static struct live_process **slot_for(struct live_code *code, pid_t pid)
     return idlest;
 }
 
-static bool is_current(const struct live_process *process, ino_t program, u64 address)
+bool live_process_has_code_at(const struct live_process *process, u64 address)
+{
+    const struct proc_mapping *mapping = proc_maps_find(&process->maps, address);
+    return mapping && (mapping->protection & PROT_EXEC);
+}
+
+/* False if it needs more than new mappings. */
+static bool bring_up_to_date(struct live_process *process, pid_t tid, ino_t program, u64 address)
 {
     if (!program)
         return true; /* it has ended, so there is nothing newer to read */
-    bool misses_code = !proc_maps_find(&process->maps, address);
-    u64 lifetime_ms = misses_code ? SHORTEST_LIFETIME_MS : LIFETIME_MS;
-    return process->program == program && clock_now() - process->read_at < lifetime_ms * NS_PER_MS;
+    u64 now = clock_now();
+    if (process->program != program || now - process->opened_at > BINARIES_LIFETIME_MS * NS_PER_MS)
+        return false;
+    u64 lifetime_ms =
+        live_process_has_code_at(process, address) ? LIFETIME_MS : SHORTEST_LIFETIME_MS;
+    if (now - process->read_at < lifetime_ms * NS_PER_MS)
+        return true;
+    u64 before = hash_of_binaries(&process->maps);
+    process->read_at = now;
+    return !error_discard(proc_maps_read(tid, &process->maps)) &&
+           hash_of_binaries(&process->maps) == before;
 }
 
 struct error *live_code_find(struct live_code *code, pid_t pid, pid_t tid, u64 address,
@@ -99,7 +132,7 @@ struct error *live_code_find(struct live_code *code, pid_t pid, pid_t tid, u64 a
     snprintf(path, sizeof path, "/proc/%d/exe", tid);
     ino_t program = stat(path, &status) == 0 ? status.st_ino : 0;
     struct live_process **slot = slot_for(code, pid);
-    if (!*slot || (*slot)->pid != pid || !is_current(*slot, program, address)) {
+    if (!*slot || (*slot)->pid != pid || !bring_up_to_date(*slot, tid, program, address)) {
         struct live_process *fresh;
         TRY(read_process(pid, tid, program, &fresh));
         live_process_close(*slot);
@@ -139,7 +172,7 @@ struct error *live_process_unwind(struct live_process *process, const struct reg
     return NULL;
 }
 
-static struct error *place_at(struct live_process *process, u64 address, struct place *place)
+struct error *live_process_place(struct live_process *process, u64 address, struct place *place)
 {
     struct resolution resolution;
     TRY(machine_resolve(process->described.machine, process->described.space, address, 0,
@@ -159,7 +192,7 @@ struct error *live_process_is_escape(struct live_process *process, u64 address, 
     }
     struct place place;
     struct unwind_row row = {0};
-    TRY(place_at(process, address, &place));
+    TRY(live_process_place(process, address, &place));
     TRY(module_unwind_row(place.module, place.address, &row));
     *is_escape = row.is_known && row.registers[UNWIND_PC].kind == RULE_IN_REGISTER;
     return map_set(&process->escapes, address, 0, *is_escape);
@@ -169,7 +202,7 @@ struct error *live_process_function(struct live_process *process, u64 address, u
 {
     struct place place;
     struct symbol symbol = {0};
-    TRY(place_at(process, address, &place));
+    TRY(live_process_place(process, address, &place));
     TRY(module_symbol(place.module, place.address, &symbol));
     *function = symbol.name ? hash_bytes(symbol.name, strcspn(symbol.name, ".")) : 0;
     return NULL;

@@ -1,8 +1,9 @@
-/* The binaries of running processes, as far as the call stacks of bursts need them. It keeps a few
+/* The binaries of running processes, as far as call stacks need them. It keeps a few
  * processes, and reads each afresh from time to time. All zeros is empty. */
 #pragma once
 
 #include "kernel/tracee.h"
+#include "space/machine.h"
 
 enum { LIVE_PROCESS_LIMIT = 16 };
 
@@ -18,6 +19,10 @@ MUST_CHECK struct error *live_code_find(struct live_code *code, pid_t pid, pid_t
                                         struct live_process **process);
 void live_code_free(struct live_code *code);
 
+/* Whether the address was executable when the process was last read. */
+bool live_process_has_code_at(const struct live_process *process, u64 address);
+MUST_CHECK struct error *live_process_place(struct live_process *process, u64 address,
+                                            struct place *place);
 /* Appends return addresses, innermost first, by the binaries' unwind rules. */
 MUST_CHECK struct error *live_process_unwind(struct live_process *process,
                                              const struct registers *registers, struct bytes stack,

@@ -295,6 +295,14 @@ struct error *proc_timer_poll(struct proc_timer *timer, tick_vec *ticks)
     return plan_round(timer);
 }
 
+struct error *proc_timer_threads(const struct proc_timer *timer, tick_vec *threads)
+{
+    vec_for_each (process, &timer->processes)
+        vec_for_each (thread, &(*process)->threads)
+            TRY(vec_push(threads, (struct tick){(*process)->pid, thread->tid, 0}));
+    return NULL;
+}
+
 struct error *proc_timer_cover(struct proc_timer *timer, pid_t pid, pid_t tid, u64 address,
                                u64 time)
 {
@@ -321,7 +329,8 @@ struct error *proc_timer_open(const struct proc_timer_options *options, struct r
     if (!thread_children_are_listed())
         warnings_add(warnings, "child processes are not sampled, since this kernel does not list "
                                "them (CONFIG_PROC_CHILDREN); record each with -p");
-    TRY(add_process(opened, options->pid, NULL));
+    vec_for_each (pid, options->pids)
+        TRY(add_process(opened, (pid_t)*pid, NULL));
     TRY(scan(opened));
     TRY(plan_round(opened));
     *timer = TAKE(opened);

@@ -95,6 +95,8 @@ static struct error *record_position(struct ptrace_sampler *sampler,
     sample.register_abi = PERF_SAMPLE_REGS_ABI_64;
     sample.registers = (struct bytes){(const u8 *)registers, sizeof registers};
     sample.stack = (struct bytes){visit->stack.items, align_down(visit->stack.count, sizeof(u64))};
+    if (sampler->options.off_cpu)
+        TRY(off_cpu_note_sample(sampler->options.off_cpu, &sample));
     return recording_add_sample(sampler->recording, &sample);
 }
 
@@ -185,6 +187,8 @@ static struct perf_event_attr attr_of(const struct ptrace_sampler_options *optio
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
     };
+    if (options->off_cpu)
+        attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     if (options->call_graph != CALL_GRAPH_NONE)
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (options->burst_length) {
@@ -213,7 +217,9 @@ struct error *ptrace_sampler_open(const struct ptrace_sampler_options *options,
                                       .windows = {.recording = recording}};
     TRY(start_burster(opened));
     struct perf_event_attr attr = attr_of(options);
-    TRY(recording_add_event(recording, &attr, ptrace_sampler_event_name(opened), NULL, 0));
+    const u64 id = 1;
+    TRY(recording_add_event(recording, &attr, ptrace_sampler_event_name(opened), &id,
+                            options->off_cpu != NULL));
     *sampler = TAKE(opened);
     return NULL;
 }

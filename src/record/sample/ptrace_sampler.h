@@ -10,7 +10,8 @@ struct ptrace_sampler_options {
     u64 period_ns;    /* of CPU time, between ticks */
     u32 burst_length; /* in taken branches; 0 for plain samples */
     enum call_graph call_graph;
-    u32 stack_size; /* for CALL_GRAPH_DWARF */
+    u32 stack_size;          /* for CALL_GRAPH_DWARF */
+    struct off_cpu *off_cpu; /* if set, it is told of each sample */
 };
 
 struct ptrace_summary {

@@ -10,6 +10,7 @@
 #include "kernel/trace_check.h"
 #include "record/file/process_snapshot.h"
 #include "record/gdb_jit/gdb_jit_watch.h"
+#include "record/sample/jvm_agent.h"
 #include "record/sample/record_plan.h"
 
 /* Short, so that a process's files are opened while it is still there. */
@@ -25,7 +26,10 @@ struct profiler {
     struct proc_timer *timer;
     struct ptrace_sampler *ptrace;
     struct gdb_jit_watch *gdb_jit;
+    struct off_cpu *off_cpu;
+    VEC(struct jvm_loan *) loans;
     tick_vec ticks;
+    u64 first_time; /* nothing earlier is sampled */
 };
 
 static void recorder_close(struct profiler *recorder)
@@ -34,9 +38,46 @@ static void recorder_close(struct profiler *recorder)
     ptrace_sampler_close(recorder->ptrace);
     proc_timer_close(recorder->timer);
     sampler_close(recorder->kernel);
+    off_cpu_close(recorder->off_cpu);
+    vec_for_each (loan, &recorder->loans)
+        jvm_loan_close(*loan);
+    vec_free(&recorder->loans);
     target_close(&recorder->target);
     recording_close(recorder->recording);
     vec_free(&recorder->ticks);
+}
+
+/* Before any sample, so that all code is described by then. */
+static struct error *lend_jvm_agents(struct profiler *recorder)
+{
+    TRY(vec_extend_to(&recorder->loans, recorder->target.pids.count));
+    for (size_t i = 0; i < recorder->loans.count; i++)
+        TRY(warnings_tolerate(
+            recorder->warnings,
+            jvm_loan_open((pid_t)recorder->target.pids.items[i], &recorder->loans.items[i])));
+    return NULL;
+}
+
+static struct error *open_samplers(struct profiler *recorder, const struct record_options *options)
+{
+    struct record_plan *plan = &recorder->plan;
+    const struct sampler_options *asked = &options->sampling;
+    if (options->wants_off_cpu)
+        TRY(off_cpu_open(&recorder->target,
+                         asked->call_graph == CALL_GRAPH_DWARF ? asked->stack_size : 0,
+                         recorder->recording, recorder->warnings, &recorder->off_cpu));
+    plan->kernel.off_cpu = plan->ptrace.off_cpu = recorder->off_cpu;
+    if (plan->uses_ptrace) {
+        plan->kernel.ticks = &recorder->ticks;
+        TRY(ptrace_sampler_open(&plan->ptrace, recorder->recording, recorder->warnings,
+                                &recorder->ptrace));
+    }
+    if (plan->uses_ptrace || recorder->off_cpu)
+        scheduling_ask_for_promptness();
+    if (plan->uses_perf_events)
+        TRY(sampler_open(&plan->kernel, &recorder->target, recorder->recording, recorder->warnings,
+                         &recorder->kernel));
+    return recorder->off_cpu ? off_cpu_declare(recorder->off_cpu) : NULL;
 }
 
 /* All that can be refused, while the command is still held and an earlier file is untouched. */
@@ -52,28 +93,23 @@ static struct error *prepare(struct profiler *recorder, const struct record_opti
                             options->wants_branches
                                 ? "leave out one of the two"
                                 : "allow perf_event_open; `perfloom doctor` says how");
-    if ((plan->uses_ptrace || options->watches_gdb_jit) && !options->pid)
+    if ((plan->uses_ptrace || options->watches_gdb_jit) && !options->ids.count)
         TRY(trace_check_command(options->command[0]));
     TRY(recording_create(options->path, recorder->warnings, &recorder->recording));
+    perf_writer_compress(recording_writer(recorder->recording), options->compression_level);
     struct child_options command = {.argv = options->command};
-    if (!options->pid)
+    if (!options->ids.count)
         command.environment = recording_environment(recorder->recording);
-    TRY(target_open(options->pid, &command, target));
-    TRY(record_plan_check(plan, target->pid, recorder->warnings));
+    TRY(target_open_all(&options->ids, options->ids_are_threads, &command, target));
+    vec_for_each (pid, &target->pids)
+        TRY(record_plan_check(plan, (pid_t)*pid, recorder->warnings));
+    if (target->is_attached && !options->spares_runtimes && !options->wants_branches)
+        TRY(lend_jvm_agents(recorder));
 
     if (options->watches_gdb_jit)
         TRY(gdb_jit_watch_open(target, recorder->recording, recorder->warnings,
                                &recorder->gdb_jit));
-    if (plan->uses_ptrace) {
-        plan->kernel.ticks = &recorder->ticks;
-        TRY(ptrace_sampler_open(&plan->ptrace, recorder->recording, recorder->warnings,
-                                &recorder->ptrace));
-        scheduling_ask_for_promptness();
-    }
-    if (!plan->uses_perf_events)
-        return NULL;
-    return sampler_open(&plan->kernel, target->pid, target->is_attached, recorder->recording,
-                        recorder->warnings, &recorder->kernel);
+    return open_samplers(recorder, options);
 }
 
 /* perf finds unwind tables through the mappings that hold them, which are not executable. */
@@ -82,9 +118,8 @@ static bool copies_stacks(const struct record_plan *plan)
     return plan->ptrace.call_graph == CALL_GRAPH_DWARF && !plan->ptrace.burst_length;
 }
 
-static struct error *describe_attached(struct profiler *recorder)
+static struct error *describe_attached(struct profiler *recorder, pid_t pid)
 {
-    pid_t pid = recorder->target.pid;
     TRY(process_snapshot(recorder->recording, pid, 0));
     SCOPED(proc_maps_free) struct proc_maps maps = {0};
     if (copies_stacks(&recorder->plan))
@@ -95,16 +130,10 @@ static struct error *describe_attached(struct profiler *recorder)
     return NULL;
 }
 
-static struct error *begin(struct profiler *recorder)
+static struct error *start_timer(struct profiler *recorder)
 {
     struct target *target = &recorder->target;
-    if (recorder->gdb_jit)
-        TRY(gdb_jit_watch_start(recorder->gdb_jit));
-    TRY(target_start(target));
-    TRY(recording_begin(recorder->recording));
-    if (recorder->kernel)
-        return target->is_attached ? describe_attached(recorder) : NULL;
-    struct proc_timer_options timing = {.pid = target->pid,
+    struct proc_timer_options timing = {.pids = &target->pids,
                                         .is_attached = target->is_attached,
                                         .wants_data = copies_stacks(&recorder->plan),
                                         .period_ns = recorder->plan.ptrace.period_ns};
@@ -113,19 +142,56 @@ static struct error *begin(struct profiler *recorder)
     return NULL;
 }
 
+static struct error *begin(struct profiler *recorder, u64 delay_ms)
+{
+    struct target *target = &recorder->target;
+    recorder->first_time = clock_now() + delay_ms * NS_PER_MS;
+    if (recorder->gdb_jit)
+        TRY(gdb_jit_watch_start(recorder->gdb_jit));
+    TRY(target_start(target));
+    TRY(recording_begin(recorder->recording));
+    if (!recorder->kernel)
+        TRY(start_timer(recorder));
+    else if (delay_ms)
+        sampler_skip_until(recorder->kernel, recorder->first_time);
+    vec_for_each (pid, &target->pids)
+        if (recorder->kernel && target->is_attached)
+            TRY(describe_attached(recorder, (pid_t)*pid));
+    return recorder->off_cpu
+               ? off_cpu_begin(recorder->off_cpu, recorder->timer, recorder->first_time)
+               : NULL;
+}
+
+/* The timer ticks for all threads, and from the start. */
+static struct error *poll_timer(struct profiler *recorder, u64 now)
+{
+    TRY(proc_timer_poll(recorder->timer, &recorder->ticks));
+    size_t kept = 0;
+    vec_for_each (tick, &recorder->ticks)
+        if (now >= recorder->first_time && target_has_thread(&recorder->target, tick->tid))
+            recorder->ticks.items[kept++] = *tick;
+    recorder->ticks.count = kept;
+    return NULL;
+}
+
 static struct error *take_turn(struct profiler *recorder)
 {
     int fd = recorder->kernel ? sampler_fd(recorder->kernel) : proc_timer_fd(recorder->timer);
     /* A busy thread's ticks wake perfloom often enough. */
     int timeout_ms = recorder->ptrace ? 2 * ROUND_MS : ROUND_MS;
+    if (recorder->off_cpu)
+        timeout_ms = MIN(timeout_ms, off_cpu_patience_ms(recorder->off_cpu));
     int stops = recorder->ptrace ? ptrace_sampler_fd(recorder->ptrace) : -1;
     if (recorder->gdb_jit)
         stops = gdb_jit_watch_fd(recorder->gdb_jit);
     target_wait_either(&recorder->target, fd, stops, timeout_ms);
     if (recorder->gdb_jit)
         TRY(gdb_jit_watch_serve(recorder->gdb_jit));
-    TRY(recorder->kernel ? sampler_drain(recorder->kernel)
-                         : proc_timer_poll(recorder->timer, &recorder->ticks));
+    u64 now = clock_now();
+    TRY(recorder->kernel ? sampler_drain(recorder->kernel) : poll_timer(recorder, now));
+    /* A thread that is held for a sample is not waiting of its own accord. */
+    if (recorder->off_cpu && !(recorder->ptrace && ptrace_sampler_is_busy(recorder->ptrace)))
+        TRY(off_cpu_serve(recorder->off_cpu, now));
     return recorder->ptrace ? ptrace_sampler_serve(recorder->ptrace, &recorder->ticks) : NULL;
 }
 
@@ -146,7 +212,10 @@ static struct error *sample_until_done(struct profiler *recorder)
     if (recorder->gdb_jit)
         gdb_jit_watch_conclude(recorder->gdb_jit);
     gdb_jit_watch_close(TAKE(recorder->gdb_jit));
-    return recorder->kernel ? sampler_stop(recorder->kernel) : NULL;
+    u64 end = clock_now();
+    if (recorder->kernel)
+        TRY(sampler_stop(recorder->kernel));
+    return recorder->off_cpu ? off_cpu_stop(recorder->off_cpu, end) : NULL;
 }
 
 static u64 ns_of(struct timeval time)
@@ -154,7 +223,8 @@ static u64 ns_of(struct timeval time)
     return (u64)time.tv_sec * NS_PER_SECOND + (u64)time.tv_usec * 1000;
 }
 
-static void summarize(const struct profiler *recorder, struct record_result *result)
+static void summarize(const struct profiler *recorder, bool was_delayed,
+                      struct record_result *result)
 {
     *result =
         (struct record_result){.summary = *recording_summary(recorder->recording),
@@ -164,12 +234,16 @@ static void summarize(const struct profiler *recorder, struct record_result *res
     snprintf(result->event_name, sizeof result->event_name, "%s",
              recorder->ptrace ? ptrace_sampler_event_name(recorder->ptrace)
                               : sampler_event_name(recorder->kernel));
+    if (recorder->off_cpu)
+        result->waits = *off_cpu_totals(recorder->off_cpu);
+    result->ended_in_delay =
+        was_delayed && !result->summary.samples && clock_now() < recorder->first_time;
     if (!recorder->ptrace)
         return;
     result->ptrace = *ptrace_sampler_summary(recorder->ptrace);
     result->sampled_ns = result->ptrace.periods * recorder->plan.ptrace.period_ns;
     struct rusage usage;
-    if (!recorder->target.is_attached && getrusage(RUSAGE_CHILDREN, &usage) == 0)
+    if (!recorder->target.is_attached && !was_delayed && getrusage(RUSAGE_CHILDREN, &usage) == 0)
         result->used_ns = ns_of(usage.ru_utime);
 }
 
@@ -178,9 +252,9 @@ struct error *record_run(const struct record_options *options, struct warnings *
 {
     SCOPED(recorder_close) struct profiler recorder = {.warnings = warnings};
     TRY(prepare(&recorder, options));
-    TRY(begin(&recorder));
+    TRY(begin(&recorder, options->delay_ms));
     TRY(sample_until_done(&recorder));
     TRY(recording_finish(recorder.recording));
-    summarize(&recorder, result);
+    summarize(&recorder, options->delay_ms != 0, result);
     return NULL;
 }

@@ -1,4 +1,5 @@
-/* Makes a profile of a command or a running process, by the best means that the machine allows. */
+/* Makes a profile of a command or of running processes, by the best means that the machine allows.
+ */
 #pragma once
 
 #include "record/sample/record_options.h"
@@ -12,6 +13,8 @@ struct record_result {
     struct ptrace_summary ptrace;
     /* With ptrace: the CPU time that ticks stood for, and what a command really used, or 0. */
     u64 sampled_ns, used_ns;
+    struct wait_totals waits;
+    bool ended_in_delay;
 };
 
 MUST_CHECK struct error *record_run(const struct record_options *options, struct warnings *warnings,

@@ -11,8 +11,13 @@ enum { DEFAULT_BURST_LENGTH = 8000 };
 
 struct record_options {
     const char *path;
-    pid_t pid;            /* or 0 */
-    char *const *command; /* may be empty when there is a pid */
+    u32_vec ids; /* of running processes or threads; may be empty */
+    bool ids_are_threads;
+    char *const *command; /* may be empty when there are ids */
+    u64 delay_ms;
+    int compression_level; /* or 0 */
+    bool wants_off_cpu;
+    bool spares_runtimes; /* a running JVM is not given the agent */
     /* With neither a frequency nor a period, the means of sampling chooses. */
     struct sampler_options sampling;
     bool watches_gdb_jit;

@@ -14,6 +14,6 @@ struct record_plan {
 
 MUST_CHECK struct error *record_plan_make(const struct record_options *options,
                                           struct warnings *warnings, struct record_plan *plan);
-/* Fails if the plan cannot work on the process. Otherwise warns if it is the lesser choice. */
+/* Fails if the plan cannot work on a process. Otherwise warns if it is the lesser choice. */
 MUST_CHECK struct error *record_plan_check(const struct record_plan *plan, pid_t pid,
                                            struct warnings *warnings);

@@ -24,6 +24,9 @@ struct sampled_event {
     struct perf_event_attr attr;
     const char *name;
     bool is_default, has_privilege;
+    /* Follows mappings and threads where the sampled threads are not all. In the recording it is
+     * a part of the first event. */
+    bool is_tracker;
 };
 
 struct opened_event {
@@ -32,7 +35,10 @@ struct opened_event {
 };
 
 struct sampler {
-    pid_t pid;
+    const struct target *target;
+    pid_t refused_task;
+    u64 first_time;
+    struct off_cpu *off_cpu;
     struct recording *recording;
     struct warnings *warnings;
     tick_vec *ticks;
@@ -56,8 +62,8 @@ static u64 allowed_frequency(u64 wanted, struct warnings *warnings)
     return (u64)limit;
 }
 
-static struct perf_event_attr common_attr(const struct sampler_options *options, bool is_running,
-                                          struct warnings *warnings)
+static struct perf_event_attr common_attr(const struct sampler_options *options,
+                                          const struct target *target, struct warnings *warnings)
 {
     struct perf_event_attr attr = {
         .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD,
@@ -66,8 +72,8 @@ static struct perf_event_attr common_attr(const struct sampler_options *options,
         .branch_sample_type = options->branch_sample_type,
         .wakeup_events = options->ticks != NULL,
         .disabled = true,
-        .enable_on_exec = !is_running,
-        .inherit = true,
+        .enable_on_exec = !target->is_attached,
+        .inherit = !target->tids.count,
         .sample_id_all = true,
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
@@ -79,7 +85,7 @@ static struct perf_event_attr common_attr(const struct sampler_options *options,
         attr.freq = true;
         attr.sample_freq = allowed_frequency(options->frequency, warnings);
     }
-    if (options->events.count > 1)
+    if (options->events.count > 1 || options->off_cpu)
         attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
     if (options->branch_sample_type)
         attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
@@ -94,21 +100,35 @@ static struct perf_event_attr common_attr(const struct sampler_options *options,
     return attr;
 }
 
-static struct error *plan_events(struct sampler *sampler, const struct sampler_options *options,
-                                 bool is_running)
+static struct sampled_event tracker_like(struct perf_event_attr attr)
 {
-    struct perf_event_attr common = common_attr(options, is_running, sampler->warnings);
+    attr.type = PERF_TYPE_SOFTWARE;
+    attr.config = PERF_COUNT_SW_DUMMY;
+    attr.sample_type &= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER;
+    attr.branch_sample_type = 0;
+    attr.inherit = attr.exclude_kernel = attr.exclude_hv = true;
+    return (struct sampled_event){.attr = attr, .name = "dummy", .is_tracker = true};
+}
+
+static struct error *plan_events(struct sampler *sampler, const struct sampler_options *options)
+{
+    struct perf_event_attr common = common_attr(options, sampler->target, sampler->warnings);
     for (size_t i = 0; i < MAX(options->events.count, 1); i++) {
         struct sampled_event event = {.attr = common, .is_default = !options->events.count};
         event.name = event.is_default ? "cycles" : options->events.items[i];
         TRY(perf_event_from_name(event.name, &event.attr, &event.has_privilege));
         TRY(vec_push(&sampler->events, event));
     }
-    struct perf_event_attr *first = &sampler->events.items[0].attr;
-    first->mmap = first->mmap2 = first->build_id = true;
-    first->comm = first->comm_exec = first->task = true;
+    sampler->events.items[0].attr.context_switch = options->off_cpu != NULL;
+    struct perf_event_attr *tracking = &sampler->events.items[0].attr;
+    if (sampler->target->tids.count) {
+        TRY(vec_push(&sampler->events, tracker_like(common)));
+        tracking = &vec_last(&sampler->events)->attr;
+    }
+    tracking->mmap = tracking->mmap2 = tracking->build_id = true;
+    tracking->comm = tracking->comm_exec = tracking->task = true;
     /* perf finds unwind tables through the mappings that hold them. */
-    first->mmap_data = options->call_graph == CALL_GRAPH_DWARF;
+    tracking->mmap_data = options->call_graph == CALL_GRAPH_DWARF;
     return NULL;
 }
 
@@ -149,6 +169,10 @@ static int open_everywhere(struct sampler *sampler, u32 event)
     attr->exclude_callchain_kernel =
         attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
     vec_for_each (tid, &sampler->tids) {
+        if (!sampler->events.items[event].is_tracker &&
+            !target_has_thread(sampler->target, (pid_t)*tid))
+            continue;
+        sampler->refused_task = (pid_t)*tid;
         for (u32 cpu = 0; cpu < sampler->cpus.count; cpu++) {
             int fd = perf_event_open(attr, (pid_t)*tid, (int)sampler->cpus.items[cpu], -1);
             if (fd == -ESRCH)
@@ -170,7 +194,8 @@ static struct error *open_events(struct sampler *sampler)
     vec_for_each (event, &sampler->events)
         for (int refusal; (refusal = open_everywhere(sampler, event - sampler->events.items));)
             if (!ask_for_less(event, refusal))
-                return perf_event_refusal(refusal, &event->attr, event->name, sampler->pid);
+                return perf_event_refusal(refusal, &event->attr, event->name,
+                                          sampler->refused_task);
     return NULL;
 }
 
@@ -183,23 +208,37 @@ static bool has_newcomer(const u32_vec *before, const u32_vec *after)
     return true;
 }
 
+/* Sets `*restless` to a process that has gained a thread, or to 0. */
+static struct error *find_newcomer(const struct sampler *sampler, pid_t *restless)
+{
+    *restless = 0;
+    vec_for_each (pid, &sampler->target->pids) {
+        AUTO_VEC u32_vec tids_now = {0};
+        TRY(proc_threads((pid_t)*pid, &tids_now));
+        if (has_newcomer(&sampler->tids, &tids_now))
+            *restless = (pid_t)*pid;
+    }
+    return NULL;
+}
+
 /* A thread that is born meanwhile may or may not have inherited the events, so start again. */
 static struct error *open_on_threads(struct sampler *sampler)
 {
+    pid_t restless = 0;
     for (int attempt = 0; attempt < ATTACH_ATTEMPTS; attempt++) {
         close_from(sampler, 0);
         sampler->tids.count = 0;
-        TRY(proc_threads(sampler->pid, &sampler->tids));
+        vec_for_each (pid, &sampler->target->pids)
+            TRY(proc_threads((pid_t)*pid, &sampler->tids));
         TRY(open_events(sampler));
-        AUTO_VEC u32_vec tids_now = {0};
-        TRY(proc_threads(sampler->pid, &tids_now));
-        if (!has_newcomer(&sampler->tids, &tids_now))
+        TRY(find_newcomer(sampler, &restless));
+        if (!restless)
             return NULL;
     }
     warnings_add(sampler->warnings,
                  "process %d starts threads without pause: one that started while attaching may "
                  "be missing",
-                 sampler->pid);
+                 restless);
     return NULL;
 }
 
@@ -259,7 +298,8 @@ static struct error *declare_event(struct sampler *sampler, struct sampled_event
     AUTO_VEC u64_vec ids = {0};
     vec_for_each (opened, &sampler->opened) {
         u64 id = 0;
-        if (&sampler->events.items[opened->event] != event)
+        const struct sampled_event *owner = &sampler->events.items[opened->event];
+        if ((owner->is_tracker ? sampler->events.items : owner) != event)
             continue;
         if (ioctl(opened->fd, PERF_EVENT_IOC_ID, &id) != 0)
             return error_system(errno, "cannot identify the event '%s'", event->name);
@@ -268,31 +308,34 @@ static struct error *declare_event(struct sampler *sampler, struct sampled_event
     if (event->attr.exclude_kernel && !event->has_privilege)
         TRY_ALLOC(event->name = arena_printf(&sampler->arena, "%s%su", event->name,
                                              strchr(event->name, ':') ? "" : ":"));
-    return recording_add_event(sampler->recording, &event->attr, event->name, ids.items, ids.count);
+    struct perf_event_attr attr = event->attr;
+    attr.context_switch = false; /* those records are not kept */
+    return recording_add_event(sampler->recording, &attr, event->name, ids.items, ids.count);
 }
 
-struct error *sampler_open(const struct sampler_options *options, pid_t pid, bool is_running,
+struct error *sampler_open(const struct sampler_options *options, const struct target *target,
                            struct recording *recording, struct warnings *warnings,
                            struct sampler **sampler)
 {
     OWNED(sampler) opened = malloc(sizeof *opened);
     TRY_ALLOC(opened);
-    *opened = (struct sampler){.pid = pid,
+    *opened = (struct sampler){.target = target,
+                               .off_cpu = options->off_cpu,
                                .recording = recording,
                                .warnings = warnings,
                                .ticks = options->ticks,
                                .epoll = epoll_create1(EPOLL_CLOEXEC)};
     raise_descriptor_limit();
     TRY(online_cpus(&opened->cpus));
-    TRY(plan_events(opened, options, is_running));
+    TRY(plan_events(opened, options));
     TRY(open_on_threads(opened));
     TRY(map_rings(opened, options));
     TRY(connect_events(opened));
     vec_for_each (event, &opened->events)
-        if (!options->ticks)
+        if (!options->ticks && !event->is_tracker)
             TRY(declare_event(opened, event));
     vec_for_each (event, &opened->opened)
-        if (is_running && ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
+        if (target->is_attached && ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
             return error_system(errno, "cannot start the events");
     *sampler = TAKE(opened);
     return NULL;
@@ -315,6 +358,11 @@ void sampler_close(struct sampler *sampler)
     free(sampler);
 }
 
+void sampler_skip_until(struct sampler *sampler, u64 time)
+{
+    sampler->first_time = time;
+}
+
 int sampler_fd(const struct sampler *sampler)
 {
     return sampler->epoll;
@@ -330,11 +378,20 @@ static struct error *take_record(void *context, struct bytes record)
     struct sampler *sampler = context;
     struct cursor cursor = cursor_over(record, 0);
     struct perf_record framed;
-    if (!sampler->ticks || !perf_record_frame(&cursor, &framed))
+    bool is_plain = !sampler->ticks && !sampler->off_cpu && !sampler->first_time;
+    if (is_plain || !perf_record_frame(&cursor, &framed))
         return recording_add_record(sampler->recording, record);
     struct perf_event event = {.attr = sampler->events.items[0].attr};
     framed.event = &event;
     TRY(perf_record_read_origin(&framed));
+    if (framed.type == PERF_RECORD_SAMPLE && framed.origin.time < sampler->first_time)
+        return NULL;
+    if (sampler->off_cpu)
+        TRY(off_cpu_note_record(sampler->off_cpu, &framed));
+    if (framed.type == PERF_RECORD_SWITCH)
+        return NULL;
+    if (!sampler->ticks)
+        return recording_add_record(sampler->recording, record);
     if (framed.type == PERF_RECORD_SAMPLE)
         return ticks_add(sampler->ticks,
                          (struct tick){(pid_t)framed.origin.pid, (pid_t)framed.origin.tid, 1});

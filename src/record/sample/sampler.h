@@ -1,8 +1,10 @@
-/* Sampling by the kernel: opens events on a process and all that it starts, and moves their records
- * into a recording. */
+/* Sampling by the kernel: opens events on processes and all that they start, and moves their
+ * records into a recording. */
 #pragma once
 
+#include "kernel/target.h"
 #include "record/file/recording.h"
+#include "record/sample/off_cpu.h"
 #include "record/sample/tick.h"
 
 enum call_graph { CALL_GRAPH_NONE, CALL_GRAPH_FP, CALL_GRAPH_DWARF };
@@ -17,17 +19,21 @@ struct sampler_options {
     u64 ring_pages;         /* 0: as many as suit, within the mlock limit */
     /* If set, each sample is added here at once and not recorded, and no event is declared. */
     tick_vec *ticks;
+    struct off_cpu *off_cpu; /* if set, it is told of each sample and each switch of threads */
 };
 
 struct sampler;
 
-/* Adds the events to the recording. They start at once if `is_running`, otherwise at the exec. */
-MUST_CHECK struct error *sampler_open(const struct sampler_options *options, pid_t pid,
-                                      bool is_running, struct recording *recording,
+/* Adds the events to the recording. They start at once for an attached target, otherwise at the
+ * exec. Borrows the target. */
+MUST_CHECK struct error *sampler_open(const struct sampler_options *options,
+                                      const struct target *target, struct recording *recording,
                                       struct warnings *warnings, struct sampler **sampler);
 void sampler_close(struct sampler *sampler);
 DEFINE_OWNED(sampler, sampler_close);
 
+/* Earlier samples are dropped. Mappings and threads are followed all along. */
+void sampler_skip_until(struct sampler *sampler, u64 time);
 /* Becomes readable when a ring is half full, or has a tick. */
 int sampler_fd(const struct sampler *sampler);
 /* The first event's name, after any fallback. */
