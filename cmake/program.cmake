@@ -10,7 +10,7 @@ add_library(perfloom-core STATIC ${core_sources})
 target_include_directories(perfloom-core PUBLIC src include)
 target_compile_definitions(perfloom-core PUBLIC _GNU_SOURCE PERFLOOM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(perfloom-core PUBLIC dep::dw dep::elf dep::iberty dep::Zydis dep::zstd dep::z
-                      dep::md dep::jansson Threads::Threads m)
+                      dep::lzma dep::md dep::jansson Threads::Threads ${CMAKE_DL_LIBS} m)
 if(TARGET dep::ipt)
     target_link_libraries(perfloom-core PUBLIC dep::ipt)
     target_compile_definitions(perfloom-core PUBLIC PERFLOOM_HAVE_LIBIPT)

@@ -82,6 +82,7 @@ struct error *reading_flags_finish(struct reading_flags *flags)
     struct reading_options *options = &flags->options;
     TRY(parse_ids("--pid", &flags->pids.words, &options->filter.pids));
     TRY(parse_ids("--tid", &flags->tids.words, &options->filter.tids));
+    options->paths.may_download = true;
     options->filter.comms = flags->comms.words;
     options->filter.modules = flags->modules.words;
     options->filter.symbols = flags->symbols.words;

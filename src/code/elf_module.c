@@ -1,15 +1,19 @@
 #include "code/elf_module.h"
 
 #include "base/background.h"
+#include "code/debug_data.h"
 #include "code/debug_file.h"
 #include "code/debug_info.h"
+#include "code/debuginfod.h"
 #include "code/frame_table.h"
 #include "code/plt.h"
 
 struct elf_module {
     struct module module;
     struct elf_file *file, *debug_file;
+    struct debug_data debug_data;
     const char *sysroot;
+    bool may_download;
     struct warnings *warnings;
     struct background preparing; /* while it runs, only `file` may be read */
     bool has_sought_debug_file, has_read_symbols, has_read_stubs, has_read_dwarf, has_read_frames;
@@ -30,7 +34,19 @@ static struct error *find_debug_file(struct elf_module *elf)
 {
     if (!once(&elf->has_sought_debug_file) || elf_file_section(elf->file, ".debug_info"))
         return NULL;
-    return debug_file_open(elf->file, elf->sysroot, elf->warnings, &elf->debug_file);
+    TRY(debug_file_open(elf->file, elf->sysroot, elf->warnings, &elf->debug_file));
+    if (elf->debug_file || !elf->may_download)
+        return NULL;
+    return warnings_tolerate(elf->warnings, debuginfod_open(elf->file, &elf->debug_file));
+}
+
+/* .gnu_debugdata has just the symbols that the binary does not export. */
+static struct error *add_own_symbols(struct elf_module *elf)
+{
+    TRY(symbol_table_add_elf(&elf->functions, elf->file));
+    TRY(debug_data_open(elf->file, &elf->debug_data));
+    return elf->debug_data.file ? symbol_table_add_elf(&elf->functions, elf->debug_data.file)
+                                : NULL;
 }
 
 static struct error *read_symbols(struct elf_module *elf)
@@ -42,7 +58,7 @@ static struct error *read_symbols(struct elf_module *elf)
         TRY(warnings_tolerate(elf->warnings,
                               symbol_table_add_elf(&elf->functions, elf->debug_file)));
     if (!elf->functions.symbols.count)
-        TRY(warnings_tolerate(elf->warnings, symbol_table_add_elf(&elf->functions, elf->file)));
+        TRY(warnings_tolerate(elf->warnings, add_own_symbols(elf)));
     return symbol_table_seal(&elf->functions);
 }
 
@@ -85,6 +101,16 @@ static struct error *settle(struct elf_module *elf)
     return elf->preparing.state == BACKGROUND_RUNNING ? background_await(&elf->preparing) : NULL;
 }
 
+static struct error *read_eh_frame(struct elf_module *elf)
+{
+    const struct elf_section *section;
+    if (!once(&elf->has_read_frames) || !elf->file->is_64_bit || elf->file->is_big_endian ||
+        !(section = elf_file_section(elf->file, ".eh_frame")))
+        return NULL;
+    elf->eh_frame = (struct frame_table){.bytes = section->bytes, .address = section->address};
+    return frame_table_index(&elf->eh_frame);
+}
+
 static struct error *find_symbol(struct module *module, u64 address, struct symbol *symbol)
 {
     struct elf_module *elf = (struct elf_module *)module;
@@ -95,6 +121,12 @@ static struct error *find_symbol(struct module *module, u64 address, struct symb
         return NULL;
     TRY(read_stubs(elf));
     *symbol = symbol_table_find(&elf->stubs, address);
+    if (symbol->name)
+        return NULL;
+    TRY(read_eh_frame(elf));
+    const struct frame_table_entry *entry = vec_floor(&elf->eh_frame.entries, start, address);
+    if (entry && address - entry->start < entry->size)
+        *symbol = (struct symbol){.start = entry->start, .size = entry->size};
     return NULL;
 }
 
@@ -129,11 +161,7 @@ static struct error *find_unwind_row(struct module *module, u64 address, struct 
     struct elf_module *elf = (struct elf_module *)module;
     if (module->machine != EM_X86_64)
         return NULL;
-    const struct elf_section *section;
-    if (once(&elf->has_read_frames) && (section = elf_file_section(elf->file, ".eh_frame"))) {
-        elf->eh_frame = (struct frame_table){.bytes = section->bytes, .address = section->address};
-        TRY(frame_table_index(&elf->eh_frame));
-    }
+    TRY(read_eh_frame(elf));
     frame_table_row(&elf->eh_frame, address, row);
     if (row->is_known)
         return NULL;
@@ -159,6 +187,7 @@ static void close_module(struct module *module)
     frame_table_free(&elf->eh_frame);
     frame_table_free(&elf->debug_frame);
     elf_file_close(elf->debug_file);
+    debug_data_close(&elf->debug_data);
     elf_file_close(elf->file);
     free(elf);
 }
@@ -190,6 +219,11 @@ struct error *elf_module_open(struct elf_file *file, enum module_kind kind, cons
     };
     *module = &elf->module;
     return NULL;
+}
+
+void elf_module_allow_download(struct module *module)
+{
+    ((struct elf_module *)module)->may_download = true;
 }
 
 const struct elf_file *elf_module_file(const struct module *module)

@@ -7,5 +7,7 @@
 MUST_CHECK struct error *elf_module_open(struct elf_file *file, enum module_kind kind,
                                          const char *path, const char *sysroot,
                                          struct warnings *warnings, struct module **module);
+/* Before any question: lets it ask debuginfod for a debug file that is not on this machine. */
+void elf_module_allow_download(struct module *module);
 /* NULL for a module of another sort. */
 const struct elf_file *elf_module_file(const struct module *module);

@@ -48,7 +48,7 @@ struct module_operations {
 /* Says that names and lines will be wanted, so that another thread can start reading them. False
  * if there is nothing to start. */
 bool module_prepare(struct module *module);
-/* The name is not demangled. */
+/* The name is not demangled. A function that only the unwind table knows has a size and no name. */
 MUST_CHECK struct error *module_symbol(struct module *module, u64 address, struct symbol *symbol);
 /* Replaces `stack`; it is empty where there are no lines. */
 MUST_CHECK struct error *module_frames(struct module *module, u64 address, source_stack *stack);

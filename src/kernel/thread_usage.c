@@ -1,6 +1,5 @@
 #include "kernel/thread_usage.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -41,37 +40,10 @@ bool thread_activity_read(pid_t pid, pid_t tid, struct thread_activity *activity
     return true;
 }
 
-bool thread_schedule_read(pid_t pid, pid_t tid, struct thread_schedule *schedule)
-{
-    char text[96], *next = text;
-    if (!read_thread_file(pid, tid, "schedstat", text, sizeof text))
-        return false;
-    schedule->cpu_ns = strtoull(next, &next, 10);
-    schedule->queued_ns = strtoull(next, &next, 10);
-    schedule->arrivals = strtoull(next, &next, 10);
-    return true;
-}
-
-int thread_blocked_at(pid_t pid, pid_t tid, u64 *stack_pointer, u64 *address)
-{
-    /* "running", or a call's number, any arguments and the two addresses. */
-    char text[256];
-    errno = 0;
-    if (!read_thread_file(pid, tid, "syscall", text, sizeof text))
-        return errno == EACCES || errno == EPERM ? EACCES : ESRCH;
-    char *last = strrchr(text, ' ');
-    char *before = last ? memrchr(text, ' ', (size_t)(last - text)) : NULL;
-    if (!before)
-        return EAGAIN;
-    *stack_pointer = strtoull(before, NULL, 16);
-    *address = strtoull(last, NULL, 16);
-    return *address ? 0 : ESRCH;
-}
-
 bool thread_cpu_time(pid_t pid, pid_t tid, u64 *ns)
 {
-    struct thread_schedule schedule;
-    *ns = thread_schedule_read(pid, tid, &schedule) ? schedule.cpu_ns : 0;
+    char text[96];
+    *ns = read_thread_file(pid, tid, "schedstat", text, sizeof text) ? strtoull(text, NULL, 10) : 0;
     if (*ns)
         return true;
     /* The kernel may have been built without the exact figure. */

@@ -16,18 +16,6 @@ bool thread_activity_read(pid_t pid, pid_t tid, struct thread_activity *activity
 bool thread_cpu_time(pid_t pid, pid_t tid, u64 *ns);
 bool process_cpu_time(pid_t pid, u64 *ns);
 
-/* The first two lag while it runs, or waits for a processor. */
-struct thread_schedule {
-    u64 cpu_ns, queued_ns;
-    u64 arrivals; /* how often it has been given a processor */
-};
-/* Also false if the kernel keeps no such figures. */
-bool thread_schedule_read(pid_t pid, pid_t tid, struct thread_schedule *schedule);
-
-/* Where a blocked thread will go on, read without waking it. Returns 0, or EAGAIN if it is not
- * blocked, EACCES if this user may not trace it, or ESRCH. */
-int thread_blocked_at(pid_t pid, pid_t tid, u64 *stack_pointer, u64 *address);
-
 /* Whether the kernel lists a thread's children at all. */
 bool thread_children_are_listed(void);
 /* Appends the processes that the thread has made and not yet waited for. */

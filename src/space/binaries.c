@@ -180,6 +180,8 @@ static struct error *open_module(struct wanted_file *wanted, u32 pid, struct mod
     if (wanted->found) {
         TRY(elf_module_open(wanted->found, kind, path, search_paths_prefix(binaries->paths),
                             binaries->file->warnings, module));
+        if (binaries->paths->may_download && kind == MODULE_FILE)
+            elf_module_allow_download(*module);
         return vec_push(&binaries->opened, *module);
     }
     char recorded[BUILD_ID_TEXT_SIZE], present[BUILD_ID_TEXT_SIZE];

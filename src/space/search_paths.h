@@ -6,6 +6,7 @@
 struct search_paths {
     const char *sysroot;  /* the profiled process's root; NULL for ours */
     text_vec jit_folders; /* for jitdumps and perf maps */
+    bool may_download;    /* from debuginfod; a recorder must not wait for that */
 };
 
 /* What to put before a path of the recording. */

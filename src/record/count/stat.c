@@ -20,7 +20,7 @@ struct error *stat_run(const struct stat_options *options, struct warnings *warn
         start = clock_now();
     TRY(target_start(&target));
     while (!target_is_done(&target)) {
-        target_wait(&target, target.process, POLL_MS);
+        target_wait(&target, target.is_attached ? target.processes.items[0] : -1, POLL_MS);
         TRY(counters_poll(result->counters));
     }
     result->exit_status = target.exit_status;

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "kernel/thread_usage.h"
 #include "record/sample/x86/frame_pointer.h"
 #include "space/x86/sampled_frame.h"
 
@@ -13,7 +12,7 @@ enum { FIRST_COPY_SIZE = 8 << 10, LARGEST_COPY_SIZE = 512 << 10, MOST_FRAMES = 2
 struct blocked_walk {
     struct live_code *code;
     struct live_process *process;
-    pid_t pid, tid;
+    struct thread_watch *watch;
     struct stack_copy copy;
     u64 address, stack_pointer, frame_pointer;
     bool knows_frame_pointer;
@@ -23,16 +22,16 @@ struct blocked_walk {
 static int copy_stack(struct blocked_walk *walk, u8_vec *copy, size_t size, u64 *time)
 {
     struct thread_schedule before, after;
-    if (!thread_schedule_read(walk->pid, walk->tid, &before))
+    if (!thread_watch_schedule(walk->watch, &before))
         return ESRCH;
-    int refusal = thread_blocked_at(walk->pid, walk->tid, &walk->stack_pointer, &walk->address);
+    int refusal = thread_watch_position(walk->watch, &walk->stack_pointer, &walk->address);
     if (refusal)
         return refusal;
-    copy->count = tracee_read_some(walk->tid, walk->stack_pointer, copy->items, size);
+    copy->count = tracee_read_some(walk->watch->tid, walk->stack_pointer, copy->items, size);
     walk->copy = (struct stack_copy){walk->stack_pointer, {copy->items, copy->count}, false};
     *time = clock_now();
     bool has_stayed =
-        thread_schedule_read(walk->pid, walk->tid, &after) && after.arrivals == before.arrivals;
+        thread_watch_schedule(walk->watch, &after) && after.arrivals == before.arrivals;
     return has_stayed ? 0 : EAGAIN;
 }
 
@@ -63,7 +62,8 @@ static struct error *walk_stack(struct blocked_walk *walk, struct blocked_stack 
     do {
         /* This reads the mappings again, unless they are new. */
         if (!live_process_has_code_at(walk->process, walk->address))
-            TRY(live_code_find(walk->code, walk->pid, walk->tid, walk->address, &walk->process));
+            TRY(live_code_find(walk->code, walk->watch->pid, walk->watch->tid, walk->address,
+                               &walk->process));
         bool is_leaf = stack->callchain.count == 1;
         if (!is_leaf && !live_process_has_code_at(walk->process, walk->address))
             break;
@@ -76,7 +76,7 @@ static struct error *walk_stack(struct blocked_walk *walk, struct blocked_stack 
         stack->lacks_rules |= !row.is_known;
         if (row.is_known && row.cfa.kind == RULE_IN_REGISTER &&
             row.cfa.source == UNWIND_FRAME_POINTER && !walk->knows_frame_pointer) {
-            TRY(frame_pointer_find(walk->process, walk->tid, walk->address, &row,
+            TRY(frame_pointer_find(walk->process, walk->watch->tid, walk->address, &row,
                                    walk->stack_pointer, &walk->copy, &walk->frame_pointer));
             stack->frame_pointer = walk->frame_pointer;
         }
@@ -94,11 +94,11 @@ static bool needs_larger_copy(const struct blocked_walk *walk, u32 size)
            !is_stray;
 }
 
-struct error *blocked_stack_read(struct blocked_stack_reader *reader, pid_t pid, pid_t tid,
+struct error *blocked_stack_read(struct blocked_stack_reader *reader, struct thread_watch *watch,
                                  struct blocked_stack *stack, int *refusal)
 {
     for (stack->copy_size = MAX(stack->copy_size, (u32)FIRST_COPY_SIZE);; stack->copy_size *= 2) {
-        struct blocked_walk walk = {.code = &reader->code, .pid = pid, .tid = tid};
+        struct blocked_walk walk = {.code = &reader->code, .watch = watch};
         reader->copy.count = 0;
         TRY(vec_reserve(&reader->copy, stack->copy_size));
         u64 time = 0;
@@ -111,7 +111,7 @@ struct error *blocked_stack_read(struct blocked_stack_reader *reader, pid_t pid,
                                         .copy_size = stack->copy_size};
         stack->callchain.count = 0;
         TRY(vec_push(&stack->callchain, PERF_CONTEXT_USER));
-        TRY(live_code_find(walk.code, pid, tid, walk.address, &walk.process));
+        TRY(live_code_find(walk.code, watch->pid, watch->tid, walk.address, &walk.process));
         TRY(walk_stack(&walk, stack));
         if (!needs_larger_copy(&walk, stack->copy_size))
             return NULL;

@@ -1,6 +1,7 @@
 /* The call stack of a blocked thread, read from outside without stopping or waking it. */
 #pragma once
 
+#include "kernel/thread_watch.h"
 #include "record/branches/live_code.h"
 
 /* All zeros is empty. */
@@ -19,7 +20,8 @@ struct blocked_stack_reader {
     u8_vec copy; /* of the last stack, from its stack pointer up */
 };
 
-/* Sets `*refusal` to 0 if `stack` has been replaced, or else as thread_blocked_at() does. */
-MUST_CHECK struct error *blocked_stack_read(struct blocked_stack_reader *reader, pid_t pid,
-                                            pid_t tid, struct blocked_stack *stack, int *refusal);
+/* Sets `*refusal` to 0 if `stack` has been replaced, or else as thread_watch_position() does. */
+MUST_CHECK struct error *blocked_stack_read(struct blocked_stack_reader *reader,
+                                            struct thread_watch *watch, struct blocked_stack *stack,
+                                            int *refusal);
 void blocked_stack_reader_free(struct blocked_stack_reader *reader);

@@ -1,8 +1,10 @@
 #include "record/sample/off_cpu.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "kernel/perf_event.h"
 #include "record/branches/dice.h"
 #include "record/sample/chore.h"
 #include "record/sample/polled_waits.h"
@@ -22,7 +24,8 @@ struct error *off_cpu_open(const struct target *target, u32 stack_size, struct r
                            struct warnings *warnings, struct off_cpu **off_cpu)
 {
     struct thread_schedule own;
-    if (!thread_schedule_read(getpid(), gettid(), &own) || !own.arrivals)
+    SCOPED(thread_watch_rest) struct thread_watch watch = {.pid = getpid(), .tid = gettid()};
+    if (!thread_watch_schedule(&watch, &own) || !own.arrivals)
         return error_remedy(error_new("--off-cpu needs /proc/PID/schedstat"),
                             "use a kernel with CONFIG_SCHED_INFO");
     TRY_ALLOC(*off_cpu = malloc(sizeof **off_cpu));
@@ -48,6 +51,9 @@ struct error *off_cpu_declare(struct off_cpu *off_cpu)
 
 struct error *off_cpu_begin(struct off_cpu *off_cpu, struct proc_timer *timer, u64 first_time)
 {
+    /* With slack, the kernel would put each look at the very moment when it ends a sleep. */
+    prctl(PR_SET_TIMERSLACK, 1);
+    raise_descriptor_limit();
     off_cpu->ledger.timer = timer;
     off_cpu->ledger.gap_ns = LOOK_PACE.shortest_rest_ms * NS_PER_MS;
     off_cpu->looking.due = off_cpu->looking.begun_at = first_time;

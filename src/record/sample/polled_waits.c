@@ -71,7 +71,7 @@ static struct error *look_at(struct wait_ledger *ledger, struct waiting_thread *
     struct thread_schedule schedule;
     u64 now = clock_now();
     /* An exec by another thread takes over the id, and brings its own sums. */
-    if (!thread_schedule_read(thread->pid, thread->tid, &schedule) ||
+    if (!thread_watch_schedule(&thread->watch, &schedule) ||
         schedule.arrivals < thread->schedule.arrivals)
         return remove_thread(ledger, thread, now);
     if (schedule.arrivals != thread->schedule.arrivals ||
@@ -83,7 +83,8 @@ static struct error *look_at(struct wait_ledger *ledger, struct waiting_thread *
     if (thread->phase == PHASE_BLOCKED) {
         thread->unseen_ns = 0;
     } else if (!refusal || refusal == EACCES) {
-        thread->phase = !refusal || !thread_is_running(thread->tid) ? PHASE_BLOCKED : PHASE_RUNNING;
+        thread->phase =
+            !refusal || !thread_is_running(thread->watch.tid) ? PHASE_BLOCKED : PHASE_RUNNING;
         thread->since = now - ledger->gap_ns / 2;
         thread->unseen_ns = MAX(ledger->gap_ns, 1);
     }
@@ -98,13 +99,11 @@ static struct error *add_new_threads(struct wait_ledger *ledger, const struct ta
     AUTO_VEC tick_vec known = {0};
     TRY(proc_timer_threads(ledger->timer, &known));
     vec_for_each (found, &known) {
-        struct thread_schedule schedule;
         struct waiting_thread *thread;
-        if (wait_ledger_find(ledger, found->tid) || !target_has_thread(target, found->tid) ||
-            !thread_schedule_read(found->pid, found->tid, &schedule))
+        if (wait_ledger_find(ledger, found->tid) || !target_has_thread(target, found->tid))
             continue;
         TRY(wait_ledger_add(ledger, found->pid, found->tid, clock_now(), &thread));
-        thread->schedule = schedule;
+        thread_watch_schedule(&thread->watch, &thread->schedule);
         thread->settled_at = thread->since;
     }
     return NULL;

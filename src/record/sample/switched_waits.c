@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "kernel/thread_usage.h"
 
 enum {
     /* A wait that is missed though it spans so many looks is unlike the short ones. */
@@ -132,6 +133,7 @@ struct error *switched_waits_look(struct switched_waits *waits)
             time >= MAX(thread->since, waits->first_time) + LONGEST_PART_NS) {
             TRY(wait_ledger_charge(ledger, thread, take_time(waits, thread, time), time));
             thread->unseen_ns = 0;
+            thread_watch_rest(&thread->watch);
         }
         TRY(wait_ledger_look(ledger, thread, &refusal));
         /* Its last records are on their way, unless they were lost. */

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "formats/perf_encode.h"
 #include "formats/perf_event_name.h"
+#include "kernel/thread_usage.h"
 #include "record/sample/x86/frame_pointer.h"
 
 /* The kernel counts its own ids up from 1. */
@@ -33,7 +34,7 @@ struct error *wait_ledger_declare(struct wait_ledger *ledger)
     };
     if (ledger->stack_size) {
         ledger->attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-        ledger->attr.sample_regs_user = X86_GENERAL_REGISTERS;
+        ledger->attr.sample_regs_user = SAMPLED_REGISTERS;
         ledger->attr.sample_stack_user = ledger->stack_size;
     }
     return recording_add_event(ledger->recording, &ledger->attr, OFF_CPU_EVENT_NAME,
@@ -44,6 +45,7 @@ static void thread_free(struct waiting_thread *thread)
 {
     vec_free(&thread->stack.callchain);
     vec_free(&thread->copy);
+    thread_watch_rest(&thread->watch);
 }
 
 void wait_ledger_free(struct wait_ledger *ledger)
@@ -63,7 +65,7 @@ static void write_sample(struct wait_ledger *ledger, const struct waiting_thread
     if (!sample->period)
         return;
     sample->origin = (struct perf_origin){
-        .pid = (u32)thread->pid, .tid = (u32)thread->tid, .time = time, .id = EVENT_ID};
+        .pid = (u32)thread->watch.pid, .tid = (u32)thread->watch.tid, .time = time, .id = EVENT_ID};
     sample->cpumode = PERF_RECORD_MISC_USER;
     perf_encode_sample(perf_writer_records(recording_writer(ledger->recording)), &ledger->attr,
                        sample);
@@ -75,7 +77,7 @@ struct error *wait_ledger_charge(struct wait_ledger *ledger, const struct waitin
 {
     const struct blocked_stack *stack = &thread->stack;
     struct perf_sample sample = {.ip = stack->callchain.items[1], .period = ns};
-    u64 registers[X86_GENERAL_REGISTER_COUNT];
+    u64 registers[SAMPLED_REGISTER_COUNT];
     if (thread->copy.count) {
         frame_registers(sample.ip, stack->stack_pointer, stack->frame_pointer, registers);
         sample.register_abi = PERF_SAMPLE_REGS_ABI_64;
@@ -151,7 +153,8 @@ struct waiting_thread *wait_ledger_find(const struct wait_ledger *ledger, pid_t 
 struct error *wait_ledger_add(struct wait_ledger *ledger, pid_t pid, pid_t tid, u64 time,
                               struct waiting_thread **thread)
 {
-    TRY(vec_push(&ledger->threads, (struct waiting_thread){.pid = pid, .tid = tid, .since = time}));
+    TRY(vec_push(&ledger->threads,
+                 (struct waiting_thread){.watch = {.pid = pid, .tid = tid}, .since = time}));
     *thread = vec_last(&ledger->threads);
     return map_set(&ledger->thread_by_id, (u64)tid, 0, ledger->threads.count);
 }
@@ -166,10 +169,10 @@ struct error *wait_ledger_remove(struct wait_ledger *ledger, struct waiting_thre
         ledger->totals.preempted_ns += thread->preempted_ns;
         ledger->totals.stackless_ns += ns;
     }
-    pid_t tid = thread->tid;
+    pid_t tid = thread->watch.tid;
     thread_free(thread);
     *thread = ledger->threads.items[--ledger->threads.count];
-    TRY(map_set(&ledger->thread_by_id, (u64)thread->tid, 0,
+    TRY(map_set(&ledger->thread_by_id, (u64)thread->watch.tid, 0,
                 (u64)(thread - ledger->threads.items) + 1));
     return map_set(&ledger->thread_by_id, (u64)tid, 0, 0);
 }
@@ -192,8 +195,8 @@ static struct error *cover_stack(const struct wait_ledger *ledger,
 {
     const struct blocked_stack *stack = &thread->stack;
     for (size_t i = 1; ledger->timer && i < stack->callchain.count; i++)
-        TRY(proc_timer_cover(ledger->timer, thread->pid, thread->tid, stack->callchain.items[i],
-                             stack->time - 1));
+        TRY(proc_timer_cover(ledger->timer, thread->watch.pid, thread->watch.tid,
+                             stack->callchain.items[i], stack->time - 1));
     return NULL;
 }
 
@@ -202,8 +205,7 @@ static struct error *read_again(struct wait_ledger *ledger, struct waiting_threa
 {
     struct blocked_stack again = {.copy_size = thread->stack.copy_size}, *first = &thread->stack;
     int refusal = 0;
-    struct error *error =
-        blocked_stack_read(&ledger->reader, thread->pid, thread->tid, &again, &refusal);
+    struct error *error = blocked_stack_read(&ledger->reader, &thread->watch, &again, &refusal);
     thread->next_read = 0;
     if (error || refusal || again.stack_pointer != first->stack_pointer ||
         again.callchain.count <= first->callchain.count ||
@@ -226,12 +228,17 @@ struct error *wait_ledger_look(struct wait_ledger *ledger, struct waiting_thread
     if (thread->has_stack)
         return thread->next_read && clock_now() >= thread->next_read ? read_again(ledger, thread)
                                                                      : NULL;
-    TRY(blocked_stack_read(&ledger->reader, thread->pid, thread->tid, &thread->stack, refusal));
+    TRY(blocked_stack_read(&ledger->reader, &thread->watch, &thread->stack, refusal));
     if (*refusal == EACCES)
         warnings_add(ledger->warnings,
                      "the waits of process %d have no stacks, since this user may not trace it; "
                      "run as root, or set kernel.yama.ptrace_scope=0",
-                     thread->pid);
+                     thread->watch.pid);
+    struct thread_activity activity;
+    if (!*refusal && ledger->timer && /* a stop for a sample is perfloom's own doing */
+        thread_activity_read(thread->watch.pid, thread->watch.tid, &activity) &&
+        activity.state == 't')
+        *refusal = EAGAIN;
     if (*refusal)
         return NULL;
     thread->has_stack = true;

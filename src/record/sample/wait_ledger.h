@@ -6,7 +6,6 @@
 #pragma once
 
 #include "base/clock.h"
-#include "kernel/thread_usage.h"
 #include "record/file/recording.h"
 #include "record/sample/blocked_stack.h"
 #include "record/sample/proc_timer.h"
@@ -14,7 +13,7 @@
 enum thread_phase { PHASE_RUNNING, PHASE_BLOCKED, PHASE_PREEMPTED };
 
 struct waiting_thread {
-    pid_t pid, tid;
+    struct thread_watch watch;
     enum thread_phase phase;
     u64 since; /* from when the time has not been given out */
     i64 pool_ns;
@@ -62,7 +61,7 @@ MUST_CHECK struct error *wait_ledger_add(struct wait_ledger *ledger, pid_t pid, 
 MUST_CHECK struct error *wait_ledger_remove(struct wait_ledger *ledger,
                                             struct waiting_thread *thread, u64 time);
 
-/* Reads its stack unless it has one. Sets `*refusal` as thread_blocked_at() does. */
+/* Reads its stack unless it has one. Sets `*refusal` as thread_watch_position() does. */
 MUST_CHECK struct error *wait_ledger_look(struct wait_ledger *ledger, struct waiting_thread *thread,
                                           int *refusal);
 /* Writes a part of the wait whose stack the thread has. */

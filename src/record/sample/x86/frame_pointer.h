@@ -4,7 +4,7 @@
 #include <asm/perf_regs.h>
 
 #include "record/branches/live_code.h"
-#include "record/branches/stack_capture.h"
+#include "record/branches/x86/sampled_registers.h"
 #include "space/dwarf_expression.h"
 
 /* The frame address is this far above the frame pointer, with the return address just below it. */
@@ -18,9 +18,9 @@ MUST_CHECK struct error *frame_pointer_find(struct live_process *process, pid_t 
 
 /* In the order of a sample's registers; the others are 0. */
 static inline void frame_registers(u64 address, u64 stack_pointer, u64 frame_pointer,
-                                   u64 values[X86_GENERAL_REGISTER_COUNT])
+                                   u64 values[SAMPLED_REGISTER_COUNT])
 {
-    stack_capture_registers(
+    sampled_registers_fill(
         &(struct registers){.rip = address, .rsp = stack_pointer, .rbp = frame_pointer}, values);
 }
 
