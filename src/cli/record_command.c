@@ -151,6 +151,10 @@ static void print_summary(const struct record_options *options, const struct rec
         print_ticks(options, &result->ptrace);
     else if (options->wants_branches)
         say("the branches come from the hardware's branch stack");
+    if (result->lent_jvm_agent)
+        say("loaded the Java agent; in code that was compiled before, lines and inlined methods "
+            "are "
+            "exact only at calls and safepoints");
     if (options->wants_off_cpu)
         say("threads were blocked for %.3f s and preempted for %.3f s, in %" PRIu64
             " samples of " OFF_CPU_EVENT_NAME,

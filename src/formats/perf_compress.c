@@ -62,6 +62,8 @@ struct error *perf_compress_attachment(struct perf_compressor *compressor, struc
                                        u8_vec *packed)
 {
     TRY(start(compressor));
+    ZSTD_CCtx_reset(compressor->zstd, ZSTD_reset_session_only);
+    ZSTD_CCtx_setParameter(compressor->zstd, ZSTD_c_checksumFlag, true);
     packed->count = 0;
     TRY(vec_reserve(packed, ZSTD_compressBound(content.size)));
     size_t size = ZSTD_compress2(compressor->zstd, packed->items, packed->capacity, content.data,

@@ -11,7 +11,7 @@
 #include "record/sample/switched_waits.h"
 
 static const struct chore_pace LOOK_PACE = {
-    .rest_per_cost = 40, .shortest_rest_ms = 2, .longest_rest_ms = 200};
+    .rest_per_cost = 80, .shortest_rest_ms = 3, .longest_rest_ms = 200};
 
 struct off_cpu {
     struct wait_ledger ledger;

@@ -236,6 +236,8 @@ static void summarize(const struct profiler *recorder, bool was_delayed,
                               : sampler_event_name(recorder->kernel));
     if (recorder->off_cpu)
         result->waits = *off_cpu_totals(recorder->off_cpu);
+    vec_for_each (loan, &recorder->loans)
+        result->lent_jvm_agent |= *loan != NULL;
     result->ended_in_delay =
         was_delayed && !result->summary.samples && clock_now() < recorder->first_time;
     if (!recorder->ptrace)

@@ -14,7 +14,7 @@ struct record_result {
     /* With ptrace: the CPU time that ticks stood for, and what a command really used, or 0. */
     u64 sampled_ns, used_ns;
     struct wait_totals waits;
-    bool ended_in_delay;
+    bool ended_in_delay, lent_jvm_agent;
 };
 
 MUST_CHECK struct error *record_run(const struct record_options *options, struct warnings *warnings,

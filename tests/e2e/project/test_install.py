@@ -30,6 +30,9 @@ def do_the_main_jobs(prefix):
     output = as_its_user(prefix, code_blocks(GUIDE, "sh")[0]).stdout
     assert "loop.tiny:2" in output and output.endswith("No findings.\n")
     check_recording_of_tiny()
+    assert (library_folder(prefix) / "libperfloom-jvm.so").exists() == (
+        BUILD / "libperfloom-jvm.so"
+    ).exists()
     Path("loop.c").write_text("int main(void) { for (volatile int i = 0; i < 1 << 26; i++); }")
     script = """
         perfloom report --format html -o page.html

@@ -1,0 +1,99 @@
+"""record --off-cpu, against what a program measures of its own waits."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+
+import pytest
+from harness import PERFLOOM, compile_program, ordinary_user, perf, perfloom, run, started
+from sampling import record
+
+SOURCE = "profile/waits.c"
+FLAGS = ("-O2", "-g", "-D_GNU_SOURCE", "-pthread")
+MEANS = pytest.mark.parametrize("refused", [None, "perf"], ids=["perf-events", "timer"])
+
+
+@pytest.fixture(scope="module")
+def waits(tmp_path_factory):
+    """With frame pointers, which are the harder case: /proc does not give that register."""
+    output = tmp_path_factory.mktemp("waits") / "waits"
+    return compile_program(SOURCE, *FLAGS, "-fno-omit-frame-pointer", output=output)
+
+
+def seconds_by_stack(reader=perfloom):
+    """Each stack is a tuple, innermost first."""
+    found = Counter()
+    text = reader("script", "-F", "period,event,ip,sym", "--no-inline").stdout
+    for sample in text.strip().split("\n\n"):
+        head, *frames = sample.strip().splitlines()
+        if "offcpu-time" in head:
+            found[tuple(frame.split()[1] for frame in frames)] += int(head.split()[0]) / 1e9
+    return found
+
+
+def seconds_in(found, *callers):
+    return sum(time for stack, time in found.items() if ";".join(callers) in ";".join(stack))
+
+
+def own_account(result):
+    return {name: float(time) for name, time in map(str.split, result.stdout.splitlines())}
+
+
+def check_waits(result, found, tolerance):
+    """The program fails if a call is disturbed."""
+    measured = own_account(result)
+    for name in ("wait_long", "wait_briefly"):
+        assert seconds_in(found, name, "alternate", "main") == pytest.approx(
+            measured[name], abs=tolerance * sum(measured.values())
+        )
+
+
+@MEANS
+def test_each_wait_goes_to_its_whole_stack(waits, refused):
+    result = record("--off-cpu", "--", waits, "long", "700", refused=refused)
+    assert "threads were blocked for" in result.stderr
+    check_waits(result, seconds_by_stack(), 0.12)
+    check_waits(result, seconds_by_stack(perf), 0.12)
+
+
+def test_waits_between_two_looks_are_not_blamed_on_a_long_one(waits):
+    result = record("--off-cpu", "--", waits, "brief", "1000")
+    found, measured = seconds_by_stack(), own_account(result)
+    assert seconds_in(found, "wait_long") < 1.05 * measured["wait_long"]
+    assert seconds_in(found, "wait_briefly") > 0
+    assert found.total() > 0.9 * sum(measured.values())
+
+
+@MEANS
+def test_waiting_for_a_processor_counts(waits, refused):
+    result = record("--off-cpu", "--", waits, "compete", "600", refused=refused)
+    waited = own_account(result)["compete"]
+    assert 0.6 * waited < seconds_in(seconds_by_stack(), "compete") < 1.1 * waited
+
+
+def test_an_ordinary_user_with_dwarf_stacks_and_no_frame_pointers():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copy(PERFLOOM, folder)
+        compile_program(SOURCE, *FLAGS, output=f"{folder}/waits")
+        flags = ("--off-cpu", "--call-graph", "dwarf", "-z", "-F", "500")
+        command = ("./perfloom", "record", *flags, "./waits", "long", "700")
+        result = run(*command, cwd=folder, **ordinary_user())
+        shutil.copy(f"{folder}/perf.data", ".")
+        check_waits(result, seconds_by_stack(), 0.12)
+
+
+@MEANS
+def test_a_thread_that_sleeps_through_the_whole_recording(refused):
+    with started("cat", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sleeper:
+        print("ready", file=sleeper.stdin, flush=True)
+        sleeper.stdout.readline()
+        record("--off-cpu", "-p", sleeper.pid, "--", "sleep", "1.2", refused=refused)
+    found = seconds_by_stack()
+    assert sum(time for stack, time in found.items() if "read" in stack[0]) > 1.0
+
+
+def test_it_does_not_go_with_branches():
+    assert "does not go with -b" in perfloom("record", "--off-cpu", "-b", "true", status=2).stderr
