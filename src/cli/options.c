@@ -65,8 +65,9 @@ static struct error *split_ids(const struct option_spec *option, const char *tex
         char *end;
         u64 id = strtoull(next, &end, 10);
         if (!isdigit((u8)*next) || !id || id > INT_MAX || !strchr(separators, *end))
-            return error_usage("--%s takes ids such as 1234 or 1234,1240, not '%s'", option->name,
-                               text);
+            return error_usage(
+                "--%s takes the id of a process or thread, or several with commas, not '%s'",
+                option->name, text);
         TRY(vec_push((u32_vec *)option->value, (u32)id));
         next = end + strspn(end, separators);
     } while (*next);

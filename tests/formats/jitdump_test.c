@@ -164,7 +164,7 @@ TEST(reports_what_it_skips)
     load(&f, "cut", 0x3000, 16);
     f.file.buffer.count -= 5;
     assert_string_equal(open_dump(&f, 2)[1].name, "after");
-    const struct jitdump_skipped expected = {74, 1, 2, 1, 1};
+    const struct jitdump_skipped expected = {74, 1, 2, 1, 1, 0};
     assert_memory_equal(&f.dump->skipped, &expected, sizeof expected);
     assert_false(f.dump->has_tsc_times);
     assert_int_equal(f.warnings.seen.strings.count, 6);

@@ -57,7 +57,7 @@ static bool make_folder_in(struct jvm_loan *loan, const struct jvm *jvm, const c
     snprintf(loan->path, sizeof loan->path, "%s/" FOLDER_PREFIX "%" PRIx64, parent, clock_now());
     if (loan->parent < 0 || fstatvfs(loan->parent, &mount) != 0 || (mount.f_flag & ST_NOEXEC))
         return false;
-    SCOPED(jvm_guise_drop) struct jvm_guise guise = jvm_guise_take(jvm);
+    AS_USER_OF(jvm);
     if (mkdirat(loan->parent, path_base(loan->path), S_IRWXU) == 0)
         loan->folder = openat(loan->parent, path_base(loan->path),
                               O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -81,7 +81,7 @@ static bool can_reach(const struct jvm *jvm, const char *agent)
     struct stat ours, theirs;
     if (stat(agent, &ours) != 0)
         return false;
-    SCOPED(jvm_guise_drop) struct jvm_guise guise = jvm_guise_take(jvm);
+    AS_USER_OF(jvm);
     AUTO_CLOSE int fd = jvm_open_path(jvm, agent, 0);
     return fd >= 0 && fstat(fd, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
            ours.st_ino == theirs.st_ino && faccessat(AT_FDCWD, agent, R_OK, AT_EACCESS) == 0;
@@ -94,7 +94,7 @@ static struct error *copy_agent(const struct jvm_loan *loan, const struct jvm *j
     SCOPED(file_view_close) struct file_view view = {0};
     TRY(file_view_open_regular(agent, &view));
     snprintf(agent, PATH_MAX, "%s/" JVM_AGENT_FILE, loan->path);
-    SCOPED(jvm_guise_drop) struct jvm_guise guise = jvm_guise_take(jvm);
+    AS_USER_OF(jvm);
     AUTO_CLOSE int fd =
         openat(loan->folder, JVM_AGENT_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRWXU);
     int failure = fd < 0 ? errno : fd_write_all(fd, view.bytes.data, view.bytes.size);

@@ -96,7 +96,7 @@ static int connect_to(const struct jvm *jvm)
     struct timeval patience = {.tv_sec = ANSWER_PATIENCE_S};
     struct ucred peer;
     socklen_t size = sizeof peer;
-    SCOPED(jvm_guise_drop) struct jvm_guise guise = jvm_guise_take(jvm);
+    AS_USER_OF(jvm);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||

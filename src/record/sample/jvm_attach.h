@@ -29,6 +29,9 @@ struct jvm_guise {
 };
 struct jvm_guise jvm_guise_take(const struct jvm *jvm);
 void jvm_guise_drop(struct jvm_guise *guise);
+/* For the rest of the scope. */
+#define AS_USER_OF(jvm)                                                                            \
+    SCOPED(jvm_guise_drop) __attribute__((unused)) struct jvm_guise guise = jvm_guise_take(jvm)
 
 /* Returns when the agent has started. `path` is as the JVM sees it. */
 MUST_CHECK struct error *jvm_load_agent(const struct jvm *jvm, const char *path,

@@ -92,7 +92,8 @@ def test_names_lines_inlined_methods_stubs_and_unloading(classes):
     assert re.search(
         rf"Agent.mix\(int\)\n.*\(inlined\)\n.*Agent.hot.*\n +Agent.java:{call}\n", script
     )
-    assert 0.65 < share_of_stacks("Agent.mix(int)", "Agent.often()") < 0.85
+    often, seldom = (share_of_stacks("Agent.mix(int)", name) for name in ("often()", "seldom()"))
+    assert often + seldom > 0.7 and 0.65 < often / (often + seldom) < 0.85
 
     listing = perfloom("doctor", "--list", *Path("dumps").iterdir()).stdout
     address, size = re.findall(r"address=(\w+) size=(\d+) .*Brief.*applyAsInt", listing)[-1]

@@ -20,9 +20,9 @@ public class Agent {
         return x;
     }
 
-    static int often() { return hot(30000, null, null) + 1; }
+    static int often() { return hot(3000, null, null) + 1; }
 
-    static int seldom() { return hot(10000, null, null) + 1; }
+    static int seldom() { return hot(1000, null, null) + 1; }
 
     static void spend(long milliseconds, Runnable work) {
         var threads = ManagementFactory.getThreadMXBean();

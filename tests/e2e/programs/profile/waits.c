@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEEP __attribute__((noinline, noclone))
+#define KEEP __attribute__((noinline, used)) /* which also keeps it from being cloned */
 
 static double now(clockid_t clock)
 {

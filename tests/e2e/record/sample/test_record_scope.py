@@ -68,9 +68,9 @@ def test_a_delay_leaves_out_the_start_but_not_its_mappings(waits, refused):
 @pytest.mark.parametrize(
     ("flags", "complaint", "status"),
     [
-        (("-p", "12,x"), "takes ids such as", 2),
-        (("-p", ""), "takes ids such as", 2),
-        (("-p", "0"), "takes ids such as", 2),
+        (("-p", "12,x"), "several with commas", 2),
+        (("-p", ""), "several with commas", 2),
+        (("-p", "0"), "several with commas", 2),
         (("-p", "1", "-t", "1"), "do not go together", 2),
         (("-t", "2147483647"), "there is no thread 2147483647", 1),
         (("-z23", "true"), "takes 1 to 22", 2),
