@@ -95,7 +95,7 @@ def test_names_lines_inlined_methods_stubs_and_unloading(classes):
     often, seldom = (share_of_stacks("Agent.mix(int)", name) for name in ("often()", "seldom()"))
     assert often + seldom > 0.7 and 0.65 < often / (often + seldom) < 0.85
 
-    listing = perfloom("doctor", "--list", *Path("dumps").iterdir()).stdout
+    listing = perfloom("doctor", "--list", "-i", *Path("dumps").iterdir()).stdout
     address, size = re.findall(r"address=(\w+) size=(\d+) .*Brief.*applyAsInt", listing)[-1]
     assert re.search(rf"unload .* address={address} size={size}\n", listing)
 
