@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+
 enum { READ_SIZE = 16 * 1024, LONG_STREAM = 16 * 1024 * 1024 };
 
 /* Stops at the end, or once `content` holds `enough`. */
@@ -25,6 +27,13 @@ static struct error *read_until(int fd, const char *name, size_t enough, u8_vec 
             return error_system(errno, "cannot read %s", name);
     }
     return NULL;
+}
+
+u64 file_written_until(const struct stat *status)
+{
+    /* Some file systems keep whole seconds. */
+    u64 fraction = status->st_mtim.tv_nsec ? (u64)status->st_mtim.tv_nsec : NS_PER_SECOND;
+    return (u64)status->st_mtim.tv_sec * NS_PER_SECOND + fraction + FILE_CLOCK_LAG_NS;
 }
 
 const char *temporary_folder(void)

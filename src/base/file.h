@@ -1,6 +1,8 @@
 /* Reading whole files, and small helpers for descriptors and paths. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/vec.h"
 
 /* A file's bytes: mapped when it is a regular file, otherwise read to its end. A long stream goes
@@ -40,6 +42,11 @@ static inline void file_progress_reach(struct file_progress *progress, const u8 
 MUST_CHECK struct error *file_read_text(char **text, const char *path_format, ...) PRINTF_LIKE(2);
 /* The number that a file of /proc or /sys starts with. */
 bool file_read_number(const char *path, i64 *number);
+
+/* The times of files come from a clock that moves in steps of at most this. */
+#define FILE_CLOCK_LAG_NS UINT64_C(10000000)
+/* The latest that the file may have been written, in nanoseconds by the wall clock. */
+u64 file_written_until(const struct stat *status);
 
 /* $TMPDIR, or else /tmp. */
 const char *temporary_folder(void);

@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "base/output.h"
 #include "cli/options.h"
+#include "cli/runtime_flag.h"
 #include "formats/perf_compress.h"
 #include "formats/perf_event_name.h"
 #include "record/branches/branch_windows.h"
@@ -31,7 +32,7 @@ static struct error *parse_call_graph(const char *text, struct sampler_options *
 
 /* The flags that need more work before they are options. */
 struct record_flags {
-    struct option_words events, branch_filter;
+    struct option_words events, branch_filter, runtimes;
     const char *call_graph;
     bool wants_stacks, is_quiet;
     int clock;
@@ -45,6 +46,7 @@ static void record_flags_free(struct record_flags *flags)
     option_words_free(&flags->branch_filter);
     vec_free(&flags->pids);
     vec_free(&flags->tids);
+    option_words_free(&flags->runtimes);
 }
 
 static struct error *apply_sampling_flags(const struct record_flags *flags,
@@ -181,13 +183,15 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
         {'F', "freq", OPTION_NUMBER, &flags->frequency, "HZ",
          "samples a second (4000; 500 with a timer), or bursts (59)"},
         {'c', "count", OPTION_NUMBER, &sampling->period, "N", "sample every Nth event instead"},
-        {'g', "stacks", OPTION_FLAG, &flags->wants_stacks, NULL, "the same as --call-graph fp"},
+        {'g', "stacks", OPTION_FLAG, &flags->wants_stacks, NULL,
+         "call stacks, in the way that suits the runtime"},
         {0, "call-graph", OPTION_TEXT, &flags->call_graph, "fp|dwarf[,SIZE]",
          "follow frame pointers, or copy SIZE bytes of stack (8192)"},
         {0, "off-cpu", OPTION_FLAG, &options->wants_off_cpu, NULL,
          "add the time that threads wait, with stacks"},
         {'z', "compression-level", OPTION_LEVEL, &flags->compression_level, NULL,
          "compress with zstd; -z3 names a level (1)"},
+        RUNTIME_OPTION(&flags->runtimes),
         {0, "gdb-jit", OPTION_FLAG, &options->watches_gdb_jit, NULL,
          "name JIT code that is registered only for debuggers"},
         {'b', "branch-any", OPTION_FLAG, &options->wants_branches, NULL,
@@ -220,6 +224,10 @@ static struct error *run_record(struct invocation *invocation)
     TRY(apply_branch_flags(&flags, &options));
     TRY(apply_scope_flags(&flags, &options));
     options.command = command.items;
+    SCOPED(switches_free) struct switches switches = {0};
+    TRY(runtime_flag_apply(&flags.runtimes.words, flags.call_graph, &options, &switches));
+    if (!flags.is_quiet && output_size(&switches.line))
+        say("%s", output_as_text(&switches.line));
 
     struct record_result result;
     TRY(record_run(&options, invocation->warnings, &result));
@@ -239,7 +247,7 @@ const struct command record_command = {
         "Follows threads, forks and exec. The recording keeps the jitdumps and perf maps\n"
         "of the JITs that ran, so it needs no further step. It needs no PMU, even with -b,\n"
         "and where perf_event_open is refused it uses a timer and ptrace.\n",
-    .examples = "  perfloom record -g -- node --perf-prof app.js\n"
+    .examples = "  perfloom record -g -- node app.js\n"
                 "  perfloom record --call-graph dwarf -p 1234 -- sleep 10\n"
                 "  perfloom record -b -- ./server --train\n",
     .run = run_record,

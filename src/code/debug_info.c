@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "base/file.h"
 #include "code/line_table.h"
 #include "code/scope_index.h"
 
@@ -12,6 +13,8 @@ struct unit {
     struct scope_index scopes;
     struct line_table lines;
 };
+
+enum { LINE_BIAS = 0x40 };
 
 struct unit_range {
     u64 start, end;
@@ -24,6 +27,7 @@ struct debug_info {
     struct debug_sections sections;
     struct split_source split_source;
     u64 lowest_address;
+    const struct elf_section *injected_text; /* NULL unless perf inject wrote the file */
     bool has_units;
     VEC(struct unit) units;
     VEC(struct unit_range) ranges; /* by address, and disjoint */
@@ -48,6 +52,8 @@ struct error *debug_info_open(const struct elf_file *file, const struct debug_in
     TRY_ALLOC(result = calloc(1, sizeof *result));
     result->file = file;
     result->lowest_address = lowest_code_address(file);
+    if (starts_with(path_base(file->path), "jitted-"))
+        result->injected_text = elf_file_section(file, ".text");
     result->split_source = (struct split_source){.file = file, .sections = &result->sections};
     result->warnings = options ? options->warnings : NULL;
     if (options && options->package_path)
@@ -108,14 +114,40 @@ static struct error *index_unit(struct debug_info *info, struct unit *unit)
         .unit_directory = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute)),
         .lowest_address = info->lowest_address,
     };
+    if (info->injected_text)
+        source.open_end = info->injected_text->address + info->injected_text->size + LINE_BIAS;
     if (dwarf_formudata(dwarf_attr(&unit->root, DW_AT_stmt_list, &attribute), &source.offset) != 0)
         return NULL;
     return tolerate(info, line_table_read(&unit->lines, &source));
 }
 
+/* perf inject writes a file for each JIT function, whose one unit has lines and nothing else. It
+ * passes on the 0x40 that LLVM and V8 add to their addresses; other tables start before that. */
+static struct error *add_injected_range(struct debug_info *info, u32 index)
+{
+    struct unit *unit = &info->units.items[index];
+    const struct elf_section *text = info->injected_text;
+    /* V8 gives its baseline code the table of its bytecode. */
+    const struct elf_section *names = elf_file_section(info->file, ".strtab");
+    if (names && names->bytes.size && memmem(names->bytes.data, names->bytes.size, "JS:^", strlen("JS:^")))
+        return NULL;
+    TRY(index_unit(info, unit));
+    if (!unit->lines.sequences.count)
+        return NULL;
+    u64 bias = unit->lines.sequences.items[0].start >= text->address + LINE_BIAS ? LINE_BIAS : 0;
+    vec_for_each (sequence, &unit->lines.sequences) {
+        sequence->start -= bias;
+        sequence->end -= bias;
+    }
+    return vec_push(&info->ranges,
+                    (struct unit_range){text->address, text->address + text->size, index});
+}
+
 static struct error *add_unit_ranges(struct debug_info *info, u32 index)
 {
     struct unit *unit = &info->units.items[index];
+    if (info->injected_text)
+        return add_injected_range(info, index);
     Dwarf_Addr base, start, end;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(&unit->root, at, &base, &start, &end)) > 0;)
         if (start >= info->lowest_address && start < end)

@@ -211,7 +211,7 @@ struct error *elf_module_open(struct elf_file *file, enum module_kind kind, cons
         return error_no_memory();
     }
     *elf = (struct elf_module){
-        .module = {&operations, kind, path, file->machine, file->build_id, GAP_NO_SYMBOL},
+        .module = {&operations, kind, path, file->machine, file->build_id, .gap = GAP_NO_SYMBOL},
         .file = file,
         .sysroot = sysroot,
         .warnings = warnings,

@@ -184,7 +184,11 @@ static struct error *run_extended(struct line_program *reader)
             cursor_left(&operands) == 4 ? cursor_u32(&operands) : cursor_u64(&operands);
     else if (opcode == DW_LNE_set_discriminator)
         reader->row.discriminator = (u32)cursor_uleb(&operands);
-    return NULL;
+    if (opcode != DW_LNE_define_file)
+        return NULL;
+    struct line_file file = {.name = cursor_text(&operands)};
+    file.directory = cursor_uleb(&operands);
+    return vec_push(&reader->table->files, file);
 }
 
 static struct error *run_standard(struct line_program *reader, u8 opcode)

@@ -35,6 +35,7 @@ struct line_table_source {
     u64 offset;                 /* in .debug_line */
     const char *unit_directory; /* may be NULL */
     u64 lowest_address;         /* sequences below it are code that the linker discarded */
+    u64 open_end; /* where a last sequence ends that does not say; with 0 it is dropped */
 };
 
 /* After an error the table holds the sequences before the damage. */

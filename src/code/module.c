@@ -51,6 +51,8 @@ const char *module_why_no_code(const struct module *module)
         return "the kernel's code is not in the recording";
     if (module->kind == MODULE_JIT)
         return "the JIT did not write out its code; a jitdump holds code, a perf map does not";
+    if (module->is_remnant)
+        return "the file has changed, and the recording keeps only its symbols";
     return "the file has no code there";
 }
 

@@ -11,7 +11,7 @@
 
 enum module_kind { MODULE_UNKNOWN, MODULE_FILE, MODULE_VDSO, MODULE_KERNEL, MODULE_JIT };
 
-/* Why an address of a module may have no name. */
+/* Why an address of a module may have no name, or an uncertain one. */
 enum name_gap {
     GAP_NO_SYMBOL,
     GAP_UNMAPPED,
@@ -24,6 +24,11 @@ enum name_gap {
     GAP_JIT_FILE_MISSING,
     GAP_JIT_UNDESCRIBED,
     GAP_JIT_AMBIGUOUS,
+    GAP_JIT_OVERWRITTEN,
+    GAP_JIT_REPLACED,
+    GAP_JIT_OTHER_TIME,
+    GAP_JIT_LAGGING,
+    GAP_PRECOMPILED,
 };
 
 struct module {
@@ -33,6 +38,8 @@ struct module {
     u16 machine;
     struct build_id build_id;
     enum name_gap gap;
+    bool is_uncertain; /* for the reason in `gap` */
+    bool is_remnant;   /* it is what the recording kept of a file that is gone */
 };
 
 /* Each may be NULL. */

@@ -79,6 +79,8 @@ enum perf_attachment_kind {
     PERF_ATTACHMENT_ELF = 5,        /* a binary that only the process could reach */
     PERF_ATTACHMENT_KALLSYMS = 6,   /* the lines for the addresses that were sampled */
     PERF_ATTACHMENT_TRACE_CODE = 7, /* see kept_code.h */
+    PERF_ATTACHMENT_CODE_LOOKS = 8, /* struct perf_code_look[] for the generated code of that pid */
+    PERF_ATTACHMENT_SYMBOLS = 9,    /* see code/kept_module.h */
 };
 
 /* Added to a kind: the content is one zstd frame that states its size. */
@@ -94,4 +96,12 @@ struct perf_attachment {
 /* Between these two times a perf map grew to this size. */
 struct perf_map_growth {
     u64 earliest, latest, size;
+};
+
+enum { PERF_CODE_WINDOW = 256, PERF_CODE_WORD = 4 };
+
+/* The window of code at this address was the same at every look between these two times. `changed`
+ * has a bit for each of its words that differs from the look before. */
+struct perf_code_look {
+    u64 address, from, until, changed;
 };

@@ -252,6 +252,16 @@ void perf_writer_attach(struct perf_writer *writer, const struct perf_attachment
     writer->footer.count++;
 }
 
+struct error *perf_writer_make_readable(struct perf_writer *writer)
+{
+    struct output *file = &writer->file;
+    output_flush(file);
+    TRY(output_check(file));
+    if (pwrite(file->fd, &writer->footer, sizeof writer->footer, (off_t)output_size(file)) < 0)
+        return error_system(errno, "cannot write %s", writer->path);
+    return NULL;
+}
+
 struct error *perf_writer_finish(struct perf_writer *writer)
 {
     output_write(&writer->file, &writer->footer, sizeof writer->footer);

@@ -41,4 +41,6 @@ void perf_writer_add_build_id(struct perf_writer *writer, const char *path,
 /* From here on the file is whole for perf. */
 MUST_CHECK struct error *perf_writer_end_records(struct perf_writer *writer);
 void perf_writer_attach(struct perf_writer *writer, const struct perf_attachment *attachment);
+/* Lets the file be read with the attachments so far. More may follow. */
+MUST_CHECK struct error *perf_writer_make_readable(struct perf_writer *writer);
 MUST_CHECK struct error *perf_writer_finish(struct perf_writer *writer);

@@ -2,9 +2,12 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 
 static bool parse_mapping(char *line, struct proc_mapping *mapping)
@@ -94,4 +97,29 @@ bool proc_status_number(pid_t pid, const char *field, i64 *number)
         }
     }
     return false;
+}
+
+u64 proc_start_time(pid_t pid)
+{
+    enum { FIELDS_AFTER_NAME = 20 };
+    AUTO_FREE char *text = NULL;
+    if (error_discard(file_read_text(&text, "/proc/%d/stat", pid)))
+        return 0;
+    const char *field = strrchr(text, ')');
+    for (int i = 0; field && i < FIELDS_AFTER_NAME; i++)
+        field = strchr(field + 1, ' ');
+    u64 boot = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME);
+    return field ? boot + strtoull(field, NULL, 10) * (NS_PER_SECOND / (u64)sysconf(_SC_CLK_TCK))
+                 : 0;
+}
+
+int proc_open_private_tmp(pid_t pid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/root/tmp", pid);
+    struct stat theirs, ours;
+    if (stat(path, &theirs) != 0 ||
+        (stat("/tmp", &ours) == 0 && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino))
+        return -1;
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }

@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "code/elf_module.h"
+#include "code/kept_module.h"
 #include "code/kernel_module.h"
 #include "formats/mapping_name.h"
 #include "kernel/host.h"
@@ -21,6 +22,7 @@ struct wanted_file {
     struct elf_file *found;
     enum name_gap gap; /* the most telling failure so far */
     struct build_id other_id;
+    struct bytes kept; /* what the recording has of it, or nothing */
 };
 
 struct error *binaries_stand_in(struct binaries *binaries, enum module_kind kind, const char *path,
@@ -109,7 +111,14 @@ static struct error *try_path(struct wanted_file *wanted, const char *prefix, co
     char full[PATH_MAX];
     if (wanted->found || snprintf(full, sizeof full, "%s%s", prefix, path) >= PATH_MAX)
         return NULL;
-    if (!wanted->id.size && !seems_unchanged(wanted, full)) {
+    if (!wanted->id.size && wanted->kept.size && !*prefix) {
+        struct kept_identity then = kept_module_identity(wanted->kept);
+        struct kept_identity now = kept_module_identity_of_file(full);
+        if (then.size != now.size || then.time != now.time) {
+            wanted->gap = now.size ? GAP_FILE_CHANGED : GAP_FILE_MISSING;
+            return NULL;
+        }
+    } else if (!wanted->id.size && !seems_unchanged(wanted, full)) {
         wanted->gap = GAP_FILE_UNVERIFIED;
         return NULL;
     }
@@ -170,12 +179,39 @@ static struct error *find_vdso(struct wanted_file *wanted)
     return perf_cache_path(&wanted->id, "vdso", cached) ? try_path(wanted, "", cached) : NULL;
 }
 
+static struct bytes find_kept(const struct wanted_file *wanted)
+{
+    vec_for_each (attachment, &wanted->binaries->file->attachments) {
+        if (attachment->kind != PERF_ATTACHMENT_SYMBOLS ||
+            !same_text(attachment->path, wanted->mapping->path))
+            continue;
+        struct build_id id = kept_module_identity(attachment->content).build_id;
+        if (!wanted->id.size || build_id_equal(&wanted->id, &id))
+            return attachment->content;
+    }
+    return (struct bytes){0};
+}
+
+static struct error *open_kept(const struct wanted_file *wanted, struct module **module)
+{
+    struct warnings *warnings = wanted->binaries->file->warnings;
+    const char *path = wanted->mapping->path;
+    TRY(warnings_tolerate(warnings, kept_module_open(wanted->kept, path, module)));
+    if (!*module)
+        return NULL;
+    warnings_add(
+        warnings, "%s %s, so it has the symbols that the recording kept, and no lines; " "for those, put the recorded build under a --sysroot", path,
+        wanted->gap == GAP_FILE_CHANGED ? "is not the build that was recorded" : "is missing");
+    return vec_push(&wanted->binaries->opened, *module);
+}
+
 static struct error *open_module(struct wanted_file *wanted, u32 pid, struct module **module)
 {
     struct binaries *binaries = wanted->binaries;
     const char *path = wanted->mapping->path;
     enum module_kind kind = same_text(path, VDSO_MAPPING_NAME) ? MODULE_VDSO : MODULE_FILE;
     TRY(vec_reserve(&binaries->opened, 1));
+    wanted->kept = find_kept(wanted);
     TRY(kind == MODULE_VDSO ? find_vdso(wanted) : find_file(wanted, pid));
     if (wanted->found) {
         TRY(elf_module_open(wanted->found, kind, path, search_paths_prefix(binaries->paths),
@@ -184,6 +220,10 @@ static struct error *open_module(struct wanted_file *wanted, u32 pid, struct mod
             elf_module_allow_download(*module);
         return vec_push(&binaries->opened, *module);
     }
+    if (wanted->kept.size)
+        TRY(open_kept(wanted, module));
+    if (*module)
+        return NULL;
     char recorded[BUILD_ID_TEXT_SIZE], present[BUILD_ID_TEXT_SIZE];
     if (wanted->gap == GAP_FILE_CHANGED)
         warnings_add(

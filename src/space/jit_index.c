@@ -1,6 +1,7 @@
 #include "space/jit_index.h"
 
 #include "code/jit_module.h"
+#include "code/uncertain_module.h"
 
 /* So many functions of one name at one address are taken as proof that there is no other. */
 enum { MOST_RIVALS = 256 };
@@ -13,6 +14,7 @@ struct span_set {
 struct jit_index {
     struct span_set dumps, maps;
     VEC(struct module *) modules;
+    struct map uncertain_modules; /* by (module, gap) */
     struct arena arena;
 };
 
@@ -80,6 +82,12 @@ static struct error *add_map(struct jit_index *index, const struct jit_source *s
 {
     struct cursor steps = cursor_over(source->growth, 0);
     struct perf_map_growth step = {.latest = UINT64_MAX};
+    /* All lines of a snapshot were written between the first and the last time that it grew. */
+    if (!has_usable_growth(source) && (source->is_snapshot || source->created))
+        step.earliest = source->created;
+    if (!has_usable_growth(source) && source->is_snapshot && source->growth.size >= sizeof step)
+        step.latest = load_u64(source->growth.data + source->growth.size - sizeof step +
+                               offsetof(struct perf_map_growth, latest));
     size_t line = 0, lines_by_step = has_usable_growth(source) ? 0 : SIZE_MAX;
     vec_for_each (entry, &source->map.entries) {
         while (lines_by_step <= line && cursor_left(&steps)) {
@@ -183,6 +191,7 @@ void jit_index_free(struct jit_index *index)
     vec_for_each (module, &index->modules)
         module_close(*module);
     vec_free(&index->modules);
+    map_free(&index->uncertain_modules);
     vec_free(&index->dumps.spans);
     vec_free(&index->maps.spans);
     timeline_free(&index->dumps.timeline);
@@ -211,46 +220,141 @@ static bool has_rival(const struct span_set *set, u32 number, u64 address, u64 m
     return false;
 }
 
+static struct jit_match doubted(struct jit_match match, enum jit_certainty certainty,
+                                enum name_gap gap)
+{
+    if (certainty > match.certainty) {
+        match.certainty = certainty;
+        match.gap = gap;
+    }
+    return match;
+}
+
+/* The span that covers the moment, or else the first to come. `next` is the one after, or NULL. */
 static struct jit_match find_in(const struct span_set *set, u64 address, u64 moment,
-                                struct validity *validity)
+                                struct validity *validity, const struct jit_span **next)
 {
     const struct jit_span *spans = set->spans.items;
     u32 past = (u32)count_up_to(spans, set->spans.count, earliest, moment);
     struct timeline_neighbours found = timeline_find(&set->timeline, address, past);
-    if (found.next != TIMELINE_NONE)
-        validity_narrow(validity, moment, spans[found.next].earliest);
+    *next = found.next == TIMELINE_NONE ? NULL : &spans[found.next];
+    if (*next)
+        validity_narrow(validity, moment, (*next)->earliest);
     if (found.before == TIMELINE_NONE) {
-        if (found.next == TIMELINE_NONE || !spans[found.next].function)
-            return (struct jit_match){0};
-        return (struct jit_match){.span = &spans[found.next], .is_early = true};
+        const struct jit_span *first = TAKE(*next);
+        return first && first->function ? (struct jit_match){.span = first, .is_early = true}
+                                        : (struct jit_match){0};
     }
-    const struct jit_span *span = &spans[found.before];
-    validity_narrow(validity, moment, span->earliest);
-    if (!span->function)
+    struct jit_match match = {.span = &spans[found.before]};
+    validity_narrow(validity, moment, match.span->earliest);
+    if (!match.span->function)
         return (struct jit_match){.was_unloaded = true};
-    return (struct jit_match){
-        .span = span, .is_ambiguous = has_rival(set, found.before, address, moment, validity)};
+    return has_rival(set, found.before, address, moment, validity)
+               ? doubted(match, JIT_RULED_OUT, GAP_JIT_AMBIGUOUS)
+               : match;
+}
+
+/* A file that existed by then would have listed any earlier function at the address. */
+static bool is_before_file(struct jit_match match, u64 moment, struct validity *validity)
+{
+    validity_narrow(validity, moment, match.span->source->created);
+    return match.is_early && moment < match.span->source->created;
+}
+
+static bool is_after_file(struct jit_match match, u64 moment, struct validity *validity)
+{
+    validity_narrow(validity, moment, match.span->source->whole_until);
+    return moment >= match.span->source->whole_until;
+}
+
+static bool have_same_name(const struct jit_span *a, const struct jit_span *b)
+{
+    return same_text(a->function->name, b->function->name);
+}
+
+static struct jit_match find_dumped(const struct jit_index *index, u64 address, u64 moment,
+                                    struct validity *validity)
+{
+    const struct jit_span *next;
+    struct jit_match match = find_in(&index->dumps, address, moment, validity, &next);
+    if (!match.span)
+        return match;
+    if (is_before_file(match, moment, validity))
+        return match.span->source->has_lost_earlier
+                   ? doubted(match, JIT_RULED_OUT, GAP_JIT_OVERWRITTEN)
+                   : doubted(match, JIT_UNCERTAIN, GAP_JIT_OTHER_TIME);
+    return is_after_file(match, moment, validity) ? doubted(match, JIT_UNCERTAIN, GAP_JIT_LAGGING)
+                                                  : match;
+}
+
+static enum code_verdict compare_code(const struct jit_span *span, u64 address, u64 moment,
+                                      struct validity *validity)
+{
+    return code_looks_compare(&span->source->looks, span->range, address, moment, span->latest,
+                              validity);
+}
+
+/* Where a map lists the code of another moment, the code's own bytes decide. */
+static struct jit_match find_mapped(const struct jit_index *index, u64 address, u64 moment,
+                                    struct validity *validity)
+{
+    const struct jit_span *next;
+    struct jit_match match = find_in(&index->maps, address, moment, validity, &next);
+    if (!match.span || match.certainty)
+        return match;
+    if (next && next->source == match.span->source)
+        next = NULL;
+    if (next ? have_same_name(match.span, next)
+             : !match.span->source->is_snapshot && !is_before_file(match, moment, validity) &&
+                   !is_after_file(match, moment, validity))
+        return match;
+    enum code_verdict own = compare_code(match.span, address, moment, validity);
+    enum code_verdict later = next ? compare_code(next, address, moment, validity) : CODE_REPLACED;
+    if (own == CODE_SAME)
+        return match;
+    if (next && (later == CODE_SAME || own == CODE_REPLACED)) {
+        match = (struct jit_match){.span = next, .is_early = true};
+        own = later;
+    } else if (later != CODE_REPLACED) {
+        return doubted(match, JIT_RULED_OUT, GAP_JIT_AMBIGUOUS);
+    }
+    if (own == CODE_REPLACED)
+        return doubted(match, JIT_RULED_OUT, GAP_JIT_REPLACED);
+    return own == CODE_SAME ? match : doubted(match, JIT_UNCERTAIN, GAP_JIT_OTHER_TIME);
 }
 
 struct jit_match jit_index_find(const struct jit_index *index, u64 address, u64 moment,
                                 struct validity *validity)
 {
-    struct jit_match dumped = find_in(&index->dumps, address, moment, validity);
-    if (dumped.was_unloaded || (dumped.span && !dumped.is_early))
+    struct jit_match dumped = find_dumped(index, address, moment, validity);
+    bool is_in_doubt = dumped.certainty && dumped.gap != GAP_JIT_AMBIGUOUS;
+    if (dumped.was_unloaded || (dumped.span && !dumped.is_early && !is_in_doubt))
         return dumped;
-    struct jit_match mapped = find_in(&index->maps, address, moment, validity);
-    bool dump_is_better =
-        dumped.span && (!mapped.span || mapped.is_early || mapped.is_ambiguous ||
-                        same_text(dumped.span->function->name, mapped.span->function->name));
-    return dump_is_better ? dumped : mapped;
+    struct jit_match mapped = find_mapped(index, address, moment, validity);
+    if (!dumped.span || !mapped.span)
+        return dumped.span ? dumped : mapped;
+    /* The map vouches for the name, and the dump has the lines. */
+    if (!mapped.certainty && have_same_name(dumped.span, mapped.span))
+        return (struct jit_match){.span = dumped.span, .is_early = dumped.is_early};
+    if (is_in_doubt)
+        return mapped.certainty == JIT_UNCERTAIN ? dumped : mapped;
+    return mapped.is_early || mapped.certainty ? dumped : mapped;
 }
 
-struct module *jit_index_module(struct jit_index *index, const struct jit_span *span)
+struct module *jit_index_module(struct jit_index *index, struct jit_match match)
 {
+    const struct jit_span *span = match.span;
     if (!*span->module && !error_discard(vec_reserve(&index->modules, 1))) {
         *span->module =
             jit_module_open(&index->arena, span->source->path, span->source->dump, span->function);
         index->modules.items[index->modules.count++] = *span->module;
     }
-    return *span->module;
+    if (!*span->module || !match.certainty)
+        return *span->module;
+    struct map_entry *marked =
+        map_get(&index->uncertain_modules, (uintptr_t)*span->module, match.gap);
+    if (marked && !marked->value)
+        marked->value = (uintptr_t)uncertain_module_open(&index->arena, *span->module,
+                                                         span->function->name, match.gap);
+    return marked ? (struct module *)(uintptr_t)marked->value : NULL;
 }

@@ -17,8 +17,10 @@ struct jit_span {
 struct jit_match {
     const struct jit_span *span; /* NULL: no function */
     bool is_early;               /* the code ran before the JIT described it */
-    bool is_ambiguous;           /* it may also have been a function of another name */
     bool was_unloaded;
+    /* Unless it is sure, `gap` says why not. A ruled out span gives no name. */
+    enum jit_certainty { JIT_SURE, JIT_UNCERTAIN, JIT_RULED_OUT } certainty;
+    enum name_gap gap;
 };
 
 struct jit_index;
@@ -30,5 +32,5 @@ void jit_index_free(struct jit_index *index);
 /* A dump comes before a map. Narrows `validity`. */
 struct jit_match jit_index_find(const struct jit_index *index, u64 address, u64 moment,
                                 struct validity *validity);
-/* For a span of this index. NULL when memory runs out. */
-struct module *jit_index_module(struct jit_index *index, const struct jit_span *span);
+/* For a match from this index. NULL when memory runs out. */
+struct module *jit_index_module(struct jit_index *index, struct jit_match match);

@@ -1,6 +1,7 @@
 #include "space/jit_sources.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -10,6 +11,7 @@
 #include "formats/jit_files.h"
 #include "formats/mapping_name.h"
 #include "kernel/proc_maps.h"
+#include "space/jit_coverage.h"
 
 /* A dump may start this long before its marker, or after the last side-band record. Clocks with
  * another origin are off by far more. */
@@ -21,7 +23,7 @@ struct source_search {
     u32 pid;
     jit_source_vec *found;
     mapping_list mappings;
-    time_t oldest_own_file; /* 0: any may be the process's */
+    u64 oldest_own_file; /* by the wall clock; 0: any may be the process's */
 };
 
 static struct error *add_source(struct source_search *search, const char *path,
@@ -57,9 +59,9 @@ static struct error *add_attachments(struct source_search *search)
         struct jit_source *source;
         if (attachment->pid != search->pid)
             continue;
-        if (attachment->kind == PERF_ATTACHMENT_PERF_MAP_GROWTH &&
-            (source = source_at(search, attachment->path)))
-            source->growth = attachment->content;
+        if (attachment->kind == PERF_ATTACHMENT_PERF_MAP_GROWTH && search->found->count &&
+            same_text((*vec_last(search->found))->path, attachment->path))
+            (*vec_last(search->found))->growth = attachment->content;
         if (attachment->kind != PERF_ATTACHMENT_JITDUMP &&
             attachment->kind != PERF_ATTACHMENT_PERF_MAP)
             continue;
@@ -116,8 +118,9 @@ static struct error *add_announced(struct source_search *search)
             TRY(add_source(search, (*mapping)->path, &source));
             open_announced(search, source);
         }
-        if (!source->marker)
-            source->marker = *mapping;
+        vec_for_each (version, search->found)
+            if (!(*version)->marker && same_text((*version)->path, source->path))
+                (*version)->marker = *mapping;
     }
     return NULL;
 }
@@ -130,18 +133,8 @@ bool jit_sources_have(const jit_source_vec *sources, bool is_map)
     return false;
 }
 
-static struct error *add_file(struct source_search *search, const char *path, bool is_map)
+static struct error *open_file(struct source_search *search, const char *path, bool is_map)
 {
-    struct stat status;
-    if (jit_sources_have(search->found, is_map) || stat(path, &status) != 0)
-        return NULL;
-    if (search->oldest_own_file && status.st_mtime < search->oldest_own_file) {
-        warnings_add(search->sources->file->warnings,
-                     "%s is left out, since it is older than this process %u; if it is the right "
-                     "file, name its folder with --jit-dir",
-                     path, search->pid);
-        return NULL;
-    }
     struct jit_source *source;
     TRY(add_source(search, path, &source));
     source->is_map = is_map;
@@ -149,6 +142,21 @@ static struct error *add_file(struct source_search *search, const char *path, bo
                        file_view_open_regular(path, &source->view));
     source->bytes = source->view.bytes;
     return NULL;
+}
+
+static struct error *add_file(struct source_search *search, const char *path, bool is_map)
+{
+    struct stat status;
+    if (jit_sources_have(search->found, is_map) || stat(path, &status) != 0)
+        return NULL;
+    if (file_written_until(&status) < search->oldest_own_file) {
+        warnings_add(search->sources->file->warnings,
+                     "%s is left out, since it is older than this process %u; if it is the right "
+                     "file, name its folder with --jit-dir",
+                     path, search->pid);
+        return NULL;
+    }
+    return open_file(search, path, is_map);
 }
 
 /* How many of a file's functions lie in the process's anonymous code. */
@@ -207,7 +215,7 @@ static struct error *search_folder(struct source_search *search, const char *fol
 }
 
 /* Process ids come round again, and nobody tidies /tmp. */
-static time_t oldest_own_file(const struct source_search *search)
+static u64 oldest_own_file(const struct source_search *search)
 {
     vec_for_each (mapping, &search->mappings)
         if (!(*mapping)->moment) /* it was running before the recording */
@@ -215,7 +223,59 @@ static time_t oldest_own_file(const struct source_search *search)
     u64 wall, own;
     if (!perf_file_start_times(search->sources->file, &wall, &own))
         return 0;
-    return (time_t)(wall / NS_PER_SECOND) - 1; /* file times come from a clock that lags */
+    u64 first = UINT64_MAX;
+    vec_for_each (mapping, &search->mappings)
+        first = MIN(first, (*mapping)->moment);
+    return wall + (first > own ? first - own : 0);
+}
+
+/* A map that lies where the process left it is as old as its file. */
+static void date_map(const struct source_search *search)
+{
+    u64 wall, own;
+    struct statx status;
+    struct jit_source *map = search->found->count ? *vec_last(search->found) : NULL;
+    if (!map || !map->is_map || map->is_attached ||
+        !perf_file_start_times(search->sources->file, &wall, &own) ||
+        statx(AT_FDCWD, map->path, 0, STATX_BTIME, &status) != 0 ||
+        !(status.stx_mask & STATX_BTIME))
+        return;
+    u64 born = (u64)status.stx_btime.tv_sec * NS_PER_SECOND + status.stx_btime.tv_nsec;
+    map->created = born > wall ? own + (born - wall) : 0;
+}
+
+/* perfloom's recorder has looked already, so what lies here now may be another process's. But one
+ * that outlived the recording may have been asked for its map afterwards. */
+static struct error *add_later_map(struct source_search *search)
+{
+    struct stat recording;
+    bool was_running = false;
+    size_t fitting;
+    i64 inner_pid = search->pid;
+    char path[PATH_MAX];
+    vec_for_each (mapping, &search->mappings)
+        was_running |= !(*mapping)->moment;
+    if (!was_running || jit_sources_have(search->found, false) ||
+        stat(search->sources->file->name, &recording) != 0)
+        return NULL;
+    if (proc_status_number((pid_t)search->pid, "NSpid", &inner_pid) && inner_pid != search->pid)
+        snprintf(path, sizeof path, "/proc/%u/root/tmp/perf-%u.map", search->pid, (u32)inner_pid);
+    else
+        snprintf(path, sizeof path, "/tmp/perf-%u.map", search->pid);
+    struct stat status;
+    const struct runtime *runtime = processes_runtime_of(search->sources->processes, search->pid);
+    /* A map that is only ever appended to has nothing new to say about the past. */
+    if (stat(path, &status) != 0 ||
+        (jit_sources_have(search->found, true) &&
+         (!runtime || !runtime->map_is_snapshot ||
+          file_written_until(&status) <= file_written_until(&recording))))
+        return NULL;
+    TRY(count_fitting(search, path, &fitting));
+    if (!fitting)
+        return NULL;
+    TRY(open_file(search, path, true));
+    (*vec_last(search->found))->created = UINT64_MAX - 1;
+    return NULL;
 }
 
 static struct error *add_unannounced(struct source_search *search)
@@ -226,14 +286,15 @@ static struct error *add_unannounced(struct source_search *search)
         TRY(search_folder(search, *given, search->pid));
         TRY(add_fitting_map(search, *given));
     }
-    /* perfloom's recorder has looked already; what lies here now may be another process's. */
     if (search->sources->file->has_attachments && !paths->sysroot)
-        return NULL;
+        return add_later_map(search);
     search->oldest_own_file = paths->sysroot ? 0 : oldest_own_file(search);
     snprintf(folder, sizeof folder, "%s/tmp", search_paths_prefix(paths));
     TRY(search_folder(search, folder, search->pid));
     if (paths->sysroot)
         return add_fitting_map(search, folder);
+    if (!paths->jit_folders.count)
+        date_map(search);
     i64 inner_pid;
     snprintf(folder, sizeof folder, "/proc/%u/root/tmp", search->pid);
     if (proc_status_number((pid_t)search->pid, "NSpid", &inner_pid))
@@ -270,9 +331,14 @@ static void judge_times(const struct jit_sources *sources, struct jit_source *so
                      source->path, cause, remedy);
 }
 
-static struct error *parse_source(const struct jit_sources *sources, struct jit_source *source)
+static struct error *parse_source(const struct jit_sources *sources, u32 pid,
+                                  struct jit_source *source)
 {
     struct warnings *warnings = sources->file->warnings;
+    vec_for_each (attachment, &sources->file->attachments)
+        if (source->is_map && attachment->kind == PERF_ATTACHMENT_CODE_LOOKS &&
+            attachment->pid == pid)
+            TRY(code_looks_add(&source->looks, attachment->content));
     if (source->is_map)
         return perf_map_parse(source->path, source->bytes, warnings, &source->map);
     if (!source->bytes.data) {
@@ -309,7 +375,8 @@ struct error *jit_sources_of(struct jit_sources *sources, u32 pid, const jit_sou
     if (has_anonymous_code)
         TRY(add_unannounced(&search));
     vec_for_each (source, search.found)
-        TRY(parse_source(sources, *source));
+        TRY(parse_source(sources, pid, *source));
+    jit_coverage_judge(search.found, &mappings, processes_runtime_of(sources->processes, pid));
     return NULL;
 }
 
@@ -328,6 +395,7 @@ void jit_sources_free(struct jit_sources *sources)
         vec_for_each (source, found) {
             jitdump_close((*source)->dump);
             perf_map_free(&(*source)->map);
+            vec_free(&(*source)->looks);
             file_view_close(&(*source)->view);
         }
         vec_free(found);

@@ -80,6 +80,31 @@ static struct error *resolve_in_file(struct machine *machine, u32 pid, struct ma
     return NULL;
 }
 
+/* A program may move its own code to huge pages, which are anonymous. That shows only for a file
+ * that is never unloaded, since a JIT could get the addresses of any other. */
+static struct error *resolve_in_moved_text(struct machine *machine, const struct space *space,
+                                           u64 address, struct place *place)
+{
+    while (space->forked_from)
+        space = space->forked_from;
+    vec_for_each (position, &space->lasting) {
+        struct mapping *text = &space->mappings.items[*position];
+        struct place start;
+        if (MAX(address, text->range.start) - MIN(address, text->range.start) > UINT32_MAX)
+            continue;
+        TRY(resolve_in_file(machine, space->pid, text, text->range.start, &start));
+        const struct elf_file *file = elf_module_file(start.module);
+        u64 linked = start.address + (address - text->range.start);
+        for (size_t i = 0; file && i < file->segments.count; i++) {
+            const struct elf_segment *segment = &file->segments.items[i];
+            if (segment->type == PT_LOAD && (segment->flags & PF_X) &&
+                linked - segment->address < segment->file_size)
+                *place = (struct place){start.module, linked};
+        }
+    }
+    return NULL;
+}
+
 struct jit_answer {
     struct jit_match match;
     struct jit_index *index;
@@ -91,6 +116,8 @@ static void note_sources(const jit_source_vec *sources, enum name_gap *gap)
     vec_for_each (source, sources) {
         if (!(*source)->dump && !(*source)->is_map)
             *gap = GAP_JIT_FILE_MISSING;
+        else if ((*source)->has_lost_earlier)
+            *gap = GAP_JIT_OVERWRITTEN;
         else if (*gap == GAP_JIT_SILENT)
             *gap = GAP_JIT_UNDESCRIBED;
     }
@@ -128,7 +155,7 @@ static struct error *ask_jits(struct machine *machine, struct space *space, u64 
 static bool replaces_binary(const struct jit_match *match, const struct mapping *mapping)
 {
     return match->span && match->span->source->has_usable_times && !match->is_early &&
-           match->span->earliest >= mapping->moment;
+           !match->certainty && match->span->earliest >= mapping->moment;
 }
 
 struct error *machine_resolve(struct machine *machine, struct space *space, u64 address, u64 moment,
@@ -145,7 +172,9 @@ struct error *machine_resolve(struct machine *machine, struct space *space, u64 
     bool may_be_file = is_file || (mapping && mapping->build_id.size);
     if (may_be_file)
         TRY(resolve_in_file(machine, space->pid, mapping, address, place));
-    bool is_binary = may_be_file && elf_module_file(place->module);
+    else if (mapping)
+        TRY(resolve_in_moved_text(machine, space, address, place));
+    bool is_binary = place->module && place->module->operations;
     struct jit_answer answer;
     TRY(ask_jits(machine, space, address, moment, &resolution->validity, &answer));
     if (is_binary && !replaces_binary(&answer.match, mapping))
@@ -153,11 +182,15 @@ struct error *machine_resolve(struct machine *machine, struct space *space, u64 
 
     const struct jit_span *span = answer.match.span;
     resolution->jit = answer.match;
-    if (span && !answer.match.is_ambiguous) {
+    if (span && answer.match.certainty != JIT_RULED_OUT) {
         place->address = address - span->range.start;
-        TRY_ALLOC(place->module = jit_index_module(answer.index, span));
+        TRY_ALLOC(place->module = jit_index_module(answer.index, answer.match));
         return NULL;
     }
+    if (is_file && !span && space->runtime &&
+        runtime_pattern_matches(space->runtime->precompiled, mapping->path))
+        return binaries_stand_in(&machine->binaries, MODULE_FILE, mapping->path, GAP_PRECOMPILED,
+                                 &place->module);
     if (is_file && !span)
         return NULL;
     place->address = address;
@@ -165,7 +198,7 @@ struct error *machine_resolve(struct machine *machine, struct space *space, u64 
         return binaries_stand_in(&machine->binaries, MODULE_UNKNOWN, unknown_name, GAP_UNMAPPED,
                                  &place->module);
     return binaries_stand_in(&machine->binaries, MODULE_JIT, jit_name,
-                             span ? GAP_JIT_AMBIGUOUS : answer.gap, &place->module);
+                             span ? answer.match.gap : answer.gap, &place->module);
 }
 
 struct error *machine_resolve_operand(struct machine *machine, struct space *space, u64 address,

@@ -86,6 +86,17 @@ struct error *processes_mappings_of(const struct processes *processes, u32 pid,
     return NULL;
 }
 
+const struct runtime *processes_runtime_of(const struct processes *processes, u32 pid)
+{
+    const struct task_history *task = find_task(processes, pid);
+    for (size_t i = task ? task->spaces.count : 0; i-- > 0;) {
+        const struct space *space = task->spaces.items[i].value;
+        if (space->runtime)
+            return space->runtime;
+    }
+    return NULL;
+}
+
 const char *processes_thread_name(const struct processes *processes, u32 tid, u64 moment)
 {
     const struct task_history *task = find_task(processes, tid);
@@ -129,7 +140,24 @@ static struct error *read_fork(struct processes *processes, const struct perf_ta
     TRY(processes_space(processes, task->parent_pid, record->moment, &parent));
     TRY(start_space(processes, task->pid, record->moment, &child));
     child->forked_from = parent;
+    child->runtime = parent->runtime;
     return NULL;
+}
+
+/* `path` is one of the kept texts. */
+static struct error *note_runtime(struct processes *processes, struct space *space,
+                                  const char *path)
+{
+    if (!map_find(&processes->runtime_by_path, (uintptr_t)path, 0))
+        TRY(map_set(&processes->runtime_by_path, (uintptr_t)path, 0,
+                    (uintptr_t)runtime_of_file(path)));
+    const struct runtime *runtime =
+        map_find_pointer(&processes->runtime_by_path, (uintptr_t)path, 0);
+    space->runtime = runtime_foremost(space->runtime, runtime);
+    bool is_lasting = (runtime || !space->lasting.count) && !mapping_is_anonymous(path);
+    vec_for_each (known, &space->lasting)
+        is_lasting &= space->mappings.items[*known].path != path;
+    return is_lasting ? vec_push(&space->lasting, (u32)space->mappings.count) : NULL;
 }
 
 static struct error *read_mmap(struct processes *processes, struct perf_mmap *mmap,
@@ -143,6 +171,7 @@ static struct error *read_mmap(struct processes *processes, struct perf_mmap *mm
     if (mode != PERF_RECORD_MISC_KERNEL)
         TRY(processes_space(processes, mmap->pid, record->moment, &space));
     TRY(keep_text(processes, &mmap->path));
+    TRY(note_runtime(processes, space, mmap->path));
     struct mapping mapping = {
         .range = {mmap->start, mmap->start + MIN(mmap->size, UINT64_MAX - mmap->start)},
         .moment =
@@ -208,6 +237,7 @@ void processes_free(struct processes *processes)
 {
     vec_for_each (space, &processes->spaces) {
         vec_free(&(*space)->mappings);
+        vec_free(&(*space)->lasting);
         timeline_free(&(*space)->timeline);
     }
     vec_for_each (task, &processes->tasks) {
@@ -217,6 +247,7 @@ void processes_free(struct processes *processes)
     vec_free(&processes->spaces);
     vec_free(&processes->tasks);
     map_free(&processes->task_by_id);
+    map_free(&processes->runtime_by_path);
     interner_free(&processes->texts);
     arena_free(&processes->arena);
 }

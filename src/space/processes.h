@@ -1,6 +1,7 @@
 /* The threads and address spaces of a recording over time, from its side-band records. */
 #pragma once
 
+#include "code/runtime.h"
 #include "formats/perf_file.h"
 #include "space/timeline.h"
 
@@ -33,7 +34,9 @@ struct space {
     u32 pid, index;
     u64 start, end;
     struct space *forked_from;
-    VEC(struct mapping) mappings; /* executable ones, by time */
+    const struct runtime *runtime; /* by its files; may be NULL */
+    VEC(struct mapping) mappings;  /* executable ones, by time */
+    u32_vec lasting;               /* those of the program and of its runtime that came first */
     struct timeline timeline;
     struct jit_index *jit; /* NULL until it is needed */
 };
@@ -46,7 +49,7 @@ struct processes {
     u64 throttle_count;
 
     VEC(struct task_history) tasks;
-    struct map task_by_id;
+    struct map task_by_id, runtime_by_path;
     struct interner texts;
     struct arena arena;
 };
@@ -66,6 +69,8 @@ MUST_CHECK struct error *processes_space(struct processes *processes, u32 pid, u
 /* Appends all that a process ever mapped, and the anonymous code that it inherited. */
 MUST_CHECK struct error *processes_mappings_of(const struct processes *processes, u32 pid,
                                                mapping_list *mappings);
+/* The last that the process ran, or NULL. */
+const struct runtime *processes_runtime_of(const struct processes *processes, u32 pid);
 /* NULL when the recording does not say. */
 const char *processes_thread_name(const struct processes *processes, u32 tid, u64 moment);
 

@@ -1,5 +1,6 @@
 #include "space/stack_walker.h"
 
+#include "space/frame_chain.h"
 #include "space/unwinder.h"
 
 enum { FETCHED_FRAMES = 16 };
@@ -51,17 +52,22 @@ static struct error *locate_frames(struct stack_walker *walker, size_t first, u6
     return NULL;
 }
 
-static void start_walk(struct stack_walker *walker)
+static struct error *start_walk(struct stack_walker *walker, const struct perf_sample *sample,
+                                u64 moment)
 {
     walker->frames.count = 0;
     walker->end = STACK_NOT_UNWOUND;
     walker->first_guess = 0;
+    struct space *space;
+    TRY(machine_space(walker->machine, sample->origin.pid, moment, &space));
+    walker->space = space;
+    return NULL;
 }
 
 struct error *stack_walk_leaf(struct stack_walker *walker, const struct perf_sample *sample,
                               u64 moment)
 {
-    start_walk(walker);
+    TRY(start_walk(walker, sample, moment));
     TRY(vec_push(&walker->frames, (struct stack_frame){.address = sample->ip}));
     return locate_frames(walker, 0, context_of(sample), sample->origin.pid, moment);
 }
@@ -92,12 +98,14 @@ static struct error *follow_callchain(struct stack_walker *walker, const struct 
                          (struct stack_frame){.address = entry, .is_after_place = is_return}));
         }
     }
-    return locate_frames(walker, first, context, sample->origin.pid, moment);
+    TRY(locate_frames(walker, first, context, sample->origin.pid, moment));
+    bool has_user_part = context == (u64)PERF_CONTEXT_USER && first < walker->frames.count;
+    return has_user_part ? frame_chain_judge(walker, sample, first) : NULL;
 }
 
 struct error *stack_walk(struct stack_walker *walker, const struct perf_sample *sample, u64 moment)
 {
-    start_walk(walker);
+    TRY(start_walk(walker, sample, moment));
     bool unwinds = unwinder_accepts(walker->machine->file, sample);
     TRY(follow_callchain(walker, sample, moment, unwinds));
     if (unwinds)
@@ -110,4 +118,6 @@ void stack_walker_free(struct stack_walker *walker)
     vec_free(&walker->frames);
     vec_free(&walker->row_by_place);
     vec_free(&walker->rows);
+    vec_free(&walker->traits_by_place);
+    map_free(&walker->use_by_function);
 }

@@ -1,6 +1,7 @@
 #include "space/unwinder.h"
 
 #include "space/dwarf_expression.h"
+#include "space/frame_chain.h"
 #include "space/x86/sampled_frame.h"
 
 enum { MOST_FRAMES = 8192 };
@@ -100,6 +101,50 @@ static bool is_mapped(const struct machine *machine, u32 place)
     return kind != MODULE_UNKNOWN && kind != MODULE_KERNEL;
 }
 
+/* Of code that cannot be seen, only the stack tells. If the frame pointer is a caller's, the return
+ * addresses of the frames that it skips lie below it. */
+static bool may_skip_frames(const struct stack_walker *walker, const struct frame_state *state,
+                            struct stack_copy stack, u64 moment)
+{
+    u64 word;
+    for (u64 at = state->registers[UNWIND_SP];
+         at < state->registers[UNWIND_FRAME_POINTER] && stack_copy_read(&stack, at, &word);
+         at += sizeof word)
+        if (space_mapping(walker->space, word, moment, &(struct validity){0}))
+            return true;
+    return false;
+}
+
+/* For a frame without unwind rules. Leaves `row` without a CFA if nothing leads on for sure. */
+static struct error *infer_row(struct stack_walker *walker, bool is_return,
+                               const struct frame_state *state, const struct stack_copy *stack,
+                               u64 moment, struct unwind_row *row)
+{
+    u32 id = vec_last(&walker->frames)->place;
+    struct place place = machine_place(walker->machine, id);
+    const struct runtime *runtime = walker->space->runtime;
+    enum frame_use use;
+    TRY(frame_chain_use_at(walker, id, &use));
+    unsigned size = 0;
+    bool is_stub = runtime && runtime->stub_frame_size && place.module->kind == MODULE_JIT;
+    if (use == FRAME_UNSEEN && is_stub && is_return) {
+        /* Some versions link the stub's frame, and some only align the stack. */
+        use = FRAME_LINKED;
+        if (state->registers[UNWIND_FRAME_POINTER] != state->registers[UNWIND_SP])
+            size = runtime->stub_frame_size;
+    } else if (use == FRAME_UNSEEN && !may_skip_frames(walker, state, *stack, moment)) {
+        use = FRAME_LINKED;
+    } else if (use == FRAME_ABSENT && !is_return) {
+        size = sizeof(u64);
+    } else if (use == FRAME_LINKED && !is_return && place.module->machine == EM_X86_64) {
+        size = frame_use_size_outside(module_code(place.module, place.address));
+    }
+    *row = (struct unwind_row){.cfa.kind = RULE_UNDEFINED};
+    if (size || use == FRAME_LINKED)
+        *row = size ? frame_use_sized_row(size) : frame_use_linked_row();
+    return NULL;
+}
+
 static enum stack_end explain_end(const struct stack_walker *walker,
                                   const struct perf_sample *sample, const struct stack_copy *stack)
 {
@@ -132,12 +177,17 @@ struct error *unwind_user_stack(struct stack_walker *walker, const struct perf_s
         if (row->is_known && row->is_signal_frame && is_return)
             TRY(machine_locate(machine, space, ++frame.address, moment, &frame.place));
         TRY(vec_push(&walker->frames, frame));
-        if (!row->is_known && !walker->first_guess)
-            walker->first_guess = (u32)walker->frames.count;
+        struct unwind_row inferred;
+        if (!row->is_known) {
+            if (!walker->first_guess)
+                walker->first_guess = (u32)walker->frames.count;
+            TRY(infer_row(walker, is_return, &state, &stack, moment, &inferred));
+            row = &inferred;
+        }
 
         stack.was_overrun = false;
         bool is_outermost = row->is_known && row->registers[UNWIND_PC].kind == RULE_UNDEFINED;
-        if (!is_outermost && !step_out(row->is_known ? row : &frame_pointer_row, &stack, &state)) {
+        if (!is_outermost && !step_out(row, &stack, &state)) {
             walker->end = explain_end(walker, sample, &stack);
             break;
         }
@@ -147,5 +197,9 @@ struct error *unwind_user_stack(struct stack_walker *walker, const struct perf_s
         }
         is_return = !(row->is_known && row->is_signal_frame);
     }
+    if (walker->end == STACK_NO_RULE &&
+        machine_place(machine, vec_last(&walker->frames)->place).module->kind == MODULE_JIT)
+        walker->end = space->runtime && space->runtime->stacks_start_in_jit ? STACK_COMPLETE
+                                                                            : STACK_NO_RULE_IN_JIT;
     return NULL;
 }

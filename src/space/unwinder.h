@@ -1,5 +1,5 @@
 /* Unwinds the user stack that an x86-64 sample copied, by each module's unwind rules. Where a
- * module has none, it tries the frame pointer. */
+ * module has none, its code has to show where the caller is. */
 #pragma once
 
 #include "space/stack.h"

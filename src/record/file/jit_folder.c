@@ -1,12 +1,12 @@
 #include "record/file/jit_folder.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "record/runtime/leftovers.h"
 
 /* A JIT announces its dump by mapping it executable, which a noexec mount refuses. */
 static bool create_in(struct jit_folder *folder, const char *parent)
@@ -44,19 +44,11 @@ void jit_folder_open(struct jit_folder *folder, const char *recording_path)
         *variable = folder->assignment;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
-{
-    (void)status, (void)kind, (void)walk;
-    remove(path);
-    return 0;
-}
-
 void jit_folder_close(struct jit_folder *folder)
 {
-    enum { OPEN_FOLDERS = 8 };
     if (folder->is_ours && folder->must_stay)
         rmdir(folder->path); /* only if it is empty */
     else if (folder->is_ours)
-        nftw(folder->path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        leftovers_remove_folder(folder->path);
     *folder = (struct jit_folder){0};
 }

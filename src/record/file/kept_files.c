@@ -13,30 +13,27 @@
 #include "formats/jitdump_record.h"
 #include "formats/mapping_name.h"
 #include "kernel/host.h"
-#include "record/file/map_watch.h"
+#include "record/file/jit_watch.h"
 
 struct kept_file {
     u32 kind, pid;
     const char *path;
     int fd;
+    bool is_held; /* a binary that is attached only if it has gone from its path */
 };
 
-struct jit_process {
-    struct map_watch map;
-    bool has_ended, has_dump;
-};
+/* Beyond these, a binary that goes away during the recording is lost. */
+enum { MOST_HELD_BINARIES = 256, LARGEST_HELD_BINARY = 256 << 20 };
 
 struct kept_files {
     struct perf_writer *writer;
     struct warnings *warnings;
-    time_t started;
     bool has_vdso;
     struct map seen;            /* by device and inode */
     struct interner identified; /* paths that are in the build id table */
     VEC(struct kept_file) files;
-    VEC(struct jit_process) processes; /* those with code in memory that is no binary */
-    struct map process_by_pid;
-    struct map is_attached; /* by pid: it was running before the recording */
+    size_t held_count;
+    struct jit_watch jits;
     struct arena arena;
 };
 
@@ -44,8 +41,7 @@ struct error *kept_files_create(struct perf_writer *writer, struct warnings *war
                                 struct kept_files **kept)
 {
     TRY_ALLOC(*kept = malloc(sizeof **kept));
-    /* File times come from a coarse clock, which lags. */
-    **kept = (struct kept_files){.writer = writer, .warnings = warnings, .started = time(NULL) - 1};
+    **kept = (struct kept_files){.writer = writer, .warnings = warnings, .jits = jit_watch_start()};
     return NULL;
 }
 
@@ -55,41 +51,18 @@ void kept_files_close(struct kept_files *kept)
         return;
     vec_for_each (file, &kept->files)
         fd_close(&file->fd);
-    vec_for_each (process, &kept->processes)
-        map_watch_free(&process->map);
+    jit_watch_free(&kept->jits);
     vec_free(&kept->files);
-    vec_free(&kept->processes);
     map_free(&kept->seen);
-    map_free(&kept->process_by_pid);
-    map_free(&kept->is_attached);
     interner_free(&kept->identified);
     arena_free(&kept->arena);
     free(kept);
 }
 
-static struct jit_process *find_process(const struct kept_files *kept, u32 pid)
-{
-    const struct map_entry *entry = map_find(&kept->process_by_pid, pid, 0);
-    return entry ? &kept->processes.items[entry->value] : NULL;
-}
-
-static struct error *watch_process(struct kept_files *kept, u32 pid)
-{
-    if (find_process(kept, pid))
-        return NULL;
-    TRY(vec_push(&kept->processes, (struct jit_process){.map = map_watch_start(pid)}));
-    return map_set(&kept->process_by_pid, pid, 0, kept->processes.count - 1);
-}
-
-static time_t oldest_own_file(const struct kept_files *kept, u32 pid)
-{
-    return map_find(&kept->is_attached, pid, 0) ? 0 : kept->started;
-}
-
 struct error *kept_files_add(struct kept_files *kept, enum perf_attachment_kind kind, u32 pid,
                              const char *path, int fd)
 {
-    struct kept_file file = {kind, pid, arena_text(&kept->arena, path), fd};
+    struct kept_file file = {kind, pid, arena_text(&kept->arena, path), fd, false};
     struct error *error = file.path ? vec_push(&kept->files, file) : error_no_memory();
     if (error)
         close(fd);
@@ -139,14 +112,6 @@ static bool is_within_reach(const char *path, const struct stat *theirs)
     return stat(path, &ours) == 0 && ours.st_dev == theirs->st_dev && ours.st_ino == theirs->st_ino;
 }
 
-static struct error *keep_dump(struct kept_files *kept, u32 pid, const char *path, int fd)
-{
-    TRY(kept_files_add(kept, PERF_ATTACHMENT_JITDUMP, pid, path, fd));
-    TRY(watch_process(kept, pid));
-    find_process(kept, pid)->has_dump = true;
-    return NULL;
-}
-
 static struct error *inspect_file(struct kept_files *kept, const struct perf_mmap *mmap)
 {
     struct stat status;
@@ -161,12 +126,18 @@ static struct error *inspect_file(struct kept_files *kept, const struct perf_mma
     TRY(identify_image(kept, mmap->path, view.bytes, &is_elf));
     bool is_dump = !is_elf && (jitdump_is_named(mmap->path) || jitdump_has_magic(view.bytes));
     if (!is_elf && !is_dump)
-        return watch_process(kept, mmap->pid);
+        return jit_watch_add_memory(&kept->jits, mmap);
     TRY(map_set(&kept->seen, status.st_dev, status.st_ino, 0));
     if (is_dump)
-        return keep_dump(kept, mmap->pid, mmap->path, dup(fd));
-    if (!is_within_reach(mmap->path, &status))
-        return kept_files_add(kept, PERF_ATTACHMENT_ELF, mmap->pid, mmap->path, dup(fd));
+        return jit_watch_add_dump(&kept->jits, mmap->pid, mmap->path, dup(fd));
+    bool is_held = is_within_reach(mmap->path, &status);
+    /* Without a build id, a reader could not tell it from the file that takes its place. */
+    if (is_held && (!mmap->build_id.size || kept->held_count == MOST_HELD_BINARIES ||
+                    status.st_size > LARGEST_HELD_BINARY))
+        return NULL;
+    TRY(kept_files_add(kept, PERF_ATTACHMENT_ELF, mmap->pid, mmap->path, dup(fd)));
+    vec_last(&kept->files)->is_held = is_held;
+    kept->held_count += is_held;
     return NULL;
 }
 
@@ -177,12 +148,12 @@ static struct error *observe_mapping(struct kept_files *kept, const struct perf_
     if (mmap.pid == PERF_NO_ID || !(mmap.protection & PROT_EXEC))
         return NULL;
     if (!record->origin.time)
-        TRY(map_set(&kept->is_attached, mmap.pid, 0, true));
+        TRY(jit_watch_add_attached(&kept->jits, mmap.pid));
     /* It gets no build id: given one, perf would look only in its cache and not use its own. */
     kept->has_vdso |= same_text(mmap.path, VDSO_MAPPING_NAME);
     TRY(identify(kept, mmap.path, &mmap.build_id));
     if (mapping_is_anonymous(mmap.path) && !mmap.build_id.size)
-        return watch_process(kept, mmap.pid);
+        return jit_watch_add_memory(&kept->jits, &mmap);
     return mmap.path[0] == '/' ? inspect_file(kept, &mmap) : NULL;
 }
 
@@ -190,15 +161,12 @@ static struct error *observe_task(struct kept_files *kept, const struct perf_rec
 {
     struct perf_task task;
     TRY(perf_task_parse(record, &task));
-    if (task.pid != task.tid)
-        return NULL;
-    if (record->type == PERF_RECORD_FORK)
-        return find_process(kept, task.parent_pid) ? watch_process(kept, task.pid) : NULL;
-    struct jit_process *process = find_process(kept, task.pid);
-    if (!process)
-        return NULL;
-    process->has_ended = true;
-    return map_watch_poll(&process->map, oldest_own_file(kept, task.pid));
+    return jit_watch_add_task(&kept->jits, record->type, &task);
+}
+
+struct error *kept_files_observe_sample(struct kept_files *kept, const struct perf_sample *sample)
+{
+    return jit_watch_add_sample(&kept->jits, sample);
 }
 
 struct error *kept_files_observe(struct kept_files *kept, const struct perf_record *record)
@@ -207,36 +175,25 @@ struct error *kept_files_observe(struct kept_files *kept, const struct perf_reco
         return observe_mapping(kept, record);
     if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_EXIT)
         return observe_task(kept, record);
-    return NULL;
+    if (record->type != PERF_RECORD_SAMPLE || !kept->jits.undumped_count)
+        return NULL;
+    /* One of another event than the first may have other fields. */
+    struct perf_sample sample;
+    return error_discard(perf_sample_parse(record, &sample))
+               ? NULL
+               : kept_files_observe_sample(kept, &sample);
 }
 
 struct error *kept_files_poll(struct kept_files *kept)
 {
-    vec_for_each (process, &kept->processes)
-        if (!process->has_ended)
-            TRY(map_watch_poll(&process->map, oldest_own_file(kept, process->map.pid)));
-    return NULL;
-}
-
-static struct error *keep_unannounced_dump(struct kept_files *kept, const struct map_watch *process,
-                                           const char *jit_folder)
-{
-    char cwd[64], path[PATH_MAX];
-    snprintf(cwd, sizeof cwd, "/proc/%u/cwd", process->pid);
-    const char *folders[] = {jit_folder, cwd, ".", "/tmp"};
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        struct stat status;
-        AUTO_CLOSE int fd = folders[i] && jitdump_find_in(folders[i], process->inner_pid, path)
-                                ? open_regular(path, &status)
-                                : -1;
-        if (fd >= 0 && status.st_mtime >= oldest_own_file(kept, process->pid))
-            return kept_files_add(kept, PERF_ATTACHMENT_JITDUMP, process->pid, path, dup(fd));
-    }
-    return NULL;
+    return jit_watch_poll(&kept->jits);
 }
 
 static bool attach_file(struct kept_files *kept, const struct kept_file *file)
 {
+    struct stat status;
+    if (file->is_held && (fstat(file->fd, &status) != 0 || is_within_reach(file->path, &status)))
+        return false;
     SCOPED(file_view_close) struct file_view view = {0};
     if (warnings_add_error(kept->warnings, file_view_from_fd(file->fd, file->path, &view)))
         return false;
@@ -245,29 +202,10 @@ static bool attach_file(struct kept_files *kept, const struct kept_file *file)
     return true;
 }
 
-static bool attach_map(struct kept_files *kept, const struct map_watch *map)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/tmp/perf-%u.map", map->inner_pid);
-    struct kept_file file = {PERF_ATTACHMENT_PERF_MAP, map->pid, path, map->fd};
-    if (map->fd < 0 || !attach_file(kept, &file))
-        return false;
-    struct bytes growth = {(const u8 *)map->growth.items,
-                           map->growth.count * sizeof *map->growth.items};
-    perf_writer_attach(kept->writer, &(struct perf_attachment){PERF_ATTACHMENT_PERF_MAP_GROWTH,
-                                                               map->pid, path, growth});
-    return true;
-}
-
 struct error *kept_files_attach(struct kept_files *kept, const char *jit_folder,
                                 u32 *jit_file_count)
 {
-    vec_for_each (process, &kept->processes) {
-        TRY(map_watch_poll(&process->map, oldest_own_file(kept, process->map.pid)));
-        *jit_file_count += attach_map(kept, &process->map);
-        if (!process->has_dump)
-            TRY(keep_unannounced_dump(kept, &process->map, jit_folder));
-    }
+    TRY(jit_watch_attach(&kept->jits, jit_folder, kept->writer, kept->warnings, jit_file_count));
     vec_for_each (file, &kept->files)
         *jit_file_count += attach_file(kept, file) && file->kind == PERF_ATTACHMENT_JITDUMP;
     if (kept->has_vdso)

@@ -15,6 +15,8 @@ void kept_files_close(struct kept_files *kept);
 
 MUST_CHECK struct error *kept_files_observe(struct kept_files *kept,
                                             const struct perf_record *record);
+MUST_CHECK struct error *kept_files_observe_sample(struct kept_files *kept,
+                                                   const struct perf_sample *sample);
 MUST_CHECK struct error *kept_files_poll(struct kept_files *kept);
 /* Takes over `fd`. */
 MUST_CHECK struct error *kept_files_add(struct kept_files *kept, enum perf_attachment_kind kind,

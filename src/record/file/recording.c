@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "formats/perf_encode.h"
 #include "formats/perf_file.h"
 #include "record/file/jit_folder.h"
 #include "record/file/kept_files.h"
+#include "record/file/kept_symbols.h"
 #include "record/file/kernel_symbols.h"
+#include "record/runtime/leftover_watch.h"
 
 struct recording {
     struct perf_writer *writer;
@@ -17,10 +20,13 @@ struct recording {
     bool has_events, samples_kernel;
     struct output scratch;
     struct jit_folder jit_folder;
+    text_vec environment;
+    struct leftover_watch leftovers;
     struct kept_files *kept;
     struct kernel_symbols kernel;
     struct recording_summary summary;
     const char *path;
+    struct warnings *warnings;
 };
 
 struct error *recording_create(const char *path, struct warnings *warnings,
@@ -29,6 +35,7 @@ struct error *recording_create(const char *path, struct warnings *warnings,
     OWNED(recording) created = calloc(1, sizeof *created);
     TRY_ALLOC(created);
     created->path = path;
+    created->warnings = warnings;
     TRY(perf_writer_create(path, &created->writer));
     TRY(kept_files_create(created->writer, warnings, &created->kept));
     *recording = TAKE(created);
@@ -41,16 +48,26 @@ void recording_close(struct recording *recording)
         return;
     kept_files_close(recording->kept);
     jit_folder_close(&recording->jit_folder);
+    vec_free(&recording->environment);
+    leftover_watch_free(&recording->leftovers);
     kernel_symbols_free(&recording->kernel);
     perf_writer_close(recording->writer);
     output_close(&recording->scratch);
     free(recording);
 }
 
-const char *const *recording_environment(struct recording *recording)
+struct error *recording_environment(struct recording *recording, const struct switches *switches,
+                                    const char *const **variables)
 {
+    text_vec *environment = &recording->environment;
+    recording->leftovers = leftover_watch_start(switches);
+    if (switches)
+        TRY(vec_append(environment, switches->environment.items, switches->environment.count));
     jit_folder_open(&recording->jit_folder, recording->path);
-    return recording->jit_folder.variables;
+    TRY(vec_append(environment, recording->jit_folder.variables,
+                   COUNT_OF(recording->jit_folder.variables)));
+    *variables = environment->items;
+    return NULL;
 }
 
 struct error *recording_add_event(struct recording *recording, const struct perf_event_attr *attr,
@@ -62,7 +79,13 @@ struct error *recording_add_event(struct recording *recording, const struct perf
     }
     recording->has_events = true;
     recording->samples_kernel |= !attr->exclude_kernel;
-    return perf_writer_add_event(recording->writer, attr, name, ids, id_count);
+    /* A reader has to know at which depth the kernel cut a stack. */
+    struct perf_event_attr stored = *attr;
+    i64 depth;
+    if ((attr->sample_type & PERF_SAMPLE_CALLCHAIN) && !attr->sample_max_stack &&
+        file_read_number("/proc/sys/kernel/perf_event_max_stack", &depth))
+        stored.sample_max_stack = (u16)MIN(depth, UINT16_MAX);
+    return perf_writer_add_event(recording->writer, &stored, name, ids, id_count);
 }
 
 static void describe_command_line(struct output *feature)
@@ -110,12 +133,14 @@ static struct error *observe(struct recording *recording, struct perf_record *re
     record->event = &recording->first_event;
     if (record->type == PERF_RECORD_SAMPLE) {
         summary->samples++;
+        TRY(kept_files_observe(recording->kept, record));
         return kernel_symbols_observe(&recording->kernel, record);
     }
     TRY(perf_record_read_origin(record));
     summary->lost += perf_record_lost_count(record);
     summary->throttles += record->type == PERF_RECORD_THROTTLE;
-    return kept_files_observe(recording->kept, record);
+    TRY(kept_files_observe(recording->kept, record));
+    return leftover_watch_observe(&recording->leftovers, record);
 }
 
 struct error *recording_add_record(struct recording *recording, struct bytes record)
@@ -146,7 +171,7 @@ struct error *recording_add_sample(struct recording *recording, const struct per
     perf_encode_sample(perf_writer_records(recording->writer), &recording->first_event.attr,
                        &identified);
     recording->summary.samples++;
-    return NULL;
+    return kept_files_observe_sample(recording->kept, sample);
 }
 
 struct error *recording_add_mmap(struct recording *recording, const struct perf_mmap *mmap,
@@ -210,7 +235,12 @@ struct error *recording_finish(struct recording *recording)
     TRY(perf_writer_end_records(recording->writer));
     TRY(kept_files_attach(recording->kept, folder->path, &recording->summary.jit_files));
     TRY(kernel_symbols_attach(&recording->kernel, recording->writer));
+    if (recording->summary.samples)
+        warnings_add_error(recording->warnings,
+                           error_context(kept_symbols_attach(recording->path, recording->writer),
+                                         "the recording will need its binaries"));
     TRY(perf_writer_finish(recording->writer));
+    leftover_watch_remove_all(&recording->leftovers);
     folder->must_stay = false;
     recording->summary.size = output_size(perf_writer_records(recording->writer));
     return NULL;

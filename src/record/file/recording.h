@@ -8,6 +8,7 @@
 #include "base/warnings.h"
 #include "formats/perf_record.h"
 #include "formats/perf_writer.h"
+#include "record/runtime/switches.h"
 
 struct recording;
 
@@ -21,8 +22,11 @@ MUST_CHECK struct error *recording_create(const char *path, struct warnings *war
 void recording_close(struct recording *recording);
 DEFINE_OWNED(recording, recording_close);
 
-/* The variables that make a command's JIT describe its code, ending with NULL. */
-const char *const *recording_environment(struct recording *recording);
+/* The variables that make a command's JIT describe its code, ending with NULL. `switches` may be
+ * NULL, and is borrowed: the files that they cause are removed once the recording holds them. */
+MUST_CHECK struct error *recording_environment(struct recording *recording,
+                                               const struct switches *switches,
+                                               const char *const **variables);
 
 /* Records that perfloom makes up belong to the first event. Its attr should ask for sample_id_all,
  * the thread, the time and CLOCK_MONOTONIC, and with several events for the identifier. */

@@ -189,8 +189,10 @@ static struct perf_event_attr attr_of(const struct ptrace_sampler_options *optio
     };
     if (options->off_cpu)
         attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
-    if (options->call_graph != CALL_GRAPH_NONE)
+    if (options->call_graph != CALL_GRAPH_NONE) {
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+        attr.sample_max_stack = CALLCHAIN_LIMIT;
+    }
     if (options->burst_length) {
         attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
         attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER |

@@ -99,7 +99,7 @@ static struct error *prepare(struct profiler *recorder, const struct record_opti
     perf_writer_compress(recording_writer(recorder->recording), options->compression_level);
     struct child_options command = {.argv = options->command};
     if (!options->ids.count)
-        command.environment = recording_environment(recorder->recording);
+        TRY(recording_environment(recorder->recording, options->switches, &command.environment));
     TRY(target_open_all(&options->ids, options->ids_are_threads, &command, target));
     vec_for_each (pid, &target->pids)
         TRY(record_plan_check(plan, (pid_t)*pid, recorder->warnings));

@@ -20,6 +20,7 @@ struct record_options {
     bool spares_runtimes; /* a running JVM is not given the agent */
     /* With neither a frequency nor a period, the means of sampling chooses. */
     struct sampler_options sampling;
+    const struct switches *switches; /* for the command; may be NULL */
     bool watches_gdb_jit;
     bool wants_branches;
     enum branch_backend backend;

@@ -117,7 +117,7 @@ struct error *trace_run(const struct trace_options *options, struct warnings *wa
     TRY(recording_create(options->path, warnings, &job.writer.recording));
     struct child_options command = {.argv = options->command};
     if (!options->pid)
-        command.environment = recording_environment(job.writer.recording);
+        TRY(recording_environment(job.writer.recording, NULL, &command.environment));
     TRY(supervisor_open(&job.supervisor, options->pid, &command));
     TRY(is_hardware ? hardware_trace_begin(&job.hardware) : begin_in_software(&job));
     /* What was recorded before a failure is worth keeping. */

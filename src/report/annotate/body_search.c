@@ -67,7 +67,7 @@ static struct error *find_families(const struct bodies *bodies, u32_vec *familie
         u32 family;
         key.buffer.count = 0;
         output_u32(&key, function->module);
-        function_name_write_stable(profile_text(bodies->profile, function->name), &key);
+        function_name_write_family(profile_text(bodies->profile, function->name), &key);
         TRY(output_check(&key));
         TRY(interner_add(&keys, key.buffer.items, key.buffer.count, &family));
         TRY(vec_push(families, family));

@@ -118,7 +118,7 @@ static struct error *write_json_side(const struct comparison *comparison, enum s
     output_json_string(output, file_of(comparison, side));
     output_printf(
         output, ",\"samples\":%" PRIu64 ",\"period\":%" PRIu64 ",\"unnamed_samples\":%" PRIu64 "},",
-        total.samples, total.period, gaps.unnamed);
+        total.samples, total.period, gaps.unnamed.samples);
     return NULL;
 }
 

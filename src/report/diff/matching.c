@@ -68,6 +68,8 @@ static struct error *add_function(struct matcher *matcher, enum side side,
 static int position_length(struct name_part position, int fields)
 {
     int length = 0;
+    if (!fields)
+        return 0;
     while (length < position.length && (position.text[length] != ':' || fields-- > 0))
         length++;
     return length;
@@ -84,6 +86,8 @@ static struct error *loose_key(struct matcher *matcher, const struct family *fam
     output_printf(&matcher->key, "%.*s %.*s%.*s", parts.core.length, parts.core.text,
                   parts.script.length - folder, parts.script.text + folder,
                   position_length(parts.position, position_fields), parts.position.text);
+    if (function_name_is_uncertain(interner_text(&matcher->comparison->names, family->name)))
+        output_char(&matcher->key, '?');
     TRY(finish_key(matcher, name));
     TRY(module_id(matcher, family->side, family->function, module));
     if (map_find(&matcher->module_sides, *module, 0)->value == 1U << family->side)

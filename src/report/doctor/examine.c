@@ -1,5 +1,6 @@
 #include "report/doctor/examine.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -10,17 +11,36 @@
 #include "report/doctor/map_check.h"
 #include "report/doctor/sample_check.h"
 
-static struct error *check_announcement(u32 pid, const struct jit_source *source,
+/* The place where a kept file lay may be gone, so it is not named. */
+static const char *shown_path(const struct jit_source *source, char spare[PATH_MAX])
+{
+    if (!source->is_attached)
+        return source->path;
+    snprintf(spare, PATH_MAX, "%s in the recording", path_base(source->path));
+    return spare;
+}
+
+/* perf inject puts a file for each function in the place of the dump's mapping. */
+static struct error *was_injected(const struct input *input, u32 pid, bool *is_injected)
+{
+    AUTO_VEC mapping_list mappings = {0};
+    TRY(processes_mappings_of(&input->machine->processes, pid, &mappings));
+    *is_injected = false;
+    vec_for_each (mapping, &mappings)
+        *is_injected |= starts_with(path_base((*mapping)->path), "jitted-");
+    return NULL;
+}
+
+static struct error *check_announcement(u32 pid, const struct jit_source *source, const char *path,
                                         struct findings *findings)
 {
-    const char *path = source->path;
     if (!source->marker)
         return findings_add(findings, FAULT_NO_MARKER, false, path,
                             "process %u has no executable mapping of it", pid);
-    if (!jitdump_is_named(path))
+    if (!jitdump_is_named(source->path))
         return findings_add(findings, FAULT_WRONG_NAME, false, path, "perf looks for jit-%u.dump",
                             pid);
-    u32 named_pid = (u32)strtoul(path_base(path) + strlen("jit-"), NULL, 10);
+    u32 named_pid = (u32)strtoul(path_base(source->path) + strlen("jit-"), NULL, 10);
     if (named_pid == pid)
         return NULL;
     bool is_misnamed = source->dump && source->dump->header.pid != named_pid;
@@ -36,7 +56,12 @@ static struct error *check_dump_source(const struct input *input, u32 pid,
     /* The JIT did not write this one, so there is nothing in it for the user to mend. */
     if (starts_with(source->path, GDB_JIT_DUMP_FOLDER))
         return NULL;
-    TRY(check_announcement(pid, source, findings));
+    char spare[PATH_MAX];
+    const char *path = shown_path(source, spare);
+    bool is_injected;
+    TRY(was_injected(input, pid, &is_injected));
+    if (!is_injected)
+        TRY(check_announcement(pid, source, path, findings));
     if (!source->bytes.data)
         return findings_add(findings, FAULT_DUMP_MISSING, false, source->path,
                             "process %u mapped it, and it cannot be opened now", pid);
@@ -48,11 +73,11 @@ static struct error *check_dump_source(const struct input *input, u32 pid,
                          "its events are not on CLOCK_MONOTONIC, and process %u wrote a jitdump",
                          pid));
     else if (source->dump && !source->has_usable_times)
-        TRY(findings_add(findings, FAULT_DUMP_CLOCK, false, source->path,
+        TRY(findings_add(findings, FAULT_DUMP_CLOCK, false, path,
                          "its first time is %" PRIu64 ", and the recording ends at %" PRIu64,
                          source->dump->events.items[0].time,
                          input->machine->processes.last_moment));
-    return dump_check(source->path, source->bytes, findings);
+    return dump_check(path, source->bytes, findings);
 }
 
 static struct error *list_source(const struct jit_source *source, struct output *listing)
@@ -73,11 +98,13 @@ static struct error *examine_process(struct input *input, u32 pid, struct output
     vec_for_each (each, sources) {
         const struct jit_source *source = *each;
         TRY(list_source(source, listing));
-        TRY(source->is_map ? map_check(source->path, source->bytes, &source->map, findings)
-                           : check_dump_source(input, pid, source, findings));
+        char spare[PATH_MAX];
+        TRY(source->is_map
+                ? map_check(shown_path(source, spare), source->bytes, &source->map, findings)
+                : check_dump_source(input, pid, source, findings));
         char subject[32];
         snprintf(subject, sizeof subject, "process %u", pid);
-        if (source->is_map && jit_sources_have(sources, false))
+        if (source->is_map && !source->is_attached && jit_sources_have(sources, false))
             TRY(findings_add(findings, FAULT_DUMP_AND_MAP, true, subject,
                              "it wrote %s, though no sample needs that", source->path));
     }
@@ -87,6 +114,7 @@ static struct error *examine_process(struct input *input, u32 pid, struct output
 static struct error *examine_recording(struct input *input, struct output *listing,
                                        struct findings *findings)
 {
+    findings->is_own_recording = input->file->has_attachments;
     if (input->file->is_cut)
         TRY(findings_add(findings, FAULT_CUT_RECORDING, false, input->file->name,
                          "it ends after %zu bytes, unfinished", input->file->view.bytes.size));

@@ -24,12 +24,16 @@ static const struct diagnosis {
         {"wrong-clock", "the recording was made without -k 1",
          "perf inject fails; perfloom names only addresses that belonged to one function",
          "record with 'perf record -k 1', or with 'perfloom record'"},
-    [FAULT_NO_JIT_FILE] =
-        {"no-jit-file", "code ran in anonymous memory, and no jitdump or perf map describes it",
-         "neither tool has names for it",
-         "run node with --perf-prof, python with -X perf_jit, java with "
-         "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or an LLVM JIT under 'perfloom "
-         "record --gdb-jit'; if it ran in a container, pass --sysroot or --jit-dir"},
+    [FAULT_NO_JIT_FILE] = {"no-jit-file",
+                           "code ran in anonymous memory, and no jitdump or perf map describes it",
+                           "neither tool has names for it",
+                           "have the JIT write one, or record an LLVM JIT with 'perfloom record "
+                           "--gdb-jit'; if it ran "
+                           "in a container, pass --sysroot or --jit-dir"},
+    [FAULT_RUNTIME_OFF] = {"runtime-off",
+                           "an interpreter ran, and did not name the program's functions",
+                           "all time counts for the interpreter's own functions",
+                           "record with 'perfloom record', which switches it on"},
     [FAULT_DUMP_MISSING] =
         {"dump-deleted", "the jitdump has been deleted or moved",
          "perf inject fails without a message; perfloom needs the dump unless it made the "
@@ -64,6 +68,13 @@ static const struct diagnosis {
                            "neither tool has names for it",
                            "describe stubs and trampolines too, and let the JIT exit normally so "
                            "that it flushes its file"},
+    [FAULT_DUMP_OVERWRITTEN] = {"dump-overwritten", "the process created its jitdump a second time",
+                                "the functions of the first one have no names",
+                                "share one dump among all engines of a process, or record with "
+                                "'perfloom record', which keeps both"},
+    [FAULT_OTHER_TIME] = {"other-time", "the JIT's file does not cover the time of the samples",
+                          "perf may show the wrong names; perfloom marks them, or gives none",
+                          "describe each function before it runs, and do not buffer the file"},
     [FAULT_DUMP_AND_MAP] = {"dump-and-map", "the process wrote both a jitdump and a perf map",
                             "after perf inject the map is ignored; perfloom uses both",
                             "put every function in the jitdump"},
@@ -84,8 +95,11 @@ static const struct diagnosis {
     [FAULT_NO_FRAME_POINTER] = {"no-frame-pointer",
                                 "the recording follows frame pointers, and JIT code keeps none",
                                 "stacks end there, or skip callers",
-                                "record with --call-graph dwarf, or keep the frame pointer (java "
-                                "-XX:+PreserveFramePointer)"},
+                                "keep the frame pointer, or write unwind records and record with "
+                                "--call-graph dwarf"},
+    [FAULT_STACK_DEPTH] = {"stack-too-deep", "stacks are deeper than the kernel follows them",
+                           "their outer frames are missing",
+                           "raise the limit with 'sysctl kernel.perf_event_max_stack=1024'"},
     [FAULT_STACK_COPY] = {"stack-copy-short", "stacks are deeper than the part that was copied",
                           "their outer frames are missing",
                           "record with a larger size, up to --call-graph dwarf,65528"},
@@ -181,9 +195,27 @@ static const struct diagnosis {
                                   "write a jitdump, which has times"},
 };
 
+static bool costs_only_perf(enum fault fault)
+{
+    static const enum fault faults[] = {
+        FAULT_NAMESPACE, FAULT_NO_MARKER, FAULT_WRONG_NAME, FAULT_RAN_BEFORE_RECORD, FAULT_REMAPPED,
+        FAULT_DUMP_AND_MAP, FAULT_MEMFD_AND_MAP, FAULT_HOLE, FAULT_EMPTY_RECORD,
+        FAULT_REPEATED_INDEX, FAULT_RECORD_ORDER, FAULT_MOVE_LOSES_UNWIND, FAULT_LINE_BIAS,
+        FAULT_LINE_ORDER, FAULT_LINE_END, FAULT_LINE_FILE_NAME, FAULT_UNWIND_LAYOUT,
+        FAULT_UNWIND_UNMAPPED, FAULT_UNWIND_COVERS_NEIGHBOUR, FAULT_MAP_SHORT_NAME,
+        FAULT_MAP_LAST_LINE,
+        /* What these cost perfloom shows in the samples, as another finding. */
+        FAULT_CUT_RECORD, FAULT_BAD_HEADER, FAULT_MAP_REUSED_ADDRESS};
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        if (faults[i] == fault)
+            return true;
+    return false;
+}
+
 struct error *findings_add(struct findings *findings, enum fault fault, bool is_note,
                            const char *subject, const char *evidence_format, ...)
 {
+    is_note |= findings->is_own_recording && costs_only_perf(fault);
     const struct map_entry *entry;
     TRY_ALLOC(entry = map_get(&findings->positions, hash_bytes(subject, strlen(subject)), fault));
     size_t position = (size_t)(entry - findings->positions.entries.items);
@@ -197,7 +229,8 @@ struct error *findings_add(struct findings *findings, enum fault fault, bool is_
     va_start(arguments, evidence_format);
     vsnprintf(evidence, sizeof evidence, evidence_format, arguments);
     va_end(arguments);
-    struct finding finding = {.fault = fault, .is_note = is_note, .count = 1};
+    struct finding finding = {
+        .fault = fault, .is_note = is_note, .remedy = findings->remedy, .count = 1};
     TRY_ALLOC(finding.subject = arena_text(&findings->arena, subject));
     TRY_ALLOC(finding.evidence = arena_text(&findings->arena, evidence));
     return vec_push(&findings->list, finding);
@@ -227,7 +260,7 @@ size_t findings_write(struct findings *findings, struct output *output)
         if (finding->count > 1)
             output_printf(output, " (and %" PRIu64 " more)", finding->count - 1);
         output_printf(output, "\n  effect:   %s\n  remedy:   %s\n\n", diagnosis->effect,
-                      diagnosis->remedy);
+                      finding->remedy ? finding->remedy : diagnosis->remedy);
     }
     if (count)
         output_printf(output, "%zu finding%s.\n", count, count == 1 ? "" : "s");

@@ -11,6 +11,7 @@ enum fault {
     FAULT_LOST_RECORDS,
     FAULT_WRONG_CLOCK,
     FAULT_NO_JIT_FILE,
+    FAULT_RUNTIME_OFF,
     FAULT_DUMP_MISSING,
     FAULT_NAMESPACE,
     FAULT_NO_MARKER,
@@ -19,12 +20,15 @@ enum fault {
     FAULT_RAN_BEFORE_RECORD,
     FAULT_REMAPPED,
     FAULT_UNDESCRIBED,
+    FAULT_DUMP_OVERWRITTEN,
+    FAULT_OTHER_TIME,
     FAULT_DUMP_AND_MAP,
     FAULT_MEMFD_AND_MAP,
     FAULT_NO_LINES,
     FAULT_NO_CALL_GRAPH,
     FAULT_NO_UNWIND,
     FAULT_NO_FRAME_POINTER,
+    FAULT_STACK_DEPTH,
     FAULT_STACK_COPY,
     FAULT_STACK_PAGE,
     FAULT_BINARY_MISSING,
@@ -57,11 +61,16 @@ struct finding {
     bool is_note;         /* it costs nothing in perfloom, and is nothing that the user did wrong */
     const char *subject;  /* a file or a process */
     const char *evidence; /* of the first occurrence */
+    const char *remedy;   /* the runtime's own, or NULL */
     u64 count;
 };
 
 /* All zeros is none. */
 struct findings {
+    /* The caller sets these for the findings that it goes on to add. */
+    bool is_own_recording; /* so what only stock perf would miss is a note */
+    const char *remedy;    /* in place of the usual one, or NULL */
+
     VEC(struct finding) list;
     struct map positions;
     struct arena arena;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "formats/mapping_name.h"
+#include "report/profile/advice.h"
 
 /* Of a process's samples. Every JIT has some stub that it does not describe. */
 static const double least_share = 0.02, least_stack_share = 0.2;
@@ -11,6 +12,7 @@ struct symptom {
     u64 count;
     u64 address;
     const char *name; /* of the first sample's function or file */
+    const struct space *space;
 };
 
 struct sample_checker {
@@ -26,7 +28,8 @@ static struct error *count(struct sample_checker *checker, enum fault fault, con
     TRY_ALLOC(entry = map_get(&checker->symptom_positions, checker->sample->origin.pid, fault));
     size_t position = (size_t)(entry - checker->symptom_positions.entries.items);
     if (position == checker->symptoms.count)
-        TRY(vec_push(&checker->symptoms, (struct symptom){0, checker->sample->ip, name}));
+        TRY(vec_push(&checker->symptoms,
+                     (struct symptom){0, checker->sample->ip, name, checker->input->walker.space}));
     checker->symptoms.items[position].count++;
     return NULL;
 }
@@ -35,9 +38,12 @@ static struct error *check_gap(struct sample_checker *checker, const struct reso
 {
     const struct module *module = found->place.module;
     const char *memory = found->mapping ? found->mapping->path : module->path;
-    if (module->gap == GAP_JIT_SILENT || module->gap == GAP_JIT_UNDESCRIBED)
-        return count(checker, module->gap == GAP_JIT_SILENT ? FAULT_NO_JIT_FILE : FAULT_UNDESCRIBED,
-                     memory);
+    if (module->gap == GAP_JIT_SILENT)
+        return count(checker, FAULT_NO_JIT_FILE, memory);
+    if (module->gap == GAP_JIT_UNDESCRIBED || module->gap == GAP_PRECOMPILED)
+        return count(checker, FAULT_UNDESCRIBED, memory);
+    if (module->gap == GAP_JIT_OVERWRITTEN)
+        return count(checker, FAULT_DUMP_OVERWRITTEN, memory);
     if (module->gap == GAP_FILE_MISSING || module->gap == GAP_FILE_CHANGED ||
         module->gap == GAP_FILE_UNVERIFIED)
         return count(checker, FAULT_BINARY_MISSING, module->path);
@@ -63,7 +69,7 @@ static struct error *check_mapped(struct sample_checker *checker, struct space *
     if (found->mapping && (starts_with(found->mapping->path, "/memfd:") ||
                            !mapping_is_anonymous(found->mapping->path)))
         TRY(count(checker, FAULT_MEMFD_AND_MAP, name));
-    if (found->jit.is_ambiguous ||
+    if (found->jit.gap == GAP_JIT_AMBIGUOUS ||
         (space->jit &&
          (differs_at(checker, space, 0, name) || differs_at(checker, space, UINT64_MAX - 1, name))))
         TRY(count(checker, FAULT_MAP_REUSED_ADDRESS, name));
@@ -75,7 +81,7 @@ static struct error *check_dumped(struct sample_checker *checker, const struct r
     const struct jit_span *span = found->jit.span;
     if (!span->source->has_usable_times)
         return NULL;
-    if (found->jit.is_early)
+    if (found->jit.is_early && !found->jit.certainty)
         return count(checker, FAULT_RAN_BEFORE_RECORD, span->function->name);
     /* perf inject drops the mappings of private anonymous memory, and only those. */
     if (found->mapping && found->mapping->moment > span->earliest &&
@@ -84,39 +90,68 @@ static struct error *check_dumped(struct sample_checker *checker, const struct r
     return NULL;
 }
 
-static struct error *check_frame_pointer(struct sample_checker *checker,
-                                         const struct resolution *found)
+static bool has_stack(const struct perf_sample *sample)
 {
-    enum { PROLOGUE_DEPTH = 16 };
+    return sample->event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
+}
+
+static struct error *check_end(struct sample_checker *checker, const char *name)
+{
     const struct stack_walker *walker = &checker->input->walker;
-    struct unwind_row row;
-    TRY(module_unwind_row(found->place.module, found->place.address, &row));
-    bool has_frame_without_it = row.is_known && row.cfa.kind == RULE_IN_REGISTER &&
-                                row.cfa.source == UNWIND_SP && row.cfa.offset > PROLOGUE_DEPTH;
-    bool has_caller = walker->frames.count > 1 &&
-                      machine_place(walker->machine, walker->frames.items[1].place).module->kind !=
-                          MODULE_UNKNOWN;
-    if (has_frame_without_it || !has_caller)
-        return count(checker, FAULT_NO_FRAME_POINTER, found->jit.span->function->name);
-    return NULL;
+    const struct runtime *runtime = walker->space->runtime;
+    switch (walker->end) {
+    case STACK_BROKEN_IN_BINARY:
+        return runtime && runtime->names_are_callers ? count(checker, FAULT_NO_FRAME_POINTER, name)
+                                                     : NULL;
+    case STACK_BROKEN_IN_JIT:
+        return count(checker, FAULT_NO_FRAME_POINTER, name);
+    case STACK_CUT_AT_DEPTH:
+        return count(checker, FAULT_STACK_DEPTH, name);
+    case STACK_COPY_TOO_SHORT:
+        return count(checker, FAULT_STACK_COPY, name);
+    case STACK_PAGE_ABSENT:
+        return count(checker, FAULT_STACK_PAGE, name);
+    case STACK_NO_RULE:
+    case STACK_NO_RULE_IN_JIT:
+        return walker->first_guess ? count(checker, FAULT_NO_UNWIND, name) : NULL;
+    default:
+        return NULL;
+    }
 }
 
 static struct error *check_stack(struct sample_checker *checker, const struct resolution *found)
 {
     const struct stack_walker *walker = &checker->input->walker;
     const char *name = found->jit.span->function->name;
-    if (!(checker->sample->event->attr.sample_type &
-          (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)))
+    if (!has_stack(checker->sample))
         return count(checker, FAULT_NO_CALL_GRAPH, name);
-    if (walker->end == STACK_NOT_UNWOUND)
-        return check_frame_pointer(checker, found);
-    if (walker->end == STACK_COPY_TOO_SHORT)
-        return count(checker, FAULT_STACK_COPY, name);
-    if (walker->end == STACK_PAGE_ABSENT)
-        return count(checker, FAULT_STACK_PAGE, name);
-    if (walker->end == STACK_NO_RULE && walker->first_guess)
-        return count(checker, FAULT_NO_UNWIND, name);
-    return NULL;
+    /* A chain that stops at once gives the walker nothing to judge, unless it can see the code. */
+    if (walker->end == STACK_NOT_UNWOUND && walker->frames.count == 1)
+        return count(checker, FAULT_NO_FRAME_POINTER, name);
+    return check_end(checker, name);
+}
+
+/* An interpreter's functions are never sampled themselves, so their frames show its faults. */
+static struct error *check_interpreter(struct sample_checker *checker,
+                                       const struct resolution *found)
+{
+    const struct stack_walker *walker = &checker->input->walker;
+    const struct runtime *runtime = walker->space->runtime;
+    const char *path = found->place.module->path;
+    if (!runtime || !runtime->interprets_by_default)
+        return NULL;
+    struct advised_process process;
+    TRY(advice_look_at(walker->machine, walker->space, &process));
+    if (advice_is_switched_off(process, has_stack(checker->sample)))
+        return count(checker, FAULT_RUNTIME_OFF, path);
+    if (!runtime->names_are_callers || found->jit.span)
+        return NULL;
+    vec_for_each (frame, &walker->frames) {
+        const struct module *module = machine_place(walker->machine, frame->place).module;
+        if (module->kind == MODULE_JIT && !module->operations)
+            return count(checker, FAULT_UNDESCRIBED, "a caller");
+    }
+    return check_end(checker, path);
 }
 
 static struct error *check_sample(void *context, const struct perf_sample *sample, u64 moment)
@@ -132,13 +167,44 @@ static struct error *check_sample(void *context, const struct perf_sample *sampl
     TRY(machine_space(machine, sample->origin.pid, moment, &space));
     TRY(machine_resolve(machine, space, sample->ip, moment, &found));
     const struct jit_span *span = found.jit.span;
-    if (!span)
+    TRY(check_interpreter(checker, &found));
+    if (!span || found.jit.gap == GAP_JIT_OVERWRITTEN)
         return check_gap(checker, &found);
+    /* Under perf, a reused address is a finding of its own. */
+    if (found.jit.certainty &&
+        (found.jit.gap != GAP_JIT_AMBIGUOUS || checker->input->file->has_attachments))
+        TRY(count(checker, FAULT_OTHER_TIME, span->function->name));
     TRY(span->source->is_map ? check_mapped(checker, space, &found)
                              : check_dumped(checker, &found));
     if (!span->function->debug_record)
         TRY(count(checker, FAULT_NO_LINES, span->function->name));
     return check_stack(checker, &found);
+}
+
+/* NULL where the runtime has nothing to add. */
+static const char *remedy_for(enum fault fault, struct advised_process process)
+{
+    const struct runtime *runtime = process.runtime;
+    if (!runtime)
+        return NULL;
+    if (fault == FAULT_NO_JIT_FILE || fault == FAULT_RUNTIME_OFF)
+        return runtime->for_names;
+    if (fault == FAULT_UNDESCRIBED || fault == FAULT_OTHER_TIME)
+        return process.files & runtime->rest_is_in ? NULL : runtime->for_rest;
+    if (fault == FAULT_MEMFD_AND_MAP)
+        return runtime->for_rest;
+    if (fault == FAULT_NO_LINES)
+        return runtime->for_lines;
+    return fault >= FAULT_NO_CALL_GRAPH && fault <= FAULT_NO_FRAME_POINTER ? runtime->for_stacks
+                                                                           : NULL;
+}
+
+/* Nobody who runs such a runtime can give it stacks. */
+static bool is_note(enum fault fault, const struct runtime *runtime)
+{
+    return fault == FAULT_NO_LINES || fault == FAULT_NO_CALL_GRAPH ||
+           (runtime && runtime->frames == FRAMES_NONE &&
+            (fault == FAULT_NO_UNWIND || fault == FAULT_NO_FRAME_POINTER));
 }
 
 static struct error *report_symptoms(const struct sample_checker *checker,
@@ -155,11 +221,14 @@ static struct error *report_symptoms(const struct sample_checker *checker,
             continue;
         char subject[32];
         snprintf(subject, sizeof subject, "process %u", (u32)entry->key1);
-        TRY(findings_add(findings, fault, fault == FAULT_NO_LINES || fault == FAULT_NO_CALL_GRAPH,
-                         subject,
+        struct advised_process process;
+        TRY(advice_look_at(checker->input->machine, symptom->space, &process));
+        findings->remedy = remedy_for(fault, process);
+        TRY(findings_add(findings, fault, is_note(fault, process.runtime), subject,
                          "%" PRIu64 " of %" PRIu64 " samples, the first at %#" PRIx64 " in %s",
                          symptom->count, total, symptom->address, symptom->name));
     }
+    findings->remedy = NULL;
     return NULL;
 }
 

@@ -98,7 +98,12 @@ static struct error *write_name(struct script_printer *printer, const struct sta
         output_text(output, "+0x");
         output_hex(output, place.address + at->is_after_place - symbol.start, 0);
     }
-    if (shows(printer, FIELD_DSO) && module_path)
+    if (!shows(printer, FIELD_DSO) || !module_path)
+        return NULL;
+    /* Tools for perf's text take a module in brackets for the kernel, and this path for a JIT. */
+    if (place.module->kind == MODULE_JIT && *module_path == '[')
+        output_printf(output, " (/tmp/perf-%u.map)", printer->space->pid);
+    else
         write_module(output, " (", module_path);
     return NULL;
 }
@@ -110,7 +115,7 @@ static struct error *read_frames(struct script_printer *printer, struct place pl
         return input_frames(printer->input, place, &printer->frames);
     struct symbol symbol = {0};
     if (shows(printer, FIELD_SYM))
-        TRY(machine_symbol(printer->input->machine, place, &symbol));
+        TRY(input_symbol(printer->input, place, &symbol));
     printer->frames.count = 0;
     return vec_push(&printer->frames, (struct source_frame){.function = symbol.name});
 }
@@ -120,7 +125,9 @@ static struct error *write_leaf(struct script_printer *printer, const struct per
     const struct stack_frame *at = printer->input->walker.frames.items;
     struct place place = machine_place(printer->input->machine, at->place);
     output_char(printer->output, ' ');
-    output_hex(printer->output, sample->ip, ADDRESS_WIDTH);
+    output_hex(printer->output,
+               printer->input->options->hides_interpreter ? at->address : sample->ip,
+               ADDRESS_WIDTH);
     TRY(read_frames(printer, place, false));
     TRY(write_name(printer, at, vec_last(&printer->frames)->function, place.module->path));
     if (shows(printer, FIELD_SRCLINE))
@@ -307,6 +314,7 @@ struct error *script_write(struct input *input, const struct script_options *opt
                            struct output *output)
 {
     TRY(check_fields(input->file, options->demanded_fields));
+    input->walker.keeps_whole_chains = true;
     struct script_printer printer = {.input = input, .options = options, .output = output};
     vec_for_each (event, &input->file->events)
         printer.event_width = MAX(printer.event_width, escaped_width((*event)->name));

@@ -88,7 +88,7 @@ static struct error *add_gaps(const struct profile *profile, const char *heading
 {
     SCOPED(gap_summary_free) struct gap_summary gaps = {0};
     TRY(gap_summary_make(profile, &gaps));
-    if (!gaps.unnamed && !gaps_cut_stacks(profile))
+    if (gap_summary_is_empty(&gaps))
         return NULL;
     output_text(notes, heading);
     return gaps_write_text(profile, notes);

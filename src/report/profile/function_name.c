@@ -2,94 +2,60 @@
 
 #include <ctype.h>
 
-static const char *const v8_prefixes[] = {
-    "JS:", "LazyCompile:", "Function:", "InterpretedFunction:", "Script:", "Eval:"};
-static const char v8_tiers[] = "~^+*'", python_prefix[] = "py::";
+#include "code/runtime.h"
+#include "code/uncertain_module.h"
+
 static const char openers[] = "<([", closers[] = ">)]";
 
-/* Of GCC, LLVM, V8's WebAssembly and .NET. All that follows a mark belongs to it. */
+/* Of GCC, LLVM and V8's WebAssembly. All that follows a mark belongs to it. */
 static const char *const clone_marks[] = {
-    ".isra.",
-    ".constprop.",
-    ".part.",
-    ".lto_priv.",
-    ".llvm.",
-    ".__uniq.",
-    ".cold",
-    "-liftoff",
-    "-turbofan",
-    "[QuickJitted]",
-    "[Optimized]",
-    "[OptimizedTier1",
-    "[InstrumentedTier]",
-    "[MinOptJitted]",
+    ".isra.",   ".constprop.", ".part.",   ".lto_priv.", ".llvm.",
+    ".__uniq.", ".cold",       "-liftoff", "-turbofan",  " [clone .",
 };
 
-static struct name_part part_between(const char *start, const char *end)
-{
-    return (struct name_part){start, (int)(end - start)};
-}
-
-/* Steps back over ":LINE:COLUMN". */
-static const char *position_start(const char *start, const char *end)
-{
-    for (int field = 0; field < 2; field++) {
-        const char *digits = end;
-        while (digits > start && isdigit((u8)digits[-1]))
-            digits--;
-        if (digits == end || digits == start || digits[-1] != ':')
-            break;
-        end = digits - 1;
-    }
-    return end;
-}
-
 /* As in the Java method "Cache.coldStart". */
-static bool goes_on_as_a_word(const char *text)
+static bool goes_on_as_a_word(const char *mark, const char *rest)
 {
-    return isalpha((u8)*text) || *text == '_' || *text == '(';
+    return *mark != ' ' && (isalpha((u8)*rest) || *rest == '_' || *rest == '(');
 }
 
-static const char *clone_mark_start(const char *name)
+static void drop_clone_marks(struct name_part *core)
 {
-    const char *first = strstr(name, " [clone .");
-    if (!first)
-        first = name + strlen(name);
     for (size_t i = 0; i < COUNT_OF(clone_marks); i++) {
-        const char *mark = strstr(name, clone_marks[i]);
-        if (mark && mark > name && mark < first &&
-            !goes_on_as_a_word(mark + strlen(clone_marks[i])))
-            first = mark;
+        size_t length = strlen(clone_marks[i]);
+        const char *mark = memmem(core->text, (size_t)core->length, clone_marks[i], length);
+        if (mark && mark > core->text && !goes_on_as_a_word(mark, mark + length))
+            *core = name_part_between(core->text, mark);
     }
-    return first;
 }
 
-static struct function_name split_v8(const char *name)
+bool function_name_is_uncertain(const char *name)
 {
-    name += strspn(name, v8_tiers);
-    const char *end = name + strlen(name), *position = position_start(name, end);
-    /* Both the function's name and the path may hold blanks. */
-    const char *blank = strstr(name, " /");
-    if (!blank)
-        blank = strrchr(name, ' ');
-    if (!blank || blank >= position || position == end)
-        return (struct function_name){part_between(name, clone_mark_start(name)), {"", 0}, {"", 0}};
-    return (struct function_name){part_between(name, blank), part_between(blank + 1, position),
-                                  part_between(position, end)};
+    return ends_with(name, UNCERTAIN_MARK);
+}
+
+/* Before the marks that perfloom and libperfloom-jit put after any name. */
+static const char *own_end(const char *name)
+{
+    const char *end = strchr(name, '\0');
+    if (function_name_is_uncertain(name))
+        end -= strlen(UNCERTAIN_MARK);
+    const char *bracket = memrchr(name, '[', (size_t)(end - name));
+    bool has_tier =
+        bracket && bracket > name && end[-1] == ']' && starts_with(bracket - 1, " [tier ");
+    return has_tier ? bracket - 1 : end;
 }
 
 struct function_name function_name_split(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(v8_prefixes); i++)
-        if (starts_with(name, v8_prefixes[i]) && name[strlen(v8_prefixes[i])] != ':')
-            return split_v8(name + strlen(v8_prefixes[i]));
-    if (starts_with(name, python_prefix)) {
-        const char *core = name + strlen(python_prefix), *colon = strchr(core, ':');
-        if (colon && colon[1] != ':')
-            return (struct function_name){
-                part_between(core, colon), part_between(colon + 1, strchr(colon, '\0')), {"", 0}};
-    }
-    return (struct function_name){part_between(name, clone_mark_start(name)), {"", 0}, {"", 0}};
+    struct function_name parts = {name_part_between(name, own_end(name)), {"", 0}, {"", 0}};
+    const struct runtime *runtime;
+    for (size_t i = 0; (runtime = runtime_at(i)); i++)
+        if (runtime->split_name && runtime->split_name(name, &parts))
+            break;
+    if (!parts.script.length && !parts.position.length)
+        drop_clone_marks(&parts.core);
+    return parts;
 }
 
 /* Takes a last pair of brackets off, with what is in them. */
@@ -125,17 +91,27 @@ static bool ends_with_word(struct name_part part, const char *word)
 
 bool function_name_answers_to(const char *name, const char *query)
 {
-    return *query && ends_with_word(function_name_split(name).core, query);
+    struct function_name parts = function_name_split(name);
+    struct name_part with_position = parts.core;
+    if (!parts.script.length)
+        with_position.length += parts.position.length;
+    return *query && (ends_with_word(parts.core, query) || ends_with_word(with_position, query));
 }
 
-void function_name_write_stable(const char *name, struct output *output)
+void function_name_write_family(const char *name, struct output *output)
 {
     struct function_name parts = function_name_split(name);
     if (parts.core.length || !parts.script.length)
         output_write(output, parts.core.text, (size_t)parts.core.length);
     else
         output_text(output, "(anonymous)");
-    if (parts.script.length)
-        output_printf(output, " %.*s%.*s", parts.script.length, parts.script.text,
-                      parts.position.length, parts.position.text);
+    output_printf(output, "%s%.*s%.*s", parts.script.length ? " " : "", parts.script.length,
+                  parts.script.text, parts.position.length, parts.position.text);
+}
+
+void function_name_write_stable(const char *name, struct output *output)
+{
+    function_name_write_family(name, output);
+    if (function_name_is_uncertain(name))
+        output_text(output, UNCERTAIN_MARK);
 }

@@ -3,21 +3,14 @@
 #pragma once
 
 #include "base/output.h"
-
-struct name_part {
-    const char *text;
-    int length;
-};
-
-struct function_name {
-    struct name_part core;     /* without the tier, the origin and the mark of a clone */
-    struct name_part script;   /* a path; may be empty */
-    struct name_part position; /* such as ":12:3"; may be empty */
-};
+#include "code/runtime_names.h"
 
 struct function_name function_name_split(const char *name);
 /* Whether `query` is the name's core, or the core without scopes, template arguments, parameters or
  * result type. */
 bool function_name_answers_to(const char *name, const char *query);
 /* Writes what all tiers and clones of a function have in common. It is not escaped. */
+void function_name_write_family(const char *name, struct output *output);
+/* The same, but an uncertain name keeps its mark. */
 void function_name_write_stable(const char *name, struct output *output);
+bool function_name_is_uncertain(const char *name);

@@ -1,106 +1,196 @@
 #include "report/profile/gaps.h"
 
 #include "base/escape.h"
+#include "code/uncertain_module.h"
+#include "space/frame_chain.h"
 
-enum { MOST_CAUSES_SHOWN = 8 };
+enum { MOST_CAUSES_SHOWN = 8, MOST_CALLER_CAUSES_SHOWN = 3, START_UP_DEPTH = 3 };
 
-static const struct gap_description descriptions[] = {
-    [GAP_NO_SYMBOL] = {"no-symbol", "no symbol covers the address",
-                       "install its debug symbols, or do not strip it"},
-    [GAP_UNMAPPED] = {"unmapped", "the recording has no mapping for the address",
-                      "if records were lost, use a larger -m"},
-    [GAP_FILE_MISSING] = {"file-missing", "the file is missing or is no readable ELF file",
-                          "say where the machine's files are with --sysroot"},
-    [GAP_FILE_CHANGED] = {"file-changed", "the file is now another build",
-                          "record again, or put the old build under a --sysroot"},
-    [GAP_FILE_UNVERIFIED] = {"file-unverified",
-                             "it was recorded on another machine, without a build id",
-                             "name that machine's files with --sysroot, or / for this one's"},
-    [GAP_KERNEL_HIDDEN] = {"kernel-hidden", "that kernel's symbols are hidden or not here",
-                           "record with perfloom as root, or set kernel.kptr_restrict=0"},
-    [GAP_GUEST] = {"guest", "the sample is from a guest or the hypervisor",
-                   "record inside the guest"},
-    [GAP_JIT_SILENT] = {"jit-silent", "the JIT wrote no jitdump and no perf map",
-                        "turn that on (node --perf-prof), or record an LLVM JIT with --gdb-jit"},
-    [GAP_JIT_FILE_MISSING] = {"jit-file-missing", "the JIT's dump is gone or unreadable",
-                              "name its folder with --jit-dir, or record with perfloom"},
-    [GAP_JIT_UNDESCRIBED] = {"jit-undescribed", "the JIT did not describe this code",
-                             "'perfloom doctor -i FILE' looks for the reason"},
-    [GAP_JIT_AMBIGUOUS] = {"jit-ambiguous",
-                           "several functions had the address, and no times tell them apart",
-                           "use a jitdump, and record with perfloom or 'perf record -k 1'"},
-};
-
-const struct gap_description *gap_describe(enum name_gap gap)
-{
-    return &descriptions[gap];
-}
+/* Every recording has a few odd stacks, such as those from the middle of an exec. */
+static const double least_stack_percent = 0.5;
 
 static int compare_counts(const void *a, const void *b)
 {
     const struct gap_count *left = a, *right = b;
-    return left->samples != right->samples ? COMPARE(right->samples, left->samples)
-                                           : strcmp(left->module, right->module);
+    if (left->samples != right->samples)
+        return COMPARE(right->samples, left->samples);
+    return strcmp(left->subject ? left->subject : "", right->subject ? right->subject : "");
 }
 
-static struct error *count_gap(struct gap_summary *summary, struct map *positions,
-                               const struct module *module, u64 samples)
+/* `positions` serves all lists. */
+static struct error *add_count(struct gap_list *list, struct map *positions, struct gap_count count)
 {
-    const struct map_entry *entry;
+    u64 subject = count.subject ? hash_bytes(count.subject, strlen(count.subject)) : 0;
+    struct map_entry *entry;
     TRY_ALLOC(entry =
-                  map_get(positions, hash_bytes(module->path, strlen(module->path)), module->gap));
-    size_t position = (size_t)(entry - positions->entries.items);
-    if (position == summary->counts.count)
-        TRY(vec_push(&summary->counts, (struct gap_count){module->gap, module->path, 0}));
-    summary->counts.items[position].samples += samples;
-    summary->unnamed += samples;
+                  map_get(positions, hash_pair(subject, (uintptr_t)list),
+                          hash_pair((uintptr_t)count.advice.id, (uintptr_t)count.advice.remedy)));
+    list->samples += count.samples;
+    if (entry->value) {
+        list->counts.items[entry->value - 1].samples += count.samples;
+        return NULL;
+    }
+    entry->value = list->counts.count + 1;
+    return vec_push(&list->counts, count);
+}
+
+/* What stands above a node of the tree. The sites are PROFILE_NONE where there is none. */
+struct ancestry {
+    u32 unnamed_site, uncertain_site, depth;
+};
+
+/* Samples by site, for each of the lists about names. */
+struct site_gaps {
+    u64 own, below_unnamed, below_uncertain;
+};
+typedef VEC(struct site_gaps) site_gaps_vec;
+
+static bool is_named(const struct profile *profile, u32 site)
+{
+    return profile->functions.items[profile_site_frames(profile, site)->function].is_named;
+}
+
+/* A stripped C library has no name for the code that calls main, and nobody misses it. */
+static struct ancestry below(const struct profile *profile, struct ancestry above, u32 site)
+{
+    const struct module *module = profile->sites.items[site].place.module;
+    if (module->is_uncertain)
+        above.uncertain_site = site;
+    else if (!is_named(profile, site) &&
+             !(above.depth < START_UP_DEPTH && frame_chain_is_c_library(module)))
+        above.unnamed_site = site;
+    above.depth++;
+    return above;
+}
+
+static struct error *count_by_site(const struct profile *profile, site_gaps_vec *sites)
+{
+    AUTO_VEC VEC(struct ancestry) passed_on = {0};
+    TRY(vec_extend_to(sites, profile->sites.count));
+    TRY(vec_reserve(&passed_on, profile->nodes.count));
+    vec_for_each (node, &profile->nodes) {
+        struct ancestry above = {PROFILE_NONE, PROFILE_NONE, 0};
+        if (node->parent != PROFILE_NONE) {
+            above = passed_on.items[node->parent];
+            sites->items[node->site].own += node->self.samples;
+            if (above.unnamed_site != PROFILE_NONE)
+                sites->items[above.unnamed_site].below_unnamed += node->self.samples;
+            if (above.uncertain_site != PROFILE_NONE)
+                sites->items[above.uncertain_site].below_uncertain += node->self.samples;
+            if (node->first_child != PROFILE_NONE && !profile->options.counts_branches)
+                above = below(profile, above, node->site);
+        }
+        TRY(vec_push(&passed_on, above));
+    }
     return NULL;
 }
+
+static struct error *add_site(struct gap_summary *summary, struct map *positions,
+                              const struct profile_site *site, struct site_gaps samples)
+{
+    const struct module *module = site->place.module;
+    struct space *space;
+    struct advised_process process;
+    TRY(machine_space(site->input->machine, site->pid, site->moment, &space));
+    TRY(advice_look_at(site->input->machine, space, &process));
+    struct gap_count count = {advice_on_gap(module->gap, process), module_shown_path(module), 0};
+    if ((count.samples = samples.own))
+        TRY(add_count(module->is_uncertain ? &summary->uncertain : &summary->unnamed, positions,
+                      count));
+    if ((count.samples = samples.below_unnamed))
+        TRY(add_count(&summary->unnamed_callers, positions, count));
+    if ((count.samples = samples.below_uncertain))
+        TRY(add_count(&summary->uncertain_callers, positions, count));
+    return NULL;
+}
+
+static struct error *add_runtimes(const struct profile *profile, struct gap_summary *summary,
+                                  struct map *positions)
+{
+    vec_for_each (entry, &profile->stack_ends.entries) {
+        const struct runtime *runtime = (const struct runtime *)(uintptr_t)entry->key2;
+        struct gap_count count = {advice_on_stack((enum stack_end)entry->key1, runtime),
+                                  runtime ? runtime->title : NULL, entry->value};
+        if (count.advice.remedy == advice_on_stack((enum stack_end)entry->key1, NULL).remedy)
+            count.subject = NULL;
+        TRY(add_count(&summary->early_ends, positions, count));
+    }
+    vec_for_each (entry, &profile->interpreters.entries) {
+        struct advised_process process;
+        TRY(advice_look_at((struct machine *)(uintptr_t)entry->key1,
+                           (const struct space *)(uintptr_t)entry->key2, &process));
+        if (!advice_is_switched_off(process, profile->has_stacks))
+            continue;
+        struct advice advice = {"runtime-off", "did not name the program's own functions",
+                                process.runtime->for_names};
+        TRY(add_count(&summary->switched_off, positions,
+                      (struct gap_count){advice, process.runtime->title, entry->value}));
+    }
+    return NULL;
+}
+
+#define ALL_LISTS(summary)                                                                         \
+    {                                                                                              \
+        &(summary)->unnamed, &(summary)->uncertain, &(summary)->unnamed_callers,                   \
+            &(summary)->uncertain_callers, &(summary)->early_ends, &(summary)->switched_off        \
+    }
 
 struct error *gap_summary_make(const struct profile *profile, struct gap_summary *summary)
 {
     SCOPED(map_free) struct map positions = {0};
-    vec_for_each (node, &profile->nodes) {
-        summary->samples += node->self.samples;
-        if (node->self.samples &&
-            !profile->functions.items[profile_site_frames(profile, node->site)->function].is_named)
-            TRY(count_gap(summary, &positions, profile->sites.items[node->site].place.module,
-                          node->self.samples));
+    AUTO_VEC site_gaps_vec sites = {0};
+    TRY(count_by_site(profile, &sites));
+    for (u32 i = 0; i < sites.count; i++) {
+        const struct profile_site *site = &profile->sites.items[i];
+        summary->samples += sites.items[i].own;
+        if (site->place.module->is_uncertain || !is_named(profile, i))
+            TRY(add_site(summary, &positions, site, sites.items[i]));
     }
-    vec_sort(&summary->counts, compare_counts);
+    TRY(add_runtimes(profile, summary, &positions));
+    struct gap_list *lists[] = ALL_LISTS(summary);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        vec_sort(&lists[i]->counts, compare_counts);
     return NULL;
+}
+
+bool gap_summary_is_empty(const struct gap_summary *summary)
+{
+    const struct gap_list *lists[] = ALL_LISTS(summary);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        if (lists[i]->samples)
+            return false;
+    return true;
 }
 
 void gap_summary_free(struct gap_summary *summary)
 {
-    vec_free(&summary->counts);
+    struct gap_list *lists[] = ALL_LISTS(summary);
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        vec_free(&lists[i]->counts);
 }
 
-bool gaps_cut_stacks(const struct profile *profile)
+static void write_causes(const struct gap_list *list, size_t most, double percent,
+                         struct output *output)
 {
-    return profile->stack_ends[STACK_COPY_TOO_SHORT] || profile->stack_ends[STACK_PAGE_ABSENT] ||
-           profile->stack_ends[STACK_NO_RULE];
+    u64 left = list->samples;
+    for (size_t i = 0; i < MIN(list->counts.count, most); i++) {
+        const struct gap_count *count = &list->counts.items[i];
+        output_printf(output, "%7.2f%%  ", count->samples * percent);
+        output_escaped(output, count->subject, NULL);
+        output_printf(output, ": %s; %s\n", count->advice.cause, count->advice.remedy);
+        left -= count->samples;
+    }
+    if (left)
+        output_printf(output, "%7.2f%%  in %zu more modules; --format json lists all\n",
+                      left * percent, list->counts.count - most);
 }
 
-static void write_stack_ends(const struct profile *profile, double percent, struct output *output)
+static void write_list(const struct gap_list *list, const char *heading, double percent,
+                       struct output *output)
 {
-    u64 too_short = profile->stack_ends[STACK_COPY_TOO_SHORT];
-    u64 absent = profile->stack_ends[STACK_PAGE_ABSENT];
-    u64 no_rule = profile->stack_ends[STACK_NO_RULE];
-    if (too_short)
-        output_printf(output,
-                      "%.2f%% of the stacks are deeper than their copy; record with a larger "
-                      "--call-graph dwarf,SIZE.\n",
-                      too_short * percent);
-    if (absent)
-        output_printf(output,
-                      "%.2f%% of the stacks were copied only up to a page that was untouched or "
-                      "swapped out; frame pointers and -g get past it.\n",
-                      absent * percent);
-    if (no_rule)
-        output_printf(output,
-                      "%.2f%% of the stacks end in code without usable unwind information.\n",
-                      no_rule * percent);
+    if (list->samples)
+        output_printf(output, "%.2f%% of the %s:\n", list->samples * percent, heading);
+    write_causes(list, MOST_CALLER_CAUSES_SHOWN, percent, output);
 }
 
 struct error *gaps_write_text(const struct profile *profile, struct output *output)
@@ -108,22 +198,27 @@ struct error *gaps_write_text(const struct profile *profile, struct output *outp
     SCOPED(gap_summary_free) struct gap_summary summary = {0};
     TRY(gap_summary_make(profile, &summary));
     double percent = summary.samples ? 100.0 / summary.samples : 0;
-    write_stack_ends(profile, percent, output);
+    vec_for_each (count, &summary.switched_off.counts)
+        output_printf(output, "%.2f%% of the samples are from %s, which %s; %s.\n",
+                      count->samples * percent, count->subject, count->advice.cause,
+                      count->advice.remedy);
+    vec_for_each (count, &summary.early_ends.counts)
+        if (count->samples * percent >= least_stack_percent)
+            output_printf(output, "%.2f%% of the stacks %s%s%s%s; %s.\n", count->samples * percent,
+                          count->advice.cause, count->subject ? " (" : "",
+                          count->subject ? count->subject : "", count->subject ? ")" : "",
+                          count->advice.remedy);
+    if (summary.unnamed_callers.samples * percent >= least_stack_percent)
+        write_list(&summary.unnamed_callers, "stacks have unnamed callers", percent, output);
+    write_list(&summary.uncertain_callers, "stacks have callers that are marked" UNCERTAIN_MARK,
+               percent, output);
+    write_list(&summary.uncertain, "samples have a name that is marked" UNCERTAIN_MARK, percent,
+               output);
+    u64 unnamed = summary.unnamed.samples;
     output_printf(output, "%.2f%% of the %s have no name (%" PRIu64 " of %" PRIu64 ")%s\n",
-                  summary.unnamed * percent,
-                  profile->options.counts_branches ? "branch targets" : "samples", summary.unnamed,
-                  summary.samples, summary.unnamed ? ":" : ".");
-    u64 left = summary.unnamed;
-    for (size_t i = 0; i < MIN(summary.counts.count, (size_t)MOST_CAUSES_SHOWN); i++) {
-        const struct gap_count *count = &summary.counts.items[i];
-        output_printf(output, "%7.2f%%  ", count->samples * percent);
-        output_escaped(output, count->module, NULL);
-        output_printf(output, ": %s; %s\n", gap_describe(count->gap)->cause,
-                      gap_describe(count->gap)->remedy);
-        left -= count->samples;
-    }
-    if (left)
-        output_printf(output, "%7.2f%%  in %zu more modules; --format json lists all\n",
-                      left * percent, summary.counts.count - MOST_CAUSES_SHOWN);
+                  unnamed * percent,
+                  profile->options.counts_branches ? "branch targets" : "samples", unnamed,
+                  summary.samples, unnamed ? ":" : ".");
+    write_causes(&summary.unnamed, MOST_CAUSES_SHOWN, percent, output);
     return NULL;
 }

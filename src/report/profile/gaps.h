@@ -1,32 +1,31 @@
-/* The samples that have no name, by cause. */
+/* What a profile lacks, by cause: names of samples and of callers, and the ends of stacks. */
 #pragma once
 
 #include "base/output.h"
 #include "report/profile/profile.h"
 
-struct gap_description {
-    const char *id; /* for programs; never changes */
-    const char *cause, *remedy;
-};
-
-const struct gap_description *gap_describe(enum name_gap gap);
-
 struct gap_count {
-    enum name_gap gap;
-    const char *module; /* its path */
+    struct advice advice;
+    const char *subject; /* a module's path or a runtime's title; may be NULL for stacks */
     u64 samples;
 };
 
-struct gap_summary {
-    u64 samples, unnamed;
+struct gap_list {
+    u64 samples;
     VEC(struct gap_count) counts; /* largest first */
+};
+
+struct gap_summary {
+    u64 samples;
+    struct gap_list unnamed, uncertain;
+    struct gap_list unnamed_callers, uncertain_callers; /* by the innermost */
+    struct gap_list early_ends, switched_off;
 };
 
 MUST_CHECK struct error *gap_summary_make(const struct profile *profile,
                                           struct gap_summary *summary);
+bool gap_summary_is_empty(const struct gap_summary *summary);
 void gap_summary_free(struct gap_summary *summary);
-/* Whether the unwinding of any stack ended early. */
-bool gaps_cut_stacks(const struct profile *profile);
 
-/* Whole lines that say what share has no name and why, and how many stacks end early. */
+/* Whole lines that say all of that. The share that has no name comes last. */
 MUST_CHECK struct error *gaps_write_text(const struct profile *profile, struct output *output);

@@ -87,7 +87,12 @@ static struct error *add_stack(void *context, const struct perf_sample *sample, 
     TRY(path_counter_add(loader->counter, loader->root, loader->path.items, depth,
                          MAX(sample->period, 1)));
     loader->profile->has_stacks |= walker->frames.count > 1;
-    loader->profile->stack_ends[walker->end]++;
+    const struct runtime *runtime = walker->space->runtime;
+    if (walker->end > STACK_COMPLETE)
+        TRY(map_add(&loader->profile->stack_ends, walker->end, (uintptr_t)runtime, 1));
+    if (runtime && runtime->interprets_by_default)
+        TRY(map_add(&loader->profile->interpreters, (uintptr_t)walker->machine,
+                    (uintptr_t)walker->space, 1));
     return NULL;
 }
 

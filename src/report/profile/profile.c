@@ -12,6 +12,8 @@ void profile_free(struct profile *profile)
     vec_free(&profile->frames);
     vec_free(&profile->functions);
     interner_free(&profile->texts);
+    map_free(&profile->stack_ends);
+    map_free(&profile->interpreters);
 }
 
 static struct error *walk_tree(const struct profile *profile, const struct profile_node *node,

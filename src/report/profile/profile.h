@@ -1,6 +1,7 @@
 /* The samples of one or more recordings as a call tree, from which every view is made. */
 #pragma once
 
+#include "report/profile/advice.h"
 #include "report/profile/samples.h"
 
 #define PROFILE_NONE UINT32_MAX
@@ -86,7 +87,8 @@ struct profile {
     VEC(struct profile_function) functions;
     struct interner texts;
     bool has_stacks;
-    u64 stack_ends[STACK_NO_RULE + 1]; /* samples by how their unwinding ended */
+    struct map stack_ends;   /* samples whose stacks end early, by (enum stack_end, runtime) */
+    struct map interpreters; /* samples by (machine, space), for runtimes that need a switch */
 };
 
 void profile_free(struct profile *profile);

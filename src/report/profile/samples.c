@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "formats/perf_stream.h"
+#include "report/profile/function_name.h"
+#include "report/profile/own_frames.h"
 
 struct sample_pass {
     struct input *input;
@@ -42,6 +44,8 @@ void input_close(struct input *input)
     machine_close(input->machine);
     perf_file_close(input->file);
     map_free(&input->remapped);
+    map_free(&input->folded);
+    vec_free(&input->frame_kinds);
     arena_free(&input->arena);
     free(input);
 }
@@ -66,12 +70,37 @@ static struct error *remap(struct input *input, const char **path)
     return NULL;
 }
 
+static struct error *fold(struct input *input, const char **name)
+{
+    if (!input->options->folds_tiers || !*name)
+        return NULL;
+    struct map_entry *known;
+    TRY_ALLOC(known = map_get(&input->folded, (uintptr_t)*name, 0));
+    if (!known->value) {
+        AUTO_OUTPUT struct output stable = {0};
+        function_name_write_stable(*name, &stable);
+        const char *text;
+        TRY_ALLOC(text = output_as_text(&stable));
+        TRY_ALLOC(known->value = (uintptr_t)arena_text(&input->arena, text));
+    }
+    *name = (const char *)(uintptr_t)known->value;
+    return NULL;
+}
+
+struct error *input_symbol(struct input *input, struct place place, struct symbol *symbol)
+{
+    TRY(machine_symbol(input->machine, place, symbol));
+    return fold(input, &symbol->name);
+}
+
 struct error *input_frames(struct input *input, struct place place, source_stack *stack)
 {
     TRY(machine_frames(input->machine, place, stack));
-    vec_for_each (frame, stack)
+    vec_for_each (frame, stack) {
+        TRY(fold(input, &frame->function));
         if (frame->file)
             TRY(remap(input, &frame->file));
+    }
     return NULL;
 }
 
@@ -126,7 +155,7 @@ static struct error *admits_place(struct input *input, u32 id, bool *is_admitted
     struct place place = machine_place(input->machine, id);
     struct symbol symbol = {0};
     if (filter->symbols.count)
-        TRY(machine_symbol(input->machine, place, &symbol));
+        TRY(input_symbol(input, place, &symbol));
     *is_admitted = lists_text(&filter->symbols, symbol.name) &&
                    (lists_text(&filter->modules, place.module->path) ||
                     lists_text(&filter->modules, module_short_name(place.module)));
@@ -140,8 +169,11 @@ static struct error *visit_sample(struct sample_pass *visit, const struct perf_s
     bool is_admitted = input_admits_thread(input, &sample->origin, moment) &&
                        admits_time(visit, sample->origin.time);
     if (is_admitted) {
-        TRY((visit->visitor->wants_stacks ? stack_walk : stack_walk_leaf)(&input->walker, sample,
-                                                                          moment));
+        bool hides = input->options->hides_interpreter;
+        TRY((visit->visitor->wants_stacks || hides ? stack_walk : stack_walk_leaf)(&input->walker,
+                                                                                   sample, moment));
+        if (hides)
+            TRY(own_frames_hide(&input->walker, &input->frame_kinds));
         TRY(admits_place(input, input->walker.frames.items[0].place, &is_admitted));
     }
     input->filtered_count += !is_admitted;

@@ -26,6 +26,7 @@ struct reading_options {
     struct search_paths paths;
     struct sample_filter filter;
     VEC(struct source_remap) remaps;
+    bool folds_tiers, hides_interpreter;
 };
 
 struct input {
@@ -35,7 +36,8 @@ struct input {
     struct stack_walker walker;
     u64 filtered_count;        /* samples that the last visit left out */
     u64 first_time, last_time; /* of those that it let through */
-    struct map remapped;
+    struct map remapped, folded;
+    u8_vec frame_kinds; /* by place */
     struct arena arena;
 };
 
@@ -48,7 +50,9 @@ MUST_CHECK struct error *input_from_file(struct perf_file *file,
 void input_close(struct input *input);
 DEFINE_OWNED(input, input_close);
 
-/* machine_frames(), with the source paths remapped. */
+/* machine_symbol() and machine_frames(), with tiers folded and source paths remapped if asked. */
+MUST_CHECK struct error *input_symbol(struct input *input, struct place place,
+                                      struct symbol *symbol);
 MUST_CHECK struct error *input_frames(struct input *input, struct place place, source_stack *stack);
 enum { THREAD_LABEL_SIZE = 16 };
 /* The thread's name, or as in perf ":TID", written to `spare`. */

@@ -95,22 +95,32 @@ static void write_table(const struct table *table, double least_share, struct ou
     output_text(output, "]}");
 }
 
+static void write_gap_list(const struct gap_list *list, const char *name, const char *subject,
+                           struct output *output)
+{
+    output_printf(output, ",\"%s_samples\":%" PRIu64 ",\"%s\":[", name, list->samples, name);
+    vec_for_each (count, &list->counts) {
+        output_text(output, count == list->counts.items ? "\n{" : ",\n{");
+        write_text_field(output, "reason", "", count->advice.id);
+        write_text_field(output, subject, "", count->subject);
+        write_text_field(output, "cause", "", count->advice.cause);
+        write_text_field(output, "remedy", "", count->advice.remedy);
+        output_printf(output, "\"samples\":%" PRIu64 "}", count->samples);
+    }
+    output_char(output, ']');
+}
+
 static struct error *write_gaps(const struct profile *profile, struct output *output)
 {
     SCOPED(gap_summary_free) struct gap_summary summary = {0};
     TRY(gap_summary_make(profile, &summary));
-    output_printf(output, "\"samples\":%" PRIu64 ",\"unnamed_samples\":%" PRIu64 ",\"unnamed\":[",
-                  summary.samples, summary.unnamed);
-    vec_for_each (count, &summary.counts) {
-        const struct gap_description *gap = gap_describe(count->gap);
-        output_text(output, count == summary.counts.items ? "\n{" : ",\n{");
-        write_text_field(output, "reason", "", gap->id);
-        write_text_field(output, "path", "", count->module);
-        write_text_field(output, "cause", "", gap->cause);
-        write_text_field(output, "remedy", "", gap->remedy);
-        output_printf(output, "\"samples\":%" PRIu64 "}", count->samples);
-    }
-    output_char(output, ']');
+    output_printf(output, "\"samples\":%" PRIu64, summary.samples);
+    write_gap_list(&summary.unnamed, "unnamed", "path", output);
+    write_gap_list(&summary.uncertain, "uncertain", "path", output);
+    write_gap_list(&summary.unnamed_callers, "unnamed_callers", "path", output);
+    write_gap_list(&summary.uncertain_callers, "uncertain_callers", "path", output);
+    write_gap_list(&summary.early_ends, "early_ends", "runtime", output);
+    write_gap_list(&summary.switched_off, "switched_off", "runtime", output);
     return NULL;
 }
 

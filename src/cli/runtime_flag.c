@@ -1,0 +1,46 @@
+#include "cli/runtime_flag.h"
+
+#include "record/sample/jvm_agent.h"
+
+/* An interpreter's stacks are deep, and at the usual rate their copies would take 65 MB a second.
+ */
+enum { INTERPRETER_STACK_SIZE = 16384, INTERPRETER_FREQUENCY = 999 };
+
+static void copy_stacks(struct sampler_options *sampling, struct output *line)
+{
+    sampling->call_graph = CALL_GRAPH_DWARF;
+    sampling->stack_size = INTERPRETER_STACK_SIZE;
+    output_printf(line, "; recording with --call-graph dwarf,%d", INTERPRETER_STACK_SIZE);
+    if (sampling->frequency || sampling->period)
+        return;
+    sampling->frequency = INTERPRETER_FREQUENCY;
+    output_printf(line, " -F %d", INTERPRETER_FREQUENCY);
+}
+
+struct error *runtime_flag_apply(const text_vec *words, bool has_chosen_stacks,
+                                 struct record_options *options, struct switches *switches)
+{
+    bool is_auto = !words->count || (words->count == 1 && same_text(words->items[0], "auto"));
+    options->spares_runtimes = words->count == 1 && same_text(words->items[0], "none");
+    if (options->spares_runtimes || (is_auto && (options->ids.count || options->wants_branches)))
+        return NULL;
+    if (options->ids.count)
+        return error_remedy(error_usage("--runtime names what to switch on in a new command"),
+                            "with -p, give auto or none");
+    const text_vec none = {0};
+    char agent[PATH_MAX];
+    struct switch_request request = {
+        .command = options->command,
+        .names = is_auto ? &none : words,
+        .wants_stacks = options->sampling.call_graph != CALL_GRAPH_NONE,
+        .stacks_are_open = !has_chosen_stacks && !options->wants_branches,
+        .agent_path = jvm_agent_path(agent),
+    };
+    TRY(switches_choose(switches, &request));
+    options->switches = switches;
+    if (switches->command.count)
+        options->command = (char *const *)switches->command.items;
+    if (switches->needs_dwarf)
+        copy_stacks(&options->sampling, &switches->line);
+    return output_check(&switches->line);
+}
