@@ -6,6 +6,7 @@ DEB_FOLDER ?= $(BUILD)
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 FUZZ_SECONDS ?= 600
+RUNTIMES := python=3.14 dotnet-sdk deno bun julia ruby
 JOBS ?= $(shell nproc)
 # Debian's own Python is the one that sees Debian's pytest.
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
@@ -31,6 +32,7 @@ test:
 
 bench:
 	$(call build,build test peer bench,-DPERFLOOM_TESTS=ON)
+	@scripts/install-runtimes $(if $(filter runtime,$(or $(ONLY),runtime)),$(RUNTIMES)) || true
 	$(PYTHON) bench/run.py $(ONLY)
 
 fuzz: BUILD = build-fuzz

@@ -129,7 +129,8 @@ static struct error *add_injected_range(struct debug_info *info, u32 index)
     const struct elf_section *text = info->injected_text;
     /* V8 gives its baseline code the table of its bytecode. */
     const struct elf_section *names = elf_file_section(info->file, ".strtab");
-    if (names && names->bytes.size && memmem(names->bytes.data, names->bytes.size, "JS:^", strlen("JS:^")))
+    if (names && names->bytes.size &&
+        memmem(names->bytes.data, names->bytes.size, "JS:^", strlen("JS:^")))
         return NULL;
     TRY(index_unit(info, unit));
     if (!unit->lines.sequences.count)

@@ -51,12 +51,12 @@ static struct error *write_symbols(struct module *binary, const u64_vec *address
     vec_for_each (address, addresses) {
         struct symbol symbol;
         TRY(module_symbol(binary, *address, &symbol));
-        if (!symbol.name || !symbol.size ||
-            (symbol.name == last.name && symbol.start == last.start))
+        if (!symbol.size || (symbol.size == last.size && symbol.start == last.start))
             continue;
         output_u64(output, symbol.size);
         output_u64(output, symbol.start);
-        output_write(output, symbol.name, strlen(symbol.name) + 1);
+        output_text(output, symbol.name ? symbol.name : "");
+        output_char(output, '\0');
         last = symbol;
     }
     output_u64(output, 0);
@@ -160,7 +160,9 @@ static struct error *find_symbol(struct module *module, u64 offset, struct symbo
     if (!find_bias(kept, offset, &bias))
         return NULL;
     *symbol = symbol_table_find(&kept->symbols, offset + bias);
-    symbol->start -= symbol->name ? bias : 0;
+    symbol->start -= symbol->size ? bias : 0;
+    if (symbol->name && !*symbol->name)
+        symbol->name = NULL;
     return NULL;
 }
 

@@ -241,7 +241,11 @@ static struct error *run_program(struct line_program *reader)
         reader->row.line += (u32)(reader->line_base + special % reader->line_range);
         TRY(add_row(reader));
     }
-    return cursor_check(&reader->cursor, ".debug_line");
+    TRY(cursor_check(&reader->cursor, ".debug_line"));
+    if (!reader->source->open_end)
+        return NULL;
+    reader->address = MAX(reader->address, reader->source->open_end);
+    return end_sequence(reader);
 }
 
 static int compare_sequences(const void *a, const void *b)

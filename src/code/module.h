@@ -29,6 +29,8 @@ enum name_gap {
     GAP_JIT_OTHER_TIME,
     GAP_JIT_LAGGING,
     GAP_PRECOMPILED,
+    GAP_CALLER_LOST,
+    GAP_INTERPRETED,
 };
 
 struct module {

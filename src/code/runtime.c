@@ -28,6 +28,7 @@
     .rest_is_in = RUNTIME_MAP, .split_name = runtime_split_v8,                                     \
     .own_names = "@(Builtin|BytecodeHandler|Stub):*",                                              \
     .unknown_frame = "*InterpreterEntryTrampoline*",                                               \
+    .for_callers = "start it with --interpreted-frames-native-stack",                              \
     .for_lines = "only optimized code has lines, and only with --perf-prof",                       \
     .for_stacks = "record with -g; frame pointers lead through all of V8's code"
 
@@ -93,6 +94,8 @@ static const struct runtime runtimes[] = {
         .takes_arguments = true,
         .frames = FRAMES_ON_REQUEST,
         .map_is_snapshot = true,
+        .unknown_frame = "Interpreter",
+        .for_callers = "record for longer, so that it gets compiled, or start java with -Xcomp",
         .rest_is_in = RUNTIME_DUMP,
         .for_names = "record its start with --runtime java, or attach with 'perfloom record -p'; "
                      "with perf, start it with -agentpath:libperfloom-jvm.so",
@@ -114,6 +117,8 @@ static const struct runtime runtimes[] = {
         .log = "perfinfo-PID.map",
         .precompiled = "*.dll",
         .split_name = runtime_split_dotnet,
+        .loses_caller = "*OSR]",
+        .for_callers = "set DOTNET_TC_OnStackReplacement=0",
         .for_names = "record its start with --runtime dotnet, or set DOTNET_PerfMapEnabled=1",
         .for_rest = "set DOTNET_PerfMapEnabled=1 and DOTNET_PerfMapStubGranularity=2",
         .rest_is_in = RUNTIME_MAP,

@@ -73,10 +73,12 @@ struct runtime {
     bool (*split_name)(const char *name, struct function_name *parts);
     const char *own_names;     /* generated code that is part of the runtime itself */
     const char *unknown_frame; /* a frame of its own that stands for a function of the program */
+    const char *loses_caller;  /* code whose return address is its own earlier tier's */
 
     /* What to do about code that has no name, that is left out, that has no lines, or no callers.
      */
     const char *for_names, *for_rest, *for_precompiled, *for_lines, *for_stacks;
+    const char *for_callers; /* that `unknown_frame` or `loses_caller` hides */
     u8 rest_is_in; /* enum runtime_file: a process that wrote it has followed `for_rest` */
 };
 

@@ -199,9 +199,12 @@ static struct error *open_kept(const struct wanted_file *wanted, struct module *
     TRY(warnings_tolerate(warnings, kept_module_open(wanted->kept, path, module)));
     if (!*module)
         return NULL;
-    warnings_add(
-        warnings, "%s %s, so it has the symbols that the recording kept, and no lines; " "for those, put the recorded build under a --sysroot", path,
-        wanted->gap == GAP_FILE_CHANGED ? "is not the build that was recorded" : "is missing");
+    warnings_add(warnings,
+                 "%s %s, so it has the symbols that the recording kept, and no lines; "
+                 "for those, put the recorded build under a --sysroot",
+                 path,
+                 wanted->gap == GAP_FILE_CHANGED ? "is not the build that was recorded"
+                                                 : "is missing");
     return vec_push(&wanted->binaries->opened, *module);
 }
 

@@ -9,6 +9,7 @@ enum place_trait {
     TRAIT_END_IS_KNOWN = 8,
     TRAIT_STARTS_STACK = 16,
     TRAIT_HAS_NO_LINK = 32, /* its unwind rules say that it keeps no frame pointer */
+    TRAIT_LOSES_CALLER = 64,
 };
 
 bool frame_chain_is_c_library(const struct module *module)
@@ -25,7 +26,7 @@ static struct error *read_use(struct stack_walker *walker, struct place place, e
     struct symbol symbol;
     TRY(module_symbol(place.module, place.address, &symbol));
     *use = FRAME_UNSEEN;
-    if (!symbol.name || place.module->machine != EM_X86_64)
+    if (!symbol.size || place.module->machine != EM_X86_64)
         return NULL;
     struct map_entry *known;
     TRY_ALLOC(known = map_get(&walker->use_by_function, (uintptr_t)place.module, symbol.start));
@@ -66,6 +67,11 @@ static struct error *find_traits(struct stack_walker *walker, u32 id, u8 *traits
     *traits = TRAIT_IS_KNOWN;
     if (module->gap == GAP_UNMAPPED || module->kind == MODULE_KERNEL)
         *traits |= TRAIT_IS_GARBAGE;
+    struct symbol symbol = {0};
+    if (module->kind == MODULE_JIT && runtime && runtime->loses_caller)
+        TRY(machine_symbol(walker->machine, machine_place(walker->machine, id), &symbol));
+    if (symbol.name && runtime_pattern_matches(runtime->loses_caller, symbol.name))
+        *traits |= TRAIT_LOSES_CALLER;
     if (use == FRAME_UNLINKED || (use == FRAME_ABSENT && !runtime))
         *traits |= TRAIT_BREAKS_CHAIN;
     return NULL;
@@ -158,4 +164,25 @@ struct error *frame_chain_judge(struct stack_walker *walker, const struct perf_s
                    !(walker->traits_by_place.items[walker->frames.items[last_code - 1].place] &
                      TRAIT_IS_GARBAGE);
     return end_at(walker, goes_on ? last_code + 1 : garbage, true);
+}
+
+struct error *frame_chain_mend(struct stack_walker *walker)
+{
+    struct machine *machine = walker->machine;
+    const struct runtime *runtime = walker->space->runtime;
+    if (!runtime || !runtime->loses_caller || walker->keeps_whole_chains)
+        return NULL;
+    TRY(vec_extend_to(&walker->traits_by_place, machine_place_count(machine)));
+    for (size_t i = 0; i + 1 < walker->frames.count; i++) {
+        u8 *traits = &walker->traits_by_place.items[walker->frames.items[i].place];
+        if (!*traits)
+            TRY(find_traits(walker, walker->frames.items[i].place, traits));
+        if (!(*traits & TRAIT_LOSES_CALLER))
+            continue;
+        struct place lost = {0};
+        TRY(binaries_stand_in(&machine->binaries, MODULE_JIT, "[jit]", GAP_CALLER_LOST,
+                              &lost.module));
+        TRY(machine_place_id(machine, lost, &walker->frames.items[++i].place));
+    }
+    return NULL;
 }

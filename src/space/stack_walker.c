@@ -110,7 +110,8 @@ struct error *stack_walk(struct stack_walker *walker, const struct perf_sample *
     TRY(follow_callchain(walker, sample, moment, unwinds));
     if (unwinds)
         TRY(unwind_user_stack(walker, sample, moment));
-    return walker->frames.count ? NULL : stack_walk_leaf(walker, sample, moment);
+    return walker->frames.count ? frame_chain_mend(walker)
+                                : stack_walk_leaf(walker, sample, moment);
 }
 
 void stack_walker_free(struct stack_walker *walker)

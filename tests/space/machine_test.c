@@ -117,6 +117,42 @@ TEST(the_growth_of_a_map_tells_functions_apart_except_while_it_is_in_doubt)
     assert_string_equal(name_at(machine, 60), "new");
 }
 
+TEST(a_later_map_counts_only_as_far_as_the_code_stayed_the_same)
+{
+    static const char lines[] = "10000 80 late\n";
+    const struct perf_map_growth growth[] = {{90, 100, 14}};
+    const u64 whole_function = UINT32_MAX, one_word = 1, a_neighbour = UINT64_MAX << 32;
+    const struct perf_code_look looks[] = {{BASE, 10, 20, 0},
+                                           {BASE, 30, 40, whole_function},
+                                           {BASE, 50, 60, one_word},
+                                           {BASE, 70, 110, a_neighbour}};
+    const struct perf_attachment attachments[] = {
+        {PERF_ATTACHMENT_PERF_MAP, PARENT, "/tmp/m", {(const u8 *)lines, strlen(lines)}},
+        {PERF_ATTACHMENT_PERF_MAP_GROWTH, PARENT, "/tmp/m", {(const u8 *)growth, sizeof growth}},
+        {PERF_ATTACHMENT_CODE_LOOKS, PARENT, "", {(const u8 *)looks, sizeof looks}},
+    };
+    struct perf_writer *writer = begin();
+    map(writer, at(PARENT, 1), "//anon");
+    OWNED(perf_file) file = finish(writer, attachments, COUNT_OF(attachments), NULL);
+    OWNED(machine) machine = NULL;
+    assert_ok(machine_open(file, &no_paths, &machine));
+    /* In both directions, since each answer is cached for a stretch of time. */
+    static const struct {
+        u64 moment;
+        const char *name;
+    } answers[] = {{20, "none"},
+                   {21, "late [uncertain]"},
+                   {49, "late [uncertain]"},
+                   {50, "late"},
+                   {95, "late"},
+                   {50, "late"},
+                   {49, "late [uncertain]"},
+                   {20, "none"}};
+    for (size_t i = 0; i < COUNT_OF(answers); i++)
+        assert_string_equal(name_at(machine, answers[i].moment), answers[i].name);
+    assert_int_equal(place_at(machine, PARENT, 15).module->gap, GAP_JIT_REPLACED);
+}
+
 static struct error *note_sample(void *times, struct perf_stream *stream,
                                  const struct perf_record *record)
 {
@@ -156,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mappings_follow_time_forks_and_exec),
         cmocka_unit_test(the_growth_of_a_map_tells_functions_apart_except_while_it_is_in_doubt),
+        cmocka_unit_test(a_later_map_counts_only_as_far_as_the_code_stayed_the_same),
         cmocka_unit_test(samples_come_in_order_across_rounds_and_damage_is_counted),
     };
     return cmocka_run_group_tests(tests, scratch_enter, scratch_leave);

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "code/x86/frame_use.h"
 #include "record/sample/x86/frame_pointer.h"
-#include "space/x86/sampled_frame.h"
 
 /* A small copy is quick, and so catches short waits. */
 enum { FIRST_COPY_SIZE = 8 << 10, LARGEST_COPY_SIZE = 512 << 10, MOST_FRAMES = 2048 };
@@ -80,7 +80,9 @@ static struct error *walk_stack(struct blocked_walk *walk, struct blocked_stack 
                                    walk->stack_pointer, &walk->copy, &walk->frame_pointer));
             stack->frame_pointer = walk->frame_pointer;
         }
-        if (stack->is_whole || !step_out(walk, row.is_known ? &row : &frame_pointer_row))
+        if (!row.is_known)
+            row = frame_use_linked_row();
+        if (stack->is_whole || !step_out(walk, &row))
             break;
     } while (stack->callchain.count <= MOST_FRAMES);
     return NULL;

@@ -37,6 +37,11 @@ static const struct advice gaps[] = {
                          "let it exit normally, or record with perfloom as its parent or as root"},
     [GAP_PRECOMPILED] = {"precompiled", "the runtime did not describe this precompiled code",
                          "have it compile the code itself"},
+    [GAP_CALLER_LOST] = {"caller-lost",
+                         "code that was entered in the middle of a loop hides its caller",
+                         "turn on-stack replacement off"},
+    [GAP_INTERPRETED] = {"interpreted", "the interpreter's frame stands for any function",
+                         "have the runtime compile it"},
 };
 
 static const struct advice stack_ends[STACK_END_COUNT] = {
@@ -84,6 +89,8 @@ struct advice advice_on_gap(enum name_gap gap, struct advised_process process)
         return advice;
     if (gap == GAP_JIT_SILENT || (gap == GAP_PRECOMPILED && !process.files))
         advice.remedy = runtime->for_names;
+    else if (gap == GAP_CALLER_LOST || gap == GAP_INTERPRETED)
+        advice.remedy = runtime->for_callers;
     else if (gap == GAP_PRECOMPILED)
         advice.remedy = runtime->for_precompiled;
     else if (is_partly_described && runtime->for_rest && !(process.files & runtime->rest_is_in))

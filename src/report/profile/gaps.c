@@ -42,6 +42,7 @@ struct ancestry {
 /* Samples by site, for each of the lists about names. */
 struct site_gaps {
     u64 own, below_unnamed, below_uncertain;
+    bool is_interpreter; /* its name is not that of the function which it runs */
 };
 typedef VEC(struct site_gaps) site_gaps_vec;
 
@@ -51,22 +52,44 @@ static bool is_named(const struct profile *profile, u32 site)
 }
 
 /* A stripped C library has no name for the code that calls main, and nobody misses it. */
-static struct ancestry below(const struct profile *profile, struct ancestry above, u32 site)
+static struct ancestry below(const struct profile *profile, struct ancestry above, u32 site,
+                             bool is_interpreter)
 {
     const struct module *module = profile->sites.items[site].place.module;
     if (module->is_uncertain)
         above.uncertain_site = site;
-    else if (!is_named(profile, site) &&
-             !(above.depth < START_UP_DEPTH && frame_chain_is_c_library(module)))
+    else if (is_interpreter || (!is_named(profile, site) && !(above.depth < START_UP_DEPTH &&
+                                                              frame_chain_is_c_library(module))))
         above.unnamed_site = site;
     above.depth++;
     return above;
 }
 
+static struct error *find_interpreters(const struct profile *profile, site_gaps_vec *sites)
+{
+    AUTO_VEC u8_vec verdicts = {0}; /* by function, plus one */
+    TRY(vec_extend_to(sites, profile->sites.count));
+    TRY(vec_extend_to(&verdicts, profile->functions.count));
+    for (u32 i = 0; i < sites->count; i++) {
+        const struct profile_site *site = &profile->sites.items[i];
+        u32 function = profile_site_frames(profile, i)->function;
+        const char *name = profile_text(profile, profile->functions.items[function].name);
+        if (!verdicts.items[function]) {
+            struct space *space;
+            TRY(machine_space(site->input->machine, site->pid, site->moment, &space));
+            verdicts.items[function] =
+                1 +
+                (space->runtime && runtime_pattern_matches(space->runtime->unknown_frame, name));
+        }
+        sites->items[i].is_interpreter = verdicts.items[function] > 1;
+    }
+    return NULL;
+}
+
 static struct error *count_by_site(const struct profile *profile, site_gaps_vec *sites)
 {
     AUTO_VEC VEC(struct ancestry) passed_on = {0};
-    TRY(vec_extend_to(sites, profile->sites.count));
+    TRY(find_interpreters(profile, sites));
     TRY(vec_reserve(&passed_on, profile->nodes.count));
     vec_for_each (node, &profile->nodes) {
         struct ancestry above = {PROFILE_NONE, PROFILE_NONE, 0};
@@ -78,7 +101,7 @@ static struct error *count_by_site(const struct profile *profile, site_gaps_vec 
             if (above.uncertain_site != PROFILE_NONE)
                 sites->items[above.uncertain_site].below_uncertain += node->self.samples;
             if (node->first_child != PROFILE_NONE && !profile->options.counts_branches)
-                above = below(profile, above, node->site);
+                above = below(profile, above, node->site, sites->items[node->site].is_interpreter);
         }
         TRY(vec_push(&passed_on, above));
     }
@@ -93,8 +116,10 @@ static struct error *add_site(struct gap_summary *summary, struct map *positions
     struct advised_process process;
     TRY(machine_space(site->input->machine, site->pid, site->moment, &space));
     TRY(advice_look_at(site->input->machine, space, &process));
-    struct gap_count count = {advice_on_gap(module->gap, process), module_shown_path(module), 0};
-    if ((count.samples = samples.own))
+    struct gap_count count = {
+        advice_on_gap(samples.is_interpreter ? GAP_INTERPRETED : module->gap, process),
+        module_shown_path(module), 0};
+    if (!samples.is_interpreter && (count.samples = samples.own))
         TRY(add_count(module->is_uncertain ? &summary->uncertain : &summary->unnamed, positions,
                       count));
     if ((count.samples = samples.below_unnamed))
@@ -143,7 +168,8 @@ struct error *gap_summary_make(const struct profile *profile, struct gap_summary
     for (u32 i = 0; i < sites.count; i++) {
         const struct profile_site *site = &profile->sites.items[i];
         summary->samples += sites.items[i].own;
-        if (site->place.module->is_uncertain || !is_named(profile, i))
+        if (site->place.module->is_uncertain || sites.items[i].is_interpreter ||
+            !is_named(profile, i))
             TRY(add_site(summary, &positions, site, sites.items[i]));
     }
     TRY(add_runtimes(profile, summary, &positions));

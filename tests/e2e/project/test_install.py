@@ -29,6 +29,7 @@ def do_the_main_jobs(prefix):
     write_guide_project()
     output = as_its_user(prefix, code_blocks(GUIDE, "sh")[0]).stdout
     assert "loop.tiny:2" in output and output.endswith("No findings.\n")
+    assert "packed too closely" not in output
     check_recording_of_tiny()
     assert (library_folder(prefix) / "libperfloom-jvm.so").exists() == (
         BUILD / "libperfloom-jvm.so"

@@ -67,7 +67,9 @@ def test_lli_with_mcjit(record, version):
     top = top_jit_row()
     assert top["symbol"] == "crunch" and top["lines"][0]["line"] == hot_line(source)
     assert {line["line"] for line in top["lines"]} <= set(range(2, 9))
-    assert "finding line-bias" in perfloom("doctor", "-i", "perf.data", status=1).stdout
+    is_perfs = record is RECORDERS["perf"]
+    diagnosis = perfloom("doctor", "-i", "perf.data", status=int(is_perfs)).stdout
+    assert f"{'finding' if is_perfs else 'note'} line-bias" in diagnosis
 
 
 def test_llvm_jitlink_is_unwound_in_its_own_layout():

@@ -15,6 +15,22 @@ TEST(stable_names_drop_tiers_and_clone_marks)
         {"void Cache.coldStart()", "void Cache.coldStart()"},
         {"JS::Evaluate", "JS::Evaluate"},
         {"py::detail::cast", "py::detail::cast"},
+        {"JS:o*hot /osr.js:1:13", "hot /osr.js:1:13"},
+        {"JS:o+ /osr.js:1:1", "(anonymous) /osr.js:1:1"},
+        {"JS:open /osr.js:1:1", "open /osr.js:1:1"},
+        {"JS:*hot /k.js:1:13 [uncertain]", "hot /k.js:1:13 [uncertain]"},
+        {"int64 [K] K::Hot(int32)[OptimizedTier1OSR]", "int64 [K] K::Hot(int32)"},
+        {"void [K] K::Main()[InstrumentedTierOptimized]", "void [K] K::Main()"},
+        {"JSC-FTL: hot#AdDzUA", "hot#AdDzUA"},
+        {"$k:hot/2", "k:hot/2"},
+        {"julia_exec_options_64468.2", "exec_options"},
+        {"[JIT] block in run@lib/k.rb:1", "block in run lib/k.rb:1"},
+        {"[JIT] -@@k.rb:7", "-@ k.rb:7"},
+        {"TRACE-12-3-0$Tree::walk$3", "Tree::walk"},
+        {"JIT$hot", "hot"},
+        {"JIT$$trace_exit", "JIT$$trace_exit"},
+        {"int K.hot(int) [tier 4]", "int K.hot(int)"},
+        {"name[abi:cxx11]", "name[abi:cxx11]"},
         {"JS:", ""},
         {"", ""},
     };
@@ -33,6 +49,13 @@ TEST(a_query_may_leave_out_scopes_and_brackets)
     assert_true(function_name_answers_to(name, "geo::Grid::at"));
     assert_true(function_name_answers_to("int java.lang.String.length()", "String.length"));
     assert_true(function_name_answers_to("Less::operator()", "operator()"));
+    static const char *const spellings[] = {
+        "k:hot/2",          "julia_hot_18",  "JSC-FTL: hot#AdDzUA",
+        "[JIT] hot@k.rb:1", "TRACE-1$hot$3", "int K.hot(int) [tier 4] [uncertain]"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        assert_true(function_name_answers_to(spellings[i], "hot"));
+    assert_true(function_name_answers_to("k:hot/2", "hot/2"));
+    assert_false(function_name_answers_to("k:hot/2", "hot/3"));
     assert_false(function_name_answers_to(name, "t"));
     assert_false(function_name_answers_to(name, "Grid"));
     assert_false(function_name_answers_to(name, "at<int>"));
@@ -42,10 +65,13 @@ TEST(a_query_may_leave_out_scopes_and_brackets)
 
 TEST(the_parts_of_any_name_lie_within_it)
 {
-    static const char *const pieces[] = {"JS:", "py::", "*", " ", "/", ":",
-                                         "1",   "<",    ">", ")", "a", ".cold"};
+    static const char *const pieces[] = {"JS:",    "py::",  "*",         " ",       "/",
+                                         ":",      "1",     "<",         ">",       ")",
+                                         "a",      ".cold", "[JIT] ",    "@",       "JIT",
+                                         "TRACE-", "$",     "JSC-FTL: ", "#",       "o",
+                                         "_",      "[",     "]",         " [tier ", " [uncertain]"};
     u64 seed = 1;
-    for (int round = 0; round < 5000; round++) {
+    for (int round = 0; round < 20000; round++) {
         AUTO_OUTPUT struct output text = {0};
         for (u64 count = random_below(&seed, 8); count > 0; count--)
             output_text(&text, pieces[random_below(&seed, COUNT_OF(pieces))]);

@@ -19,6 +19,10 @@ static const uint8_t framed[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff, 0xcf, 0x75,
 static const uint8_t frameless[] = {0x55, 0x48, 0x31, 0xed, 0x48, 0xff,
                                     0xcf, 0x75, 0xfb, 0x5d, 0xc3};
 
+/* The same, but it pushes rbx and leaves rbp as the caller's. */
+static const uint8_t unlinked[] = {0x53, 0x48, 0x31, 0xdb, 0x48, 0xff,
+                                   0xcf, 0x75, 0xfb, 0x5b, 0xc3};
+
 struct jit {
     char **faults;
     int dump, map;
@@ -79,7 +83,7 @@ static void open_dump(struct jit *jit)
     snprintf(path, sizeof path, has(jit, "wrong-name") ? "code-%d.bin" : "jit-%d.dump", getpid());
     jit->dump = open(path, O_RDWR | O_CREAT | O_TRUNC, 0644);
     const uint32_t header[] = {
-        0x4a695444, has(jit, "version-2") ? 2 : 1, 40, 62, 0, getpid(), 0, 0, 0, 0};
+        0x4a695444, has(jit, "version-2") ? 2 : 1, 40, 62, 0, getpid(), clock(), 0, 0, 0};
     put(jit, header, sizeof header);
     flush(jit);
     if (!has(jit, "no-marker") &&
@@ -190,8 +194,9 @@ static uint8_t *allocate(const struct jit *jit)
     int sharing = fd >= 0 || has(jit, "mprotect") ? MAP_SHARED : MAP_PRIVATE;
     uint8_t *memory = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
                            sharing | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+    const uint8_t *usual = has(jit, "unlinked") ? unlinked : framed;
     for (size_t at = 0; at < PAGE; at += 16)
-        memcpy(memory + at, has(jit, "frameless") ? frameless : framed, sizeof framed);
+        memcpy(memory + at, has(jit, "frameless") ? frameless : usual, sizeof framed);
     return memory;
 }
 
@@ -200,8 +205,9 @@ int main(int argc, char **argv)
     struct jit jit = {.faults = argv + (argc > 0), .dump = -1, .map = -1};
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-    unlink(path); /* an earlier process's */
-    if (has(&jit, "map"))
+    if (!has(&jit, "keep-old-map"))
+        unlink(path); /* an earlier process's */
+    if (has(&jit, "map") && !has(&jit, "map-at-exit"))
         jit.map = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
     if (has(&jit, "bad-line"))
         dprintf(jit.map, "not a line\n");
@@ -221,12 +227,21 @@ int main(int argc, char **argv)
         return wait(NULL) < 0;
     if (!has(&jit, "late"))
         run_for_a_while(&jit, has(&jit, "undescribed") ? code + 64 : code);
+    if (has(&jit, "anew") && jit.map >= 0)
+        jit.map = open(path, O_WRONLY | O_TRUNC);
+    if (has(&jit, "anew") && jit.dump >= 0)
+        open_dump(&jit);
     if (has(&jit, "reuse"))
         describe(&jit, "second", code);
     if (has(&jit, "move"))
         move(&jit, jit.memory, code += 256);
     if (has(&jit, "reuse") || has(&jit, "move"))
         run_for_a_while(&jit, code);
+    if (has(&jit, "map-at-exit")) {
+        jit.map = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+        memset(code, 0x90, PAGE);
+        describe(&jit, "last", code);
+    }
     if (has(&jit, "cut")) {
         begin(&jit, LOAD);
         memset(jit.record + 4, 1, 1);

@@ -125,7 +125,8 @@ def test_a_recording_from_another_machine():
     root = Path("root", *Path.cwd().parts[1:])
     root.mkdir(parents=True)
     Path("build").rename(root / "build")
-    assert "--sysroot" in perfloom("annotate", "stir", status=1).stderr
+    without = perfloom("annotate", "stir")
+    assert "--sysroot" in without.stderr and "instructions are missing" in without.stdout
 
     line = "state = state * 6364136223846793005"
     assert line in perfloom("annotate", "stir", "--sysroot=root").stdout

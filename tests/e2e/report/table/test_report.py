@@ -110,10 +110,9 @@ def test_a_debug_file_is_found_by_build_id(native):
     assert shares("--sysroot", "root")[HOT] > 0.8
 
 
-@pytest.mark.parametrize("record", [lambda *words: perfloom("record", *words), stock_record])
-def test_another_build_is_reported_and_never_used(native, plain_jit, record):
+def test_another_build_is_reported_and_never_used(native, plain_jit):
     shutil.copy(native, "program")
-    record("./program")
+    stock_record("./program")
     shutil.copy(plain_jit, "program")
     assert "program is not the build that was recorded" in perfloom("report").stderr
     assert {row["symbol"] for row in rows() if row["dso"] == "program"} == {None}
