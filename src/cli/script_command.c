@@ -36,6 +36,8 @@ static struct error *run_script(struct invocation *invocation)
         {'G', "hide-call-graph", OPTION_FLAG, &options.hides_stacks, NULL,
          "one line for each sample"},
         {0, "show-mmap-events", OPTION_FLAG, &options.shows_mmaps, NULL, "print mappings too"},
+        {0, "show-task-events", OPTION_FLAG, &options.shows_tasks, NULL,
+         "print forks, execs, new names and exits too"},
         {0, "no-inline", OPTION_FLAG, &options.hides_inlined, NULL, "leave inlined frames out"},
         {0, "ns", OPTION_FLAG, &options.shows_nanoseconds, NULL, "times in nanoseconds"},
         {0, "full-source-path", OPTION_FLAG, &options.shows_full_paths, NULL, "for srcline"},

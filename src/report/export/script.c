@@ -261,22 +261,29 @@ static void write_file_identity(struct output *output, const struct perf_mmap *m
                   mmap->protection & PROT_EXEC ? 'x' : '-', mmap->flags & MAP_SHARED ? 's' : 'p');
 }
 
-static struct error *write_mapping(void *context, const struct perf_record *record)
+/* Starts the line of a record about that thread, unless the filter leaves it out. */
+static bool start_record(struct script_printer *printer, const struct perf_record *record, u32 pid,
+                         u32 tid)
 {
-    struct script_printer *printer = context;
-    struct output *output = printer->output;
-    struct perf_mmap mmap;
-    bool is_new_form = record->type == PERF_RECORD_MMAP2;
-    if ((record->type != PERF_RECORD_MMAP && !is_new_form) ||
-        warnings_add_error(printer->input->file->warnings, perf_mmap_parse(record, &mmap)) ||
-        !input_admits_thread(printer->input, &record->origin, record->moment))
-        return NULL;
+    if (!input_admits_thread(printer->input, &record->origin, record->moment))
+        return false;
     printer->moment = record->moment;
     struct perf_origin origin = record->origin;
     if (origin.tid == PERF_NO_ID)
-        origin.pid = origin.tid = mmap.pid == PERF_NO_ID ? 0 : mmap.pid;
+        origin.pid = origin.tid = pid == PERF_NO_ID ? 0 : pid;
     /* The records that perf makes up for running processes have an origin of zeros. */
-    write_origin(printer, record->event, &origin, mmap.tid);
+    write_origin(printer, record->event, &origin, tid);
+    return true;
+}
+
+static void write_mapping(struct script_printer *printer, const struct perf_record *record)
+{
+    struct output *output = printer->output;
+    struct perf_mmap mmap;
+    bool is_new_form = record->type == PERF_RECORD_MMAP2;
+    if (warnings_add_error(printer->input->file->warnings, perf_mmap_parse(record, &mmap)) ||
+        !start_record(printer, record, mmap.pid, mmap.tid))
+        return;
     output_printf(output, "PERF_RECORD_MMAP%s %d/%d: [%#" PRIx64 "(%#" PRIx64 ") @ %#" PRIx64,
                   is_new_form ? "2" : "", (int)mmap.pid, (int)mmap.tid, mmap.start, mmap.size,
                   mmap.file_offset);
@@ -286,6 +293,40 @@ static struct error *write_mapping(void *context, const struct perf_record *reco
         output_printf(output, "]: %c ", mmap.protection & PROT_EXEC ? 'x' : 'r');
     output_escaped(output, mmap.path, NULL);
     output_char(output, '\n');
+}
+
+static void write_comm(struct script_printer *printer, const struct perf_record *record)
+{
+    struct perf_comm comm;
+    if (warnings_add_error(printer->input->file->warnings, perf_comm_parse(record, &comm)) ||
+        !start_record(printer, record, comm.pid, comm.tid))
+        return;
+    output_printf(printer->output, "PERF_RECORD_COMM%s: ", comm.is_exec ? " exec" : "");
+    output_escaped(printer->output, comm.name, NULL);
+    output_printf(printer->output, ":%d/%d\n", (int)comm.pid, (int)comm.tid);
+}
+
+static void write_task(struct script_printer *printer, const struct perf_record *record)
+{
+    struct perf_task task;
+    if (warnings_add_error(printer->input->file->warnings, perf_task_parse(record, &task)) ||
+        !start_record(printer, record, task.pid, task.tid))
+        return;
+    output_printf(printer->output, "PERF_RECORD_%s(%d:%d):(%d:%d)\n",
+                  record->type == PERF_RECORD_FORK ? "FORK" : "EXIT", (int)task.pid, (int)task.tid,
+                  (int)task.parent_pid, (int)task.parent_tid);
+}
+
+static struct error *write_other(void *context, const struct perf_record *record)
+{
+    struct script_printer *printer = context;
+    u32 type = record->type;
+    if (printer->options->shows_mmaps && (type == PERF_RECORD_MMAP || type == PERF_RECORD_MMAP2))
+        write_mapping(printer, record);
+    if (printer->options->shows_tasks && type == PERF_RECORD_COMM)
+        write_comm(printer, record);
+    if (printer->options->shows_tasks && (type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT))
+        write_task(printer, record);
     return NULL;
 }
 
@@ -321,7 +362,7 @@ struct error *script_write(struct input *input, const struct script_options *opt
     struct sample_visitor visitor = {
         .wants_stacks = !options->hides_stacks && (options->fields & FIELD_IP),
         .sample = write_sample,
-        .other = options->shows_mmaps ? write_mapping : NULL,
+        .other = write_other,
         .context = &printer,
     };
     struct error *error = input_visit(input, &visitor);

@@ -176,6 +176,14 @@ def test_script_prints_perfs_text(native):
     assert "cannot be 'sim'" in perfloom("script", "-F", "ip,sim", status=2).stderr
 
 
+def test_script_prints_perfs_task_events():
+    stock_record("sh", "-c", "/bin/true; /bin/true & wait")
+    flags = ["-F", "comm,pid,tid,time,ip", "--show-task-events"]
+    text = perfloom("script", *flags).stdout
+    assert text == perf("script", *flags).stdout
+    assert all(f"PERF_RECORD_{kind}" in text for kind in ("COMM exec: true:", "FORK(", "EXIT("))
+
+
 def test_branches_are_sorted_by_source_and_target(native):
     perfloom("record", "-b", "-F", "300", native, "plt")
     pairs = [(row["symbol_from"], row["symbol_to"]) for row in rows("-b")[:4]]
