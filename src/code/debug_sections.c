@@ -64,15 +64,18 @@ static bool expand(const struct compressed *packed, u8 *plain)
            size == packed->plain_size;
 }
 
-static struct error *decompress(struct debug_sections *sections, enum debug_section which,
-                                const struct elf_file *file, const struct elf_section *section)
+struct error *debug_section_read(const struct elf_file *file, const struct elf_section *section,
+                                 void **decompressed, struct bytes *bytes)
 {
+    if (!(section->flags & SHF_COMPRESSED) && !starts_with(section->name, ".z")) {
+        *bytes = section->bytes;
+        return NULL;
+    }
     struct compressed packed = read_compression_header(file, section);
     if (!expands_too_far(packed.data.size, packed.plain_size)) {
-        TRY_ALLOC(sections->decompressed[which] = malloc(packed.plain_size + 1));
-        if (expand(&packed, sections->decompressed[which])) {
-            sections->bytes[which] =
-                (struct bytes){sections->decompressed[which], packed.plain_size};
+        TRY_ALLOC(*decompressed = malloc(packed.plain_size + 1));
+        if (expand(&packed, *decompressed)) {
+            *bytes = (struct bytes){*decompressed, packed.plain_size};
             return NULL;
         }
     }
@@ -103,10 +106,8 @@ struct error *debug_sections_load(struct debug_sections *sections, const struct 
             continue;
         if (file->is_big_endian)
             return error_new("%s: big-endian DWARF is not supported", file->path);
-        if ((section->flags & SHF_COMPRESSED) || starts_with(section->name, ".z"))
-            TRY(decompress(sections, which, file, section));
-        else
-            sections->bytes[which] = section->bytes;
+        TRY(debug_section_read(file, section, &sections->decompressed[which],
+                               &sections->bytes[which]));
     }
     return NULL;
 }

@@ -30,6 +30,10 @@ struct debug_sections {
     Elf *elf;
 };
 
+/* The content of any one section. If it is compressed, the caller frees `*decompressed`. */
+MUST_CHECK struct error *debug_section_read(const struct elf_file *file,
+                                            const struct elf_section *section, void **decompressed,
+                                            struct bytes *bytes);
 /* Fills `bytes`, borrowing from `file` whatever is not compressed. `suffix` is "" or ".dwo". */
 MUST_CHECK struct error *debug_sections_load(struct debug_sections *sections,
                                              const struct elf_file *file, const char *suffix);

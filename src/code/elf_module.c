@@ -4,6 +4,7 @@
 #include "code/debug_data.h"
 #include "code/debug_file.h"
 #include "code/debug_info.h"
+#include "code/debug_sections.h"
 #include "code/debuginfod.h"
 #include "code/frame_table.h"
 #include "code/plt.h"
@@ -20,6 +21,7 @@ struct elf_module {
     struct symbol_table functions, stubs;
     struct debug_info *dwarf;
     struct frame_table eh_frame, debug_frame;
+    void *decompressed_frames;
 };
 
 /* True the first time only. */
@@ -148,11 +150,13 @@ static struct bytes find_code(struct module *module, u64 address)
 static struct error *read_debug_frame(struct elf_module *elf)
 {
     TRY(find_debug_file(elf));
-    const struct elf_section *section =
-        elf_file_section(elf->debug_file ? elf->debug_file : elf->file, ".debug_frame");
+    const struct elf_file *owner = elf->debug_file ? elf->debug_file : elf->file;
+    const struct elf_section *section = elf_file_section(owner, ".debug_frame");
     elf->debug_frame.is_debug_frame = true;
-    if (section && !(section->flags & SHF_COMPRESSED))
-        elf->debug_frame.bytes = section->bytes;
+    if (section)
+        TRY(warnings_tolerate(elf->warnings,
+                              debug_section_read(owner, section, &elf->decompressed_frames,
+                                                 &elf->debug_frame.bytes)));
     return frame_table_index(&elf->debug_frame);
 }
 
@@ -186,6 +190,7 @@ static void close_module(struct module *module)
     symbol_table_free(&elf->stubs);
     frame_table_free(&elf->eh_frame);
     frame_table_free(&elf->debug_frame);
+    free(elf->decompressed_frames);
     elf_file_close(elf->debug_file);
     debug_data_close(&elf->debug_data);
     elf_file_close(elf->file);

@@ -129,8 +129,10 @@ static struct error *match_events(struct loader *loader)
         while (index < profile->events.count &&
                !same_text(profile->events.items[index].name, (*event)->name))
             index++;
-        bool is_clock =
-            attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+        /* The software engine's samples carry a clock's attributes, and each has a period of 1. */
+        bool is_clock = attr->type == PERF_TYPE_SOFTWARE &&
+                        attr->config <= PERF_COUNT_SW_TASK_CLOCK &&
+                        !starts_with((*event)->name, "software-branches");
         if (index == profile->events.count)
             TRY(vec_push(&profile->events,
                          (struct profile_event){

@@ -46,7 +46,7 @@ struct profile_function {
 struct profile_frame {
     u32 function;
     u32 file; /* in `texts`, or PROFILE_NONE */
-    u32 line;
+    u32 line, function_line;
 };
 
 /* An address that occurs in a stack. */

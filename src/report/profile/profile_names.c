@@ -50,7 +50,8 @@ static struct error *name_site(struct namer *namer, struct profile_site *site)
     site->frame_count = profile->options.hides_inlined ? 1 : (u32)namer->stack.count;
     for (u32 depth = 0; depth < site->frame_count; depth++) {
         const struct source_frame *source = vec_last(&namer->stack) - depth;
-        struct profile_frame frame = {.file = PROFILE_NONE, .line = source->line};
+        struct profile_frame frame = {
+            .file = PROFILE_NONE, .line = source->line, .function_line = source->function_line};
         TRY(function_id(namer, site->place.module, source->function, depth > 0, &frame.function));
         if (source->file)
             TRY(text_id(namer, source->file, &frame.file));

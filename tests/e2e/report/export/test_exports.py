@@ -51,14 +51,23 @@ def test_pprof_has_one_value_for_each_event_and_labels_for_threads():
     recording.write()
     assert pprof_samples() == [
         (
-            [3 * PERIOD, 0],
+            [3 * PERIOD, 0, 3],
             ["std::sort<int> :0", "main :0"],
             {"comm": "main", "pid": "100", "tid": "100"},
         ),
-        ([0, 14], ["touch :0", "main :0"], {"comm": "worker", "pid": "100", "tid": "101"}),
+        ([0, 14, 0], ["touch :0", "main :0"], {"comm": "worker", "pid": "100", "tid": "101"}),
     ]
-    assert "cpu-clock/nanoseconds[dflt] page-faults/count" in pprof("-raw").stdout
+    assert "cpu-clock/nanoseconds[dflt] page-faults/count samples/count" in pprof("-raw").stdout
     assert "of 14 total" in pprof("-top", "-sample_index=page-faults").stdout
+
+
+def test_branch_samples_are_counts_and_no_times():
+    perfloom(
+        "record", "-b", "--backend=software", "-F", 300, BUILD / "example-jit", "--seconds", "0.1"
+    )
+    samples = pprof_samples()
+    assert samples and all(values[0] == values[1] for values, _, _ in samples)
+    assert "software-branches:u/count[dflt]" in pprof("-raw").stdout
 
 
 def test_a_large_pprof_profile_is_whole():
