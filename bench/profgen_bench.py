@@ -5,6 +5,7 @@ suits llvm-profgen, whose work follows the number of distinct samples.
 """
 
 import filecmp
+import os
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +43,9 @@ def write_text(trace: Trace, size: int, stacks: bool) -> str:
     return "--perfscript=script.txt"
 
 
-def compare(what: str, binary: Path, given: str, target: float, rounds: int = 5) -> None:
+def compare(
+    what: str, binary: Path, given: str, target: float, rounds: int = 5, on_one_core: float = 0
+) -> None:
     size = Path(given.partition("=")[2]).stat().st_size
     print(f"{what}, {size / MB:.0f} MB", flush=True)
     flags = [f"--binary={binary}", given, "--format=text"]
@@ -50,11 +53,21 @@ def compare(what: str, binary: Path, given: str, target: float, rounds: int = 5)
         "llvm-profgen-22": ["llvm-profgen-22", *flags, "--output=theirs.txt"],
         "perfloom profgen": [PERFLOOM, "profgen", *flags, "--output=ours.txt"],
     }
+    if on_one_core:
+        core = str(max(os.sched_getaffinity(0)))
+        commands["perfloom profgen, one core"] = [
+            "taskset",
+            "-c",
+            core,
+            *commands["perfloom profgen"],
+        ]
     runs = {name: partial(measure, command) for name, command in commands.items()}
-    theirs, ours = interleave(runs, rounds).values()
+    theirs, ours, *alone = interleave(runs, rounds).values()
     if not filecmp.cmp("theirs.txt", "ours.txt", shallow=False):
         raise SystemExit("the profiles differ")
     verdict("times as fast", theirs.seconds / ours.seconds, at_least=target)
+    for cost in alone:
+        verdict("times as fast on one core", theirs.seconds / cost.seconds, at_least=on_one_core)
     verdict("share of its peak memory", ours.peak_mb / theirs.peak_mb, at_most=0.5)
 
 
@@ -63,13 +76,22 @@ def main() -> None:
     sources = sorted((ROOT / "tests/e2e/programs/profgen").glob("*.c"))
     measure(["clang-22", "-O2", "-g", "-fdebug-info-for-profiling", *sources, "-o", small])
     trace = record("small.data", "--", small, "2000")
-    compare("Branch text, small binary", small, write_text(trace, 200 * MB, False), 10)
+    compare(
+        "Branch text, small binary", small, write_text(trace, 200 * MB, False), 20, on_one_core=12
+    )
     compare("perf.data, small binary", small, "--perfdata=small.data", 20, rounds=3)
 
     record("python.data", "--", PYTHON, "-c", PYTHON_WORK)
     compare("perf.data, python3.11-dbg", PYTHON, "--perfdata=python.data", 20, rounds=3)
     trace = record("python.data", "-g", "--", PYTHON, "-c", PYTHON_WORK)
-    compare("Branch text, python3.11-dbg", PYTHON, write_text(trace, 200 * MB, False), 10, rounds=3)
+    compare(
+        "Branch text, python3.11-dbg",
+        PYTHON,
+        write_text(trace, 200 * MB, False),
+        20,
+        rounds=3,
+        on_one_core=12,
+    )
     compare("Hybrid text, python3.11-dbg", PYTHON, write_text(trace, 50 * MB, True), 10, rounds=1)
 
 

@@ -11,8 +11,9 @@ static bool next_bit(size_t *bits)
 
 static struct profgen_settings settings_of(size_t variant)
 {
-    static const int formats[] = {FORMAT_TEXT,   FORMAT_EXTBINARY, FORMAT_TEXT, FORMAT_EXTBINARY,
-                                  FORMAT_BINARY, FORMAT_GCC,       FORMAT_BOLT};
+    static const int formats[] = {FORMAT_TEXT,      FORMAT_EXTBINARY, FORMAT_TEXT,
+                                  FORMAT_EXTBINARY, FORMAT_BINARY,    FORMAT_GCC,
+                                  FORMAT_BOLT,      FORMAT_ORDER,     FORMAT_GCC};
     struct profgen_settings settings = profgen_default_settings();
     settings.output = "/dev/null";
     settings.format = formats[variant % COUNT_OF(formats)];
@@ -28,7 +29,7 @@ static struct profgen_settings settings_of(size_t variant)
 void convert_file(const char *binary, enum conversion_input kind, const char *path, size_t variant)
 {
     struct profgen_settings settings = settings_of(variant);
-    text_vec *inputs[] = {[FROM_SAMPLES] = &settings.scripts,
+    text_vec *inputs[] = {[FROM_SAMPLES] = &settings.sample_files,
                           [FROM_COUNTERS] = &settings.counter_files,
                           [FROM_PROFILE] = &settings.profiles};
     settings.binaries = (text_vec){&binary, 1, 1};

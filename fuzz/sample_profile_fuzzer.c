@@ -1,6 +1,8 @@
-/* A sample profile, text or binary. One that is accepted must survive being written and read again,
+/* A sample profile, in any format. One that is accepted must survive being written and read again,
  * and goes through profgen's post-processing. */
 #include "conversion.h"
+#include "pgo/files/bolt_profile.h"
+#include "pgo/files/gcc_profile.h"
 #include "pgo/files/profile_formats.h"
 
 static void read_back(const struct sample_profile *profile)
@@ -13,13 +15,22 @@ static void read_back(const struct sample_profile *profile)
     REQUIRE_OK(profile_write_text(&again, &text));
 }
 
+static struct error *parse(struct sample_profile *profile, struct bytes bytes)
+{
+    if (profile_gcov_version(bytes))
+        return profile_parse_gcc(profile, "input", bytes);
+    if (profile_is_for_bolt(bytes))
+        return bolt_profile_parse(profile, "input", bytes, &(struct bolt_headings){0});
+    return profile_is_binary(bytes) ? profile_parse_binary(profile, "input", bytes)
+                                    : profile_parse_text(profile, "input", bytes);
+}
+
 int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 {
     struct bytes bytes = {data, size};
     SCOPED(name_table_free) struct name_table names = {0};
     SCOPED(sample_profile_free) struct sample_profile profile = {.names = &names};
-    if (error_discard(profile_is_binary(bytes) ? profile_parse_binary(&profile, "input", bytes)
-                                               : profile_parse_text(&profile, "input", bytes)))
+    if (error_discard(parse(&profile, bytes)))
         return 0;
     read_back(&profile);
     convert_bytes(profile.has_probes ? SUBJECT_WITH_PROBES : SUBJECT_WITH_LINES, FROM_PROFILE,

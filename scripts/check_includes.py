@@ -25,7 +25,7 @@ ROOMS: dict[str, Rows] = {
     "engine": [{"cache"}, {"burst", "control"}],
     "record": [{"runtime"}, {"file"}, {"branches", "gdb_jit", "trace", "count"}, {"sample"}],
     "report": [{"profile"}, {"table", "annotate", "diff", "export", "doctor"}, {"page"}],
-    "pgo": [{"model"}, {"binary"}, {"samples"}, {"counters"}, {"generate", "files"}],
+    "pgo": [{"model"}, {"binary"}, {"samples"}, {"counters"}, {"generate", "files"}, {"check"}],
     "history": [{"decode"}, {"calls"}, {"print"}],
     "remote": [{"protocol"}, {"debuggee"}, {"requests"}],
 }

@@ -17,6 +17,7 @@ struct byte_stream {
     const char *name;
     int fd;
     enum encoding encoding;
+    bool is_whole_file; /* `fd` holds the content, from its start */
     z_stream gzip;
     ZSTD_DStream *zstd;
     bool in_frame;   /* the compressed data may not end here */
@@ -195,15 +196,35 @@ static struct error *copy_to(struct byte_stream *input, int fd)
     return NULL;
 }
 
-struct error *byte_stream_view(struct byte_stream *input, struct file_view *view)
+static bool is_plain_file(const struct byte_stream *input)
 {
     struct stat status;
-    if (input->encoding == PLAIN && fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode) &&
-        lseek(input->fd, -(off_t)input->start_size, SEEK_CUR) == 0)
-        return file_view_from_fd(input->fd, input->name, view);
-    AUTO_CLOSE int copy = -1;
-    TRY(temporary_copy_create(input->name, &copy));
-    TRY(copy_to(input, copy));
-    lseek(copy, 0, SEEK_SET);
-    return file_view_from_fd(copy, input->name, view);
+    return input->encoding == PLAIN && fstat(input->fd, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+struct error *byte_stream_rewind(struct byte_stream *input)
+{
+    if (!input->is_whole_file &&
+        (!is_plain_file(input) || lseek(input->fd, 0, SEEK_CUR) != (off_t)input->start_size)) {
+        AUTO_CLOSE int copy = -1;
+        TRY(temporary_copy_create(input->name, &copy));
+        TRY(copy_to(input, copy));
+        if (input->encoding == GZIP)
+            inflateEnd(&input->gzip);
+        input->encoding = PLAIN;
+        fd_close(&input->fd);
+        input->fd = copy;
+        copy = -1;
+    }
+    input->is_whole_file = true;
+    input->start_used = 0;
+    lseek(input->fd, (off_t)input->start_size, SEEK_SET);
+    return NULL;
+}
+
+struct error *byte_stream_view(struct byte_stream *input, struct file_view *view)
+{
+    TRY(byte_stream_rewind(input));
+    lseek(input->fd, 0, SEEK_SET);
+    return file_view_from_fd(input->fd, input->name, view);
 }

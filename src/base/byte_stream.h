@@ -17,6 +17,9 @@ struct bytes byte_stream_start(const struct byte_stream *input);
 /* Fills the buffer; `*size` is less than `capacity` only at the end. */
 MUST_CHECK struct error *byte_stream_read(struct byte_stream *input, void *buffer, size_t capacity,
                                           size_t *size);
+/* Goes back to the start. The first call comes before any read, and copies whatever is not a plain
+ * file into a nameless temporary one. */
+MUST_CHECK struct error *byte_stream_rewind(struct byte_stream *input);
 /* How much of the file has been read, and its size. False for a pipe. */
 bool byte_stream_progress(const struct byte_stream *input, u64 *done, u64 *total);
 /* Maps the whole content, in place of reading it. Unless that is a plain file, it passes through a

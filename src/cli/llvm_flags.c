@@ -67,15 +67,15 @@ static struct error *add_items(text_vec *list, const char *text, struct arena *a
     }
 }
 
-static struct error *set_integer(const struct llvm_flag *flag, const char *name, const char *text)
+struct error *llvm_flags_integer(const char *name, const char *text, i64 lowest, i64 highest,
+                                 i64 *value)
 {
     char *end;
     errno = 0;
-    i64 value = strtoll(text, &end, 0);
-    if (errno || end == text || *end || value < flag->lowest || value > flag->highest)
+    *value = strtoll(text, &end, 0);
+    if (errno || end == text || *end || *value < lowest || *value > highest)
         return error_usage("%s takes a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
-                           name, flag->lowest, flag->highest, text);
-    *(i64 *)flag->value = value;
+                           name, lowest, highest, text);
     return NULL;
 }
 
@@ -91,7 +91,7 @@ static struct error *set_value(const struct llvm_flag *flag, const char *text, s
     case LLVM_LIST:
         return add_items(flag->value, text, arena);
     case LLVM_INTEGER:
-        return set_integer(flag, name, text);
+        return llvm_flags_integer(name, text, flag->lowest, flag->highest, flag->value);
     case LLVM_REAL:
         *(double *)flag->value = strtod(text, &end);
         return end == text || *end ? error_usage("%s takes a number, not '%s'", name, text) : NULL;

@@ -30,3 +30,6 @@ struct llvm_flag {
 MUST_CHECK struct error *llvm_flags_parse(struct invocation *invocation,
                                           const struct llvm_flag *flags, struct arena *arena,
                                           bool *is_done);
+/* As the value of an LLVM_INTEGER is read. `name` is for the message. */
+MUST_CHECK struct error *llvm_flags_integer(const char *name, const char *text, i64 lowest,
+                                            i64 highest, i64 *value);

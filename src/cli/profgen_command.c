@@ -3,12 +3,14 @@
 
 #include "cli/llvm_flags.h"
 #include "cli/terminal.h"
+#include "pgo/files/gcc_profile.h"
 #include "pgo/model/profile_summary.h"
 #include "pgo/profgen.h"
 
 struct profgen_request {
     struct profgen_settings settings;
     const char *data_access_trace;
+    text_vec weights;
     bool ignored;
     struct arena arena;
 };
@@ -17,11 +19,12 @@ static void request_free(struct profgen_request *request)
 {
     struct profgen_settings *settings = &request->settings;
     text_vec *lists[] = {&settings->binaries, &settings->debug_binaries,
-                         &settings->packages, &settings->recordings,
-                         &settings->scripts,  &settings->counter_files,
+                         &settings->packages, &settings->sample_files,
+                         &request->weights,   &settings->counter_files,
                          &settings->profiles, &settings->disassemble_functions};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         vec_free(lists[i]);
+    vec_free(&settings->weights);
     arena_free(&request->arena);
 }
 
@@ -46,11 +49,13 @@ static void request_free(struct profgen_request *request)
 /* clang-format off */
 #define INPUT_FLAGS                                                                                \
     HEADING("Input"),                                                                              \
-    FILES("binary", binaries, "the programs and libraries that were profiled"),                    \
-    FILES("perfdata|pd", recordings, "recordings; - is standard input"),                           \
-    FILES("perfscript|ps", scripts, "text from perf script; may be gzip or zstd"),                 \
+    FILES("binary", binaries, "the programs and libraries (the sampled ones with DWARF)"),         \
+    FILES("perfdata|pd", sample_files, "recordings; - is standard input"),                         \
+    FILES("perfscript|ps", sample_files, "text from perf script; may be gzip or zstd"),            \
     FILES("unsymbolized-profile|up", counter_files, "counters from --skip-symbolization"),         \
     FILES("llvm-sample-profile", profiles, "existing profiles, to post-process"),                  \
+    {"weights", LLVM_LIST, &request->weights, "N,...", "a factor for each input, in their order", 0, 0}, \
+    FLAG("event", LLVM_TEXT, event, "NAME", "of several events, the one to use"),                  \
     FILES("debug-binary", debug_binaries, "where each binary's DWARF is"),                         \
     FILES("dwp", packages, "each binary's split DWARF (BINARY.dwp)"),                              \
     COUNT("pid", pid, "use only this process"),                                                    \
@@ -64,6 +69,8 @@ static void request_free(struct profgen_request *request)
     HEADING("Output"),                                                                             \
     FLAG("output|o", LLVM_TEXT, output, "PATH", "a file, - or a folder for one file per binary"),  \
     FLAG("format", LLVM_CHOICE, format, PROFILE_FORMAT_NAMES, "the first three are LLVM's (extbinary)"), \
+    INTEGER("gcov-version", gcov_version, OLDEST_GCOV_VERSION, NEWEST_GCOV_VERSION, "gcc: 2 for 12 to 15, 3 for 16 (the binary's)"), \
+    FLAG("linker", LLVM_CHOICE, linker, LINKER_NAMES, "order: who reads it (the binary's, or lld)"), \
     SWITCH("skip-symbolization", skip_symbolization, "write counters by address"),                 \
     SWITCH("use-offset", use_offset, "counters hold offsets, not addresses (on)"),                 \
     SWITCH("use-first-loadable-segment-as-base", offsets_from_first_segment, "offsets count from the first segment"), \
@@ -136,8 +143,8 @@ static struct error *parse(struct invocation *invocation, struct profgen_request
 
 static struct error *check_inputs(const struct profgen_settings *settings)
 {
-    int kinds = (settings->recordings.count || settings->scripts.count) +
-                (settings->counter_files.count > 0) + (settings->profiles.count > 0);
+    int kinds = (settings->sample_files.count > 0) + (settings->counter_files.count > 0) +
+                (settings->profiles.count > 0);
     if (!kinds)
         return error_usage("the input is missing: pass --perfdata, --perfscript, "
                            "--unsymbolized-profile or --llvm-sample-profile");
@@ -153,8 +160,15 @@ static struct error *check(const struct profgen_request *request)
     if (request->data_access_trace)
         return error_remedy(error_usage("--data-access-perftrace is not supported"),
                             "use llvm-profgen for vtable profiles");
-    if (!settings->binaries.count)
-        return error_usage("--binary is missing");
+    if (!settings->binaries.count &&
+        (!settings->sample_files.count || settings->kernel || settings->show_disassembly_only))
+        return error_usage("--binary is missing; only samples of programs can do without");
+    if (settings->event && !settings->sample_files.count)
+        return error_usage("--event needs samples: --perfdata or --perfscript");
+    if (settings->gcov_version != NOT_SET && settings->format != FORMAT_GCC)
+        return error_usage("--gcov-version needs --format=gcc");
+    if (settings->linker != NOT_SET && settings->format != FORMAT_ORDER)
+        return error_usage("--linker needs --format=order");
     if (MAX(settings->debug_binaries.count, settings->packages.count) > settings->binaries.count)
         return error_usage(
             "--debug-binary and --dwp take one file for each --binary, in its order");
@@ -163,6 +177,23 @@ static struct error *check(const struct profgen_request *request)
         return error_usage("--show-source-locations needs --show-disassembly or "
                            "--show-disassembly-only");
     return settings->show_disassembly_only ? NULL : check_inputs(settings);
+}
+
+static struct error *parse_weights(struct profgen_request *request)
+{
+    struct profgen_settings *settings = &request->settings;
+    size_t input_count =
+        settings->sample_files.count + settings->counter_files.count + settings->profiles.count;
+    if (request->weights.count && request->weights.count != input_count)
+        return error_usage("--weights takes one number for each input: %zu, not %zu", input_count,
+                           request->weights.count);
+    vec_for_each (text, &request->weights) {
+        i64 weight;
+        TRY(error_remedy(llvm_flags_integer("--weights", *text, 1, UINT32_MAX, &weight),
+                         "for a half, give the other inputs 2"));
+        TRY(vec_push(&settings->weights, (u64)weight));
+    }
+    return NULL;
 }
 
 static void print_note(void *context, const char *message)
@@ -186,6 +217,7 @@ static struct error *run(struct invocation *invocation)
     if (is_done)
         return NULL;
     TRY(check(&request));
+    TRY(parse_weights(&request));
     if (request.settings.use_md5 && request.settings.format != FORMAT_EXTBINARY)
         warnings_add(invocation->warnings, "--use-md5 is ignored: it needs --format=extbinary");
     invocation->terminal->has_output = prints_results(&request.settings);
@@ -198,8 +230,8 @@ static struct error *run(struct invocation *invocation)
 const struct command profgen_command = {
     .name = "profgen",
     .rank = 80,
-    .summary = "Turn samples into a profile for clang, gcc or BOLT",
-    .usage = "--binary=FILE (--perfdata|--perfscript|--unsymbolized-profile)=FILE --output=PATH",
+    .summary = "Turn samples into a profile for a compiler, a linker or BOLT",
+    .usage = "[--binary=FILE] (--perfdata|--perfscript|--unsymbolized-profile)=FILE --output=PATH",
     .description =
         "It takes llvm-profgen's flags, with one dash or two, and writes the same profiles.\n"
         "Switch a flag off with =0. Lists may be repeated or joined by commas.\n",

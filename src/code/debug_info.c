@@ -8,8 +8,9 @@
 
 struct unit {
     Dwarf_Die root;
-    bool has_scopes, is_indexed;
+    bool has_scopes, is_indexed, has_sought_function_lines, has_function_lines;
     struct split_unit *split;
+    struct error *split_problem;
     struct scope_index scopes;
     struct line_table lines;
 };
@@ -28,7 +29,7 @@ struct debug_info {
     struct split_source split_source;
     u64 lowest_address;
     const struct elf_section *injected_text; /* NULL unless perf inject wrote the file */
-    bool has_units;
+    bool has_units, keeps_split_problems, infers_function_lines;
     VEC(struct unit) units;
     VEC(struct unit_range) ranges; /* by address, and disjoint */
     struct arena arena;
@@ -56,6 +57,8 @@ struct error *debug_info_open(const struct elf_file *file, const struct debug_in
         result->injected_text = elf_file_section(file, ".text");
     result->split_source = (struct split_source){.file = file, .sections = &result->sections};
     result->warnings = options ? options->warnings : NULL;
+    result->keeps_split_problems = options && options->keeps_split_problems;
+    result->infers_function_lines = options && options->infers_function_lines;
     if (options && options->package_path)
         TRY_ALLOC(result->split_source.package_path =
                       arena_text(&result->arena, options->package_path));
@@ -75,6 +78,7 @@ void debug_info_close(struct debug_info *info)
         scope_index_free(&unit->scopes);
         line_table_free(&unit->lines);
         split_unit_close(unit->split);
+        error_free(unit->split_problem);
     }
     vec_free(&info->units);
     vec_free(&info->ranges);
@@ -96,7 +100,9 @@ static struct error *read_scopes(struct debug_info *info, struct unit *unit)
     if (unit->has_scopes)
         return NULL;
     unit->has_scopes = true;
-    TRY(tolerate(info, split_unit_open(&info->split_source, &unit->root, &unit->split)));
+    unit->split_problem = split_unit_open(&info->split_source, &unit->root, &unit->split);
+    if (!info->keeps_split_problems)
+        TRY(tolerate(info, TAKE(unit->split_problem)));
     Dwarf_Die *root = unit->split ? &unit->split->root : &unit->root;
     return tolerate(info, scope_index_read(&unit->scopes, root, unit->split, info->lowest_address));
 }
@@ -108,6 +114,8 @@ static struct error *index_unit(struct debug_info *info, struct unit *unit)
     unit->is_indexed = true;
     TRY(read_scopes(info, unit));
     TRY(scope_index_flatten(&unit->scopes));
+    if (info->infers_function_lines)
+        TRY(scope_index_infer_lines(&unit->scopes, &unit->root));
     Dwarf_Attribute attribute;
     struct line_table_source source = {
         .sections = &info->sections,
@@ -238,6 +246,7 @@ static struct error *push_frames(struct debug_info *info, struct unit *unit, u64
         scope_describe(scope);
         frame.function = scope->function;
         frame.function_line = scope->function_line;
+        frame.declaration = scope->declaration;
         TRY(vec_push(stack, frame));
         if (scope->parent == NO_SCOPE)
             return NULL;
@@ -280,6 +289,30 @@ struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end,
     return NULL;
 }
 
+struct error *debug_info_unit(struct debug_info *info, u64 address, struct debug_unit *found)
+{
+    *found = (struct debug_unit){0};
+    TRY(debug_info_list_units(info));
+    const struct unit_range *range = vec_floor(&info->ranges, start, address);
+    if (!range || address >= range->end)
+        return NULL;
+    struct unit *unit = &info->units.items[range->unit];
+    TRY(read_scopes(info, unit));
+    for (size_t i = 0; !unit->has_sought_function_lines && !unit->has_function_lines &&
+                       i < unit->scopes.scopes.count;
+         i++) {
+        scope_describe(&unit->scopes.scopes.items[i]);
+        unit->has_function_lines = unit->scopes.scopes.items[i].function_line != 0;
+    }
+    unit->has_sought_function_lines = true;
+    Dwarf_Attribute attribute;
+    Dwarf_Die *root = unit->split ? &unit->split->root : &unit->root;
+    *found = (struct debug_unit){true, unit->has_function_lines,
+                                 dwarf_formstring(dwarf_attr(root, DW_AT_producer, &attribute)),
+                                 unit->split_problem};
+    return NULL;
+}
+
 struct error *debug_info_functions(struct debug_info *info, debug_function_vec *functions)
 {
     TRY(debug_info_list_units(info));
@@ -291,8 +324,8 @@ struct error *debug_info_functions(struct debug_info *info, debug_function_vec *
                 continue;
             scope_describe(scope);
             if (scope->function)
-                TRY(vec_push(functions,
-                             (struct debug_function){scope->function, range->start, range->end}));
+                TRY(vec_push(functions, (struct debug_function){scope->function, range->start,
+                                                                range->end, scope->declaration}));
         }
     }
     return NULL;

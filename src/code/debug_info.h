@@ -9,8 +9,10 @@
 struct debug_info;
 
 struct debug_info_options {
-    const char *package_path;  /* a .dwp file; NULL tries the file's path plus ".dwp" */
-    struct warnings *warnings; /* for damaged units and missing .dwo files */
+    const char *package_path;   /* a .dwp file; NULL tries the file's path plus ".dwp" */
+    struct warnings *warnings;  /* for damaged units and missing .dwo files */
+    bool keeps_split_problems;  /* those with .dwo files are only told by debug_info_unit() */
+    bool infers_function_lines; /* where gcc states none */
 };
 
 /* Borrows `file`, which must outlive the result. Gives NULL for a file without DWARF. */
@@ -35,10 +37,22 @@ MUST_CHECK struct error *debug_info_frames_until(struct debug_info *info, u64 ad
 MUST_CHECK struct error *debug_info_boundaries(struct debug_info *info, u64 start, u64 end,
                                                u64_vec *addresses);
 
+struct debug_unit {
+    bool exists;
+    bool has_function_lines; /* clang's -gline-tables-only alone gives none, nor linkage names */
+    const char *producer;    /* may be NULL */
+    const struct error *split_problem; /* may be NULL */
+};
+
+/* The unit that covers an address. */
+MUST_CHECK struct error *debug_info_unit(struct debug_info *info, u64 address,
+                                         struct debug_unit *found);
+
 /* One address range of a function. It is empty for code that the linker discarded. */
 struct debug_function {
     const char *name; /* as in a source_frame, but never NULL */
     u64 start, end;
+    const void *declaration;
 };
 typedef VEC(struct debug_function) debug_function_vec;
 

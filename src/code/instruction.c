@@ -54,6 +54,12 @@ static void x86_describe(const ZydisDecodedInstruction *decoded, u64 address,
                          struct instruction *instruction)
 {
     *instruction = (struct instruction){.kind = x86_kind(decoded), .length = decoded->length};
+    if (decoded->encoding != ZYDIS_INSTRUCTION_ENCODING_3DNOW) { /* whose opcode comes last */
+        u8 before_immediate =
+            decoded->raw.imm[0].size ? decoded->raw.imm[0].offset : decoded->length;
+        instruction->head_length =
+            decoded->raw.disp.size ? decoded->raw.disp.offset : before_immediate;
+    }
     if (decoded->raw.imm[0].is_relative)
         instruction->target = address + decoded->length + decoded->raw.imm[0].value.u;
     else

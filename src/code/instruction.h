@@ -20,6 +20,7 @@ enum instruction_kind {
 struct instruction {
     enum instruction_kind kind;
     u8 length;
+    u8 head_length;   /* how many of its bytes decide its kind and length, or 0 if not known */
     bool is_indirect; /* a call or jump through a register or memory */
     u64 target;       /* of a direct call, jump or conditional jump; else 0 */
 };

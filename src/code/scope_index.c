@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "base/map.h"
+
 enum { MAX_DEPTH = 2000, ATTRIBUTE_GNU_DISCRIMINATOR = 0x2136, MAX_REFERENCES = 16 };
 
 struct walk {
@@ -224,7 +226,68 @@ void scope_describe(struct scope *scope)
     for (int i = 0; i < MAX_REFERENCES && found.has_origin; i++) {
         Dwarf_Die entry = found.origin;
         found.has_origin = false;
+        scope->declaration = entry.addr;
         dwarf_getattrs(&entry, note_attribute, &found, 0);
     }
     scope->function = found.linkage_name ? found.linkage_name : found.name;
+}
+
+/* Of the rows at an address, from 0. libdw keeps them all, in their order. */
+static u32 line_of_view(Dwarf_Die *unit, u64 address, u64 view)
+{
+    Dwarf_Lines *rows;
+    size_t low = 0, high;
+    if (dwarf_getsrclines(unit, &rows, &high) != 0)
+        return 0;
+    Dwarf_Addr at;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (dwarf_lineaddr(dwarf_onesrcline(rows, middle), &at) == 0 && at < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (Dwarf_Line *row;
+         dwarf_lineaddr(row = dwarf_onesrcline(rows, low++), &at) == 0 && at == address;) {
+        bool is_end;
+        int line;
+        if (dwarf_lineendsequence(row, &is_end) == 0 && !is_end && !view--)
+            return dwarf_lineno(row, &line) == 0 ? (u32)line : 0;
+    }
+    return 0;
+}
+
+/* `range` is the scope's first. An inlined call names its entry's row, if gcc kept that. */
+static u32 entry_line(struct scope *scope, const struct scope_range *range, Dwarf_Die *unit)
+{
+    Dwarf_Attribute view;
+    Dwarf_Addr entry;
+    if (!scope->is_inlined)
+        return line_of_view(unit, range->start, 0);
+    if (!dwarf_attr(&scope->entry, DW_AT_GNU_entry_view, &view) ||
+        dwarf_entrypc(&scope->entry, &entry) != 0)
+        return 0;
+    return line_of_view(unit, entry, number_of(&view));
+}
+
+struct error *scope_index_infer_lines(struct scope_index *index, Dwarf_Die *unit)
+{
+    SCOPED(map_free) struct map lines = {0};
+    vec_for_each (range, &index->ranges) {
+        struct scope *scope = &index->scopes.items[range->scope];
+        scope_describe(scope);
+        bool is_first = range == index->ranges.items || range[-1].scope != range->scope;
+        u32 line =
+            scope->function_line || !is_first || !range->start ? 0 : entry_line(scope, range, unit);
+        /* A part that was split off a function starts further down. */
+        const struct map_entry *known = map_find(&lines, (uintptr_t)scope->declaration, 0);
+        if (line && (!known || line < known->value))
+            TRY(map_set(&lines, (uintptr_t)scope->declaration, 0, line));
+    }
+    vec_for_each (scope, &index->scopes) {
+        const struct map_entry *known = map_find(&lines, (uintptr_t)scope->declaration, 0);
+        if (known && !scope->function_line)
+            scope->function_line = (u32)known->value;
+    }
+    return NULL;
 }

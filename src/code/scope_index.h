@@ -13,6 +13,7 @@ struct scope {
 
     bool is_described; /* the rest is filled by scope_describe() */
     const char *function;
+    const void *declaration;
     u32 function_line;
     u32 call_file, call_line, call_column, call_discriminator;
 };
@@ -38,3 +39,6 @@ MUST_CHECK struct error *scope_index_flatten(struct scope_index *index);
 void scope_index_free(struct scope_index *index);
 
 void scope_describe(struct scope *scope);
+/* gcc gives no line to the functions that it makes itself: lambdas, implicit members and the bodies
+ * of OpenMP regions. This takes it from the row at their entry. `unit` owns the line table. */
+MUST_CHECK struct error *scope_index_infer_lines(struct scope_index *index, Dwarf_Die *unit);

@@ -9,6 +9,7 @@ struct source_frame {
     const char *file;                /* as full a path as is known; NULL when unknown */
     u32 line, column, discriminator; /* of the instruction, or of the call to the frame inside */
     u32 function_line;               /* where the function is declared, or 0 */
+    const void *declaration;         /* the same for all copies of a function in a unit, or NULL */
 };
 
 /* Innermost first: the last frame is the function that the code physically lies in. */

@@ -50,15 +50,27 @@ WITH_AVX2 static inline u32 find_words(const char *text, u32 starts[MAX_WORDS + 
     return MAX_WORDS;
 }
 
-/* Reads 0xFROM/0xTO/ with both addresses in one vector. */
-WITH_AVX2 static inline bool read_record(const char *text, struct branch_record *branch)
+/* From an entry N on, a shuffle that moves N bytes to the end of 16, and clears those before. */
+static const i8 right_alignments[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1,
+                                        -1, -1, -1, -1, -1, 0,  1,  2,  3,  4,  5,
+                                        6,  7,  8,  9,  10, 11, 12, 13, 14, 15};
+
+WITH_AVX2 static inline u64 distance_to_slash(__m128i bytes)
 {
-    __m128i first = _mm_loadu_si128((const __m128i *)(text + 2));
-    u32 slashes = (u32)_mm_movemask_epi8(_mm_cmpeq_epi8(first, _mm_set1_epi8('/')));
-    u64 from_length = _tzcnt_u32(slashes | 1U << 16);
+    return _tzcnt_u32((u32)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('/'))) | 1U << 16);
+}
+
+/* Reads 0xFROM/0xTO/ with both addresses in one vector. What is wrong with it is only added up:
+ * in `digits` as a byte above 15, and in `wrong` as any bit. */
+WITH_AVX2 static inline void read_record(const char *text, struct branch_record *branch,
+                                         __m256i *digits, u32 *wrong)
+{
+    __m128i from = _mm_loadu_si128((const __m128i *)(text + 2));
+    u64 from_length = distance_to_slash(from);
     const char *second = text + 2 + from_length + 3;
-    __m256i bytes = _mm256_inserti128_si256(_mm256_castsi128_si256(first),
-                                            _mm_loadu_si128((const __m128i *)second), 1);
+    __m128i to = _mm_loadu_si128((const __m128i *)second);
+    u64 to_length = distance_to_slash(to);
+    __m256i bytes = _mm256_set_m128i(to, from);
 
     /* A digit's value is the lower of these two, and that of anything else is above 15. */
     __m256i as_digit = _mm256_sub_epi8(
@@ -67,29 +79,31 @@ WITH_AVX2 static inline bool read_record(const char *text, struct branch_record 
         _mm256_set1_epi8((char)0xf0));
     __m256i as_letter =
         _mm256_adds_epu8(_mm256_sub_epi8(bytes, _mm256_set1_epi8('a')), _mm256_set1_epi8(10));
-    __m256i values = _mm256_min_epu8(as_digit, as_letter);
-    u32 others = (u32)_mm256_movemask_epi8(_mm256_adds_epu8(values, _mm256_set1_epi8(0x70)));
-    u64 to_length = _tzcnt_u32(others >> 16 | 1U << 16);
+    __m256i values =
+        _mm256_shuffle_epi8(_mm256_min_epu8(as_digit, as_letter),
+                            _mm256_loadu2_m128i((const __m128i *)&right_alignments[to_length],
+                                                (const __m128i *)&right_alignments[from_length]));
+    *digits = _mm256_or_si256(*digits, values);
 
-    __m256i pairs = _mm256_maddubs_epi16(_mm256_and_si256(values, _mm256_set1_epi8(15)),
-                                         _mm256_set1_epi16(0x0110));
-    __m256i numbers = _mm256_shuffle_epi8(pairs, _mm256_set1_epi64x(0x00020406080a0c0e));
-    branch->from = (u64)_mm256_extract_epi64(numbers, 0) >> (-(4 * from_length) & 63);
-    branch->to = (u64)_mm256_extract_epi64(numbers, 2) >> (-(4 * to_length) & 63);
-    u32 wrong = _bzhi_u32(others, (u32)from_length) | (others & (1 | 1U << 16)) |
-                (load_u16(text) ^ load_u16("0x")) | (load_u32(second - 4) >> 8 ^ load_u32("/0x")) |
-                ((u8)second[to_length] ^ '/');
-    return !wrong;
+    __m256i numbers = _mm256_shuffle_epi8(_mm256_maddubs_epi16(values, _mm256_set1_epi16(0x0110)),
+                                          _mm256_set1_epi64x(0x00020406080a0c0e));
+    _mm_storeu_si128((__m128i *)branch,
+                     _mm256_castsi256_si128(_mm256_permute4x64_epi64(numbers, 8)));
+    *wrong |= (load_u16(text) ^ load_u16("0x")) | (load_u32(second - 4) >> 8 ^ load_u32("/0x")) |
+              ((u8)second[to_length] ^ '/') | (u32)(((from_length - 1) | (to_length - 1)) >> 4);
 }
 
 WITH_AVX2 static u32 read_records(const char **text, struct branch_record *branches, u32 capacity)
 {
     const char *line = *text;
     u32 starts[MAX_WORDS + BLOCK_SIZE];
-    u32 word_count = find_words(line, starts), count = 0;
-    word_count = MIN(word_count, capacity);
-    while (count < word_count && LIKELY(read_record(line + starts[count], &branches[count])))
-        count++;
+    u32 count = find_words(line, starts), wrong = 0;
+    count = MIN(count, capacity);
+    __m256i digits = _mm256_setzero_si256();
+    for (u32 i = 0; i < count; i++)
+        read_record(line + starts[i], &branches[i], &digits, &wrong);
+    if (wrong || !_mm256_testz_si256(digits, _mm256_set1_epi8((char)0xf0)))
+        return 0;
     *text = line + starts[count];
     return count;
 }

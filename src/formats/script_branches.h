@@ -10,5 +10,6 @@ struct branch_record {
 };
 
 /* Reads records from `*text`, the start of a word, and moves it to the first word that it left, or
- * to the newline. It leaves whatever is unusual, and everything on a processor without AVX2. */
+ * to the newline. It leaves a line with anything unusual, and everything on a processor without
+ * AVX2. */
 u32 script_branches_read(const char **text, struct branch_record *branches, u32 capacity);

@@ -142,6 +142,16 @@ static void note_id(struct script_sample *sample, const char *text, const char *
         sample->ids[sample->id_count++] = (u32)id;
 }
 
+/* Unlike a time or a thread's name that ends in a colon, it is followed by nothing but addresses.
+ */
+static bool is_event(const char *text, const char *end)
+{
+    const char *next = skip_blanks(end);
+    u64 address;
+    return text + strspn(text, "0123456789.") != end - 1 &&
+           (*next == '\n' || has_hex_prefix(next) || is_hex_word(next, word_end(next), &address));
+}
+
 /* perf's order is COMM PID/TID [CPU] TIME: PERIOD EVENT: IP SYMBOL (DSO), each of them optional.
  * Returns the first branch record or the newline. */
 static const char *read_columns(const char *text, struct script_sample *sample)
@@ -158,6 +168,8 @@ static const char *read_columns(const char *text, struct script_sample *sample)
         sample->has_columns |= index > 0 || !is_hex;
         if (end[-1] == ':' && !ip_is_certain) {
             after_label = true;
+            sample->event = (struct bytes){(const u8 *)text,
+                                           is_event(text, end) ? (size_t)(end - 1 - text) : 0};
             sample->has_ip = false;
         } else if (is_hex && !ip_is_certain) {
             sample->has_ip = true;
@@ -173,6 +185,7 @@ static const char *read_columns(const char *text, struct script_sample *sample)
 static void start_sample(struct script_sample *sample)
 {
     sample->weight = 1;
+    sample->event.size = 0;
     sample->has_ip = sample->has_columns = false;
     sample->id_count = sample->frame_count = sample->branch_count = 0;
 }

@@ -15,6 +15,7 @@ struct script_sample {
     u64 weight;
     bool has_ip, has_columns;
     u64 ip;
+    struct bytes event; /* in the text; empty without that column */
     /* The columns that read as a process or thread id. Only the caller knows which ids exist. */
     u32 id_count, ids[SCRIPT_MAX_IDS];
     u32 frame_count, branch_count;

@@ -6,6 +6,5 @@
 #include "pgo/model/settings.h"
 
 /* Listings go to `listing`. `notes` gets lines that say what was used, dropped and written. */
-MUST_CHECK struct error *profgen_run(const struct profgen_settings *settings,
-                                     struct output *listing, struct warnings *warnings,
-                                     struct warnings *notes);
+MUST_CHECK struct error *profgen_run(const struct profgen_settings *given, struct output *listing,
+                                     struct warnings *warnings, struct warnings *notes);

@@ -83,10 +83,10 @@ static struct error *add_symbol(struct function_table *table,
         range = newest;
     size_t length = source_name_length(symbol->name), range_count = table->ranges.count;
     if (!range) {
-        TRY(add_range(
-            table, sources,
-            (struct debug_function){symbol->name, symbol->address, symbol->address + symbol->size},
-            length));
+        TRY(add_range(table, sources,
+                      (struct debug_function){symbol->name, symbol->address,
+                                              .end = symbol->address + symbol->size},
+                      length));
         if (table->ranges.count > range_count)
             table->functions.items[vec_last(&table->ranges)->function].lacks_dwarf = true;
         return NULL;
@@ -105,6 +105,10 @@ static void mark_entry(struct function_table *table, const struct function_sourc
         function_range_at(table, code_offset_of(sources->code, symbol->address));
     if (!range)
         return;
+    if (sources->gcc_names) {
+        range->is_entry |= !symbol_is_split_off(symbol->name);
+        return;
+    }
     const struct binary_function *function = &table->functions.items[range->function];
     range->is_entry |=
         function->first_range == function->last_range || function->lacks_dwarf ||
@@ -118,6 +122,8 @@ struct error *function_table_build(struct function_table *table,
     AUTO_VEC debug_function_vec described = {0};
     if (sources->dwarf)
         TRY(debug_info_functions(sources->dwarf, &described));
+    if (sources->gcc_names)
+        TRY(gcc_names_apply(sources->gcc_names, &described, sources->symbols));
     vec_for_each (found, &described)
         TRY(add_range(table, sources, *found, strlen(found->name)));
     TRY(index_starts(table));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "code/debug_info.h"
+#include "pgo/binary/gcc_names.h"
 #include "pgo/binary/instruction_map.h"
 #include "pgo/model/name_table.h"
 
@@ -42,6 +43,7 @@ struct function_sources {
     struct debug_info *dwarf;      /* may be NULL */
     const elf_symbol_vec *symbols; /* those in code, by address */
     bool add_from_symbols;
+    struct gcc_names *gcc_names; /* NULL unless the profile is for gcc */
     const struct instruction_map *code;
     struct name_table *names;
 };

@@ -1,6 +1,7 @@
 /* Where the instructions of a binary start, and how they change control flow. Like llvm-profgen
- * it sweeps each text section but .plt, restarting at every symbol. The code from one symbol to the
- * next is decoded when it is first asked about. Any number of threads may ask at once. */
+ * it sweeps each text section, as a rule but .plt, restarting at every symbol. The code from one
+ * symbol to the next is decoded when it is first asked about. Any number of threads may ask at
+ * once. */
 #pragma once
 
 #include "code/elf_file.h"
@@ -32,17 +33,19 @@ struct instruction_map {
     u32 size;                      /* all offsets are below it */
     u8 *marks;                     /* for each offset: its flow times 16 plus its length */
     VEC(struct code_block) blocks; /* by address */
+    u64 *heads;                    /* the marks of instructions that were decoded, by their heads */
 };
 
-static inline bool section_holds_code(const struct elf_section *section)
+static inline bool section_holds_code(const struct elf_section *section, bool with_plt)
 {
     return (section->flags & SHF_EXECINSTR) && section->bytes.size &&
-           !same_text(section->name, ".plt");
+           (with_plt || !same_text(section->name, ".plt"));
 }
 
 /* `starts` holds the addresses at which decoding restarts, in ascending order. */
 MUST_CHECK struct error *instruction_map_init(struct instruction_map *map,
-                                              const struct elf_file *file, const u64_vec *starts);
+                                              const struct elf_file *file, const u64_vec *starts,
+                                              bool with_plt);
 void instruction_map_free(struct instruction_map *map);
 
 u8 instruction_map_decode(const struct instruction_map *map, code_offset offset);
@@ -104,3 +107,7 @@ static inline code_offset instruction_after(const struct instruction_map *map, c
 code_offset call_before(const struct instruction_map *map, code_offset offset);
 /* Whether control can run from one instruction to another without a taken branch. */
 bool falls_through(const struct instruction_map *map, code_offset first, code_offset last);
+/* Where a direct call or jump leads, which may be EXTERNAL. */
+code_offset direct_target(const struct instruction_map *map, code_offset offset, bool *is_direct);
+/* Whether there is a branch at one offset that can lead to an instruction at the other. */
+bool can_branch(const struct instruction_map *map, code_offset from, code_offset to);

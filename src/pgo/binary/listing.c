@@ -160,7 +160,7 @@ static struct error *write_section(struct disassembly *listing, const struct elf
     output_printf(listing->output, " [0x%" PRIx64 ", 0x%" PRIx64 "]:\n\n", section->address, end);
     const elf_symbol_vec *symbols = &listing->binary->symbols;
     vec_for_each (symbol, symbols)
-        if (section_holds_code(section) && symbol->address >= section->address &&
+        if (section_holds_code(section, false) && symbol->address >= section->address &&
             symbol->address < end && is_chosen(listing, symbol->name))
             TRY(write_symbol(listing, section, symbol,
                              symbol == vec_last(symbols) ? end : MIN(symbol[1].address, end)));

@@ -2,26 +2,34 @@
  * offsets. An instruction is looked up in DWARF once. */
 #pragma once
 
-#include "code/debug_info.h"
-#include "pgo/binary/instruction_map.h"
-#include "pgo/model/name_table.h"
+#include "pgo/binary/function_table.h"
 #include "pgo/model/path_trie.h"
+
+enum discriminator_form {
+    DISCRIMINATORS_CHAINED, /* LLVM's base, duplication factor and copy */
+    DISCRIMINATORS_PLAIN,
+    DISCRIMINATORS_IN_FIELDS, /* the same three as gcc has them from release 16 on */
+};
 
 struct location_map {
     struct debug_info *dwarf; /* may be NULL */
     const struct instruction_map *code;
     struct name_table *names;
-    bool keeps_discriminators; /* they are plain numbers, not LLVM's chain of components */
+    const struct function_table *functions;
+    struct gcc_names *gcc_names;  /* NULL unless the profile is for gcc */
+    enum discriminator_form form; /* may change until a place is asked for */
 
     /* Of frames with undecoded discriminators, outermost first. A path is called a location. */
     struct path_trie stacks;
     u32 *locations;          /* for each offset: its location plus one, or 0 */
-    struct map name_by_text; /* keyed by where DWARF's string is */
-    source_stack frames;
+    struct map name_by_text; /* keyed by where DWARF's string is, and for gcc by the declaration */
+    source_stack frames;     /* for anyone to use */
+    source_stack latest_frames; /* of the location `latest` */
+    u32 latest;
     u32_vec labels;
 };
 
-/* Set the first four fields before. */
+/* Set the first six fields before. */
 MUST_CHECK struct error *location_map_init(struct location_map *map);
 void location_map_free(struct location_map *map);
 

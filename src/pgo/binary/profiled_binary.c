@@ -4,7 +4,7 @@
 #include "code/debug_file.h"
 #include "code/instruction.h"
 
-enum { SMALLEST_PAGE = 4096 };
+enum { SMALLEST_PAGE = 4096, FIRST_GCC_WITH_FIELDS = 16 };
 
 static struct error *open_elf(const char *path, struct elf_file **file)
 {
@@ -39,15 +39,10 @@ static struct error *find_bases(struct profiled_binary *binary)
                         "--binary takes the linked program or library that was profiled");
 }
 
-static bool has_dwarf(const struct elf_file *file)
-{
-    return elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info");
-}
-
 static struct error *open_debug_file(struct profiled_binary *binary, const char *path)
 {
     if (!path || !*path) {
-        if (has_dwarf(binary->file))
+        if (file_has_dwarf(binary->file))
             return NULL;
         return debug_file_open(binary->file, "", binary->warnings, &binary->debug_file);
     }
@@ -88,6 +83,21 @@ static void select_symbols(struct profiled_binary *binary, const struct elf_file
     vec_sort(&binary->symbols, compare_symbols);
 }
 
+static struct error *map_instructions(struct profiled_binary *binary)
+{
+    bool with_plt = binary->settings->format == FORMAT_BOLT;
+    AUTO_VEC u64_vec starts = {0};
+    vec_for_each (symbol, &binary->symbols)
+        TRY(vec_push(&starts, symbol->address));
+    if (!binary->has_symbol_table || with_plt) {
+        vec_for_each (section, &binary->file->sections)
+            if (section_holds_code(section, with_plt))
+                TRY(vec_push(&starts, section->address));
+        vec_sort(&starts, compare_u64);
+    }
+    return instruction_map_init(&binary->code, binary->file, &starts, with_plt);
+}
+
 static struct error *read_symbols(struct profiled_binary *binary)
 {
     const struct elf_file *owner = binary->file;
@@ -102,28 +112,16 @@ static struct error *read_symbols(struct profiled_binary *binary)
         TRY(elf_file_symbols(owner, SHT_DYNSYM, &binary->symbols));
     }
     select_symbols(binary, owner);
-    return NULL;
-}
-
-static struct error *map_instructions(struct profiled_binary *binary)
-{
-    AUTO_VEC u64_vec starts = {0};
-    vec_for_each (symbol, &binary->symbols)
-        TRY(vec_push(&starts, symbol->address));
-    if (!binary->has_symbol_table) {
-        vec_for_each (section, &binary->file->sections)
-            if (section_holds_code(section))
-                TRY(vec_push(&starts, section->address));
-        vec_sort(&starts, compare_u64);
-    }
-    return instruction_map_init(&binary->code, binary->file, &starts);
+    TRY(map_instructions(binary));
+    if (!settings_go_by_symbols(binary->settings))
+        return NULL;
+    return symbol_functions_read(&binary->symbol_functions, binary->file, owner, &binary->code);
 }
 
 static const struct elf_file *choose_probe_file(const struct profiled_binary *binary)
 {
     const struct profgen_settings *settings = binary->settings;
-    if (settings->use_dwarf_correlation || settings->format == FORMAT_GCC ||
-        settings->format == FORMAT_BOLT)
+    if (settings->use_dwarf_correlation || !settings_are_for_llvm(settings))
         return NULL;
     if (file_has_probes(binary->file))
         return binary->file;
@@ -152,8 +150,7 @@ struct error *profiled_binary_open(struct profiled_binary *binary,
     TRY(find_bases(binary));
     TRY(open_debug_file(binary, item_or_null(&settings->debug_binaries, index)));
     binary->probe_file = choose_probe_file(binary);
-    TRY(read_symbols(binary));
-    return map_instructions(binary);
+    return read_symbols(binary);
 }
 
 void profiled_binary_close(struct profiled_binary *binary)
@@ -161,6 +158,8 @@ void profiled_binary_close(struct profiled_binary *binary)
     probe_table_free(&binary->probes);
     location_map_free(&binary->locations);
     function_table_free(&binary->functions);
+    gcc_names_free(&binary->gcc_names);
+    symbol_functions_free(&binary->symbol_functions);
     debug_info_close(binary->dwarf);
     instruction_map_free(&binary->code);
     vec_free(&binary->symbols);
@@ -174,21 +173,28 @@ struct error *profiled_binary_describe(struct profiled_binary *binary)
     if (binary->is_described)
         return NULL;
     binary->is_described = true;
-    struct debug_info_options options = {binary->package_path, binary->warnings};
+    bool is_for_gcc = binary->settings->format == FORMAT_GCC;
+    struct gcc_names *gcc_names = is_for_gcc ? &binary->gcc_names : NULL;
+    struct debug_info_options options = {binary->package_path, binary->warnings,
+                                         .keeps_split_problems = true,
+                                         .infers_function_lines = is_for_gcc};
     TRY(debug_info_open(binary->debug_file ? binary->debug_file : binary->file, &options,
                         &binary->dwarf));
     binary->locations = (struct location_map){
         .dwarf = binary->dwarf,
         .code = &binary->code,
         .names = binary->names,
-        .keeps_discriminators =
-            binary->has_fs_discriminators || binary->settings->format == FORMAT_GCC,
+        .functions = &binary->functions,
+        .gcc_names = gcc_names,
+        .form = binary->has_fs_discriminators || is_for_gcc ? DISCRIMINATORS_PLAIN
+                                                            : DISCRIMINATORS_CHAINED,
     };
     TRY(location_map_init(&binary->locations));
     struct function_sources sources = {
         .dwarf = binary->dwarf,
         .symbols = &binary->symbols,
         .add_from_symbols = binary->probe_file && binary->settings->functions_from_symbols,
+        .gcc_names = gcc_names,
         .code = &binary->code,
         .names = binary->names,
     };
@@ -215,4 +221,38 @@ struct error *profiled_binary_read_probes(struct profiled_binary *binary, bool o
     struct probe_sources sources = {binary->probe_file, &binary->symbols, &binary->code,
                                     &binary->functions, binary->names,    only_sampled};
     return probe_table_read(&binary->probes, &sources);
+}
+
+struct error *profiled_binary_unit(struct profiled_binary *binary, code_offset offset,
+                                   struct debug_unit *unit)
+{
+    *unit = (struct debug_unit){0};
+    return binary->dwarf ? debug_info_unit(binary->dwarf, binary->code.origin + offset, unit)
+                         : NULL;
+}
+
+struct error *profiled_binary_find_gcc(struct profiled_binary *binary)
+{
+    const struct function_table *table = &binary->functions;
+    bool has_samples = false;
+    vec_for_each (function, &table->functions)
+        has_samples |= function->is_sampled;
+    vec_for_each (range, &table->ranges) {
+        struct debug_unit unit;
+        if (has_samples && !table->functions.items[range->function].is_sampled)
+            continue;
+        TRY(profiled_binary_unit(binary, range->start, &unit));
+        unsigned release = producer_parse(unit.producer).release;
+        binary->gcc_release = MAX(binary->gcc_release, release);
+    }
+    if (binary->gcc_release >= FIRST_GCC_WITH_FIELDS)
+        binary->locations.form = DISCRIMINATORS_IN_FIELDS;
+    return NULL;
+}
+
+const char *profiled_binary_symbol(const struct profiled_binary *binary, code_offset offset)
+{
+    const struct elf_symbol *symbol =
+        vec_floor(&binary->symbols, address, binary->code.origin + offset);
+    return symbol && binary->has_symbol_table ? symbol->name : "code without a symbol";
 }

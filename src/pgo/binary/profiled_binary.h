@@ -3,7 +3,8 @@
 
 #include "pgo/binary/location_map.h"
 #include "pgo/binary/probe_table.h"
-#include "pgo/model/settings.h"
+#include "pgo/binary/symbol_functions.h"
+#include "pgo/binary/toolchain.h"
 
 struct profiled_binary {
     const char *path;
@@ -16,12 +17,15 @@ struct profiled_binary {
     u64 preferred_base, first_segment_base;
     elf_symbol_vec symbols; /* those in code, by address and then name */
     struct instruction_map code;
+    struct symbol_functions symbol_functions; /* for outputs that go by symbols */
 
     /* After profiled_binary_describe(). */
     bool is_described;
     struct debug_info *dwarf; /* NULL when it has none */
     struct function_table functions;
     struct location_map locations;
+    struct gcc_names gcc_names;
+    unsigned gcc_release; /* after profiled_binary_find_gcc(); 0 if gcc compiled none of it */
 
     struct probe_table probes; /* after profiled_binary_read_probes() */
 
@@ -45,6 +49,20 @@ MUST_CHECK struct error *profiled_binary_describe(struct profiled_binary *binary
 MUST_CHECK struct error *profiled_binary_locate_hits(struct profiled_binary *binary);
 MUST_CHECK struct error *profiled_binary_read_probes(struct profiled_binary *binary,
                                                      bool only_sampled);
+
+/* Finds the newest gcc among its sampled functions, or among all if none is, and so how to read the
+ * discriminators. The libraries that were linked in are seldom newer than the program. */
+MUST_CHECK struct error *profiled_binary_find_gcc(struct profiled_binary *binary);
+/* Of a described binary. */
+MUST_CHECK struct error *profiled_binary_unit(struct profiled_binary *binary, code_offset offset,
+                                              struct debug_unit *unit);
+/* For messages. */
+const char *profiled_binary_symbol(const struct profiled_binary *binary, code_offset offset);
+
+static inline bool file_has_dwarf(const struct elf_file *file)
+{
+    return elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info");
+}
 
 struct binary_list {
     struct profiled_binary *items;

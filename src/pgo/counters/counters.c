@@ -75,6 +75,7 @@ void counters_free(struct counters *counters)
 {
     path_trie_free(&counters->contexts);
     vec_free(&counters->all);
+    vec_free(&counters->followed);
 }
 
 bool counters_next_group(const counter_vec *counters, struct counter_group *group)

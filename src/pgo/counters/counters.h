@@ -1,5 +1,5 @@
 /* How often each range of straight-line code ran and each branch was taken, in each calling
- * context: all that a profile needs from the samples. LLVM calls it an unsymbolized profile. */
+ * context: all that a profile needs from any input. LLVM calls it an unsymbolized profile. */
 #pragma once
 
 #include "base/warnings.h"
@@ -27,6 +27,9 @@ struct counters {
     struct path_trie contexts;
     counter_vec all;
     bool knows_inlining; /* the files do not say which contexts the binary had inlined */
+    /* For BOLT: the branches after which a range was counted. Empty if that is true of all, or not
+     * known. */
+    counter_vec followed;
 };
 
 /* Sorts by context, with ranges first and then by address, and adds up equal ones. */

@@ -65,12 +65,15 @@ static struct error *add_branches(struct sample_conversion *conversion,
         struct tally_key key = tally_slot_key(slot);
         TRY(add_counter(conversion,
                         (struct counter){EMPTY_PATH, true, key.from, key.to, slot->sum}));
-        if (key.detail == EXTERNAL)
+        if (key.detail == EXTERNAL || key.to == EXTERNAL)
             continue;
         conversion->counts->ranges += slot->sum;
         if (falls_through(&conversion->binary->code, key.to, key.detail)) {
             TRY(add_counter(conversion,
                             (struct counter){EMPTY_PATH, false, key.to, key.detail, slot->sum}));
+            if (conversion->binary->settings->format == FORMAT_BOLT)
+                TRY(vec_push(&conversion->counters->followed,
+                             (struct counter){EMPTY_PATH, true, key.from, key.to, slot->sum}));
         } else {
             conversion->counts->invalid_ranges += slot->sum;
             warn_of_range(conversion->binary, key.to, key.detail);
@@ -187,9 +190,6 @@ static struct error *add_group_of_frames(struct sample_conversion *conversion,
     if (conversion->context_by_site.slot_mask > 63)
         map_free(&conversion->context_by_site);
     map_clear(&conversion->context_by_site);
-    if (!conversion->callers_are_known)
-        for (const struct counter *range = group->ranges; range < group->branches; range++)
-            conversion->counts->voided_ranges += range->count;
     for (const struct counter *counter = group->ranges; counter < group->end; counter++)
         TRY(add_pieces(conversion, counter));
     return NULL;
@@ -242,7 +242,40 @@ struct error *counters_from_samples(struct counters *counters, struct sample_rea
         TRY(add_branches(&conversion, &collected->branches));
         TRY(add_contexts(&conversion, collected));
         warn_of_returns(binary, &collected->bad_returns);
-        collected_free(collected);
+        tally_free(&collected->addresses);
+        tally_free(&collected->branches);
     }
     return counters_sort(&counters->all, path_trie_size(&counters->contexts));
+}
+
+static struct error *check_callers(struct profiled_binary *binary, const struct path_trie *callers,
+                                   u32 context, bool *lack_lines)
+{
+    *lack_lines = false;
+    for (; context != EMPTY_PATH && !*lack_lines; context = path_parent(callers, context)) {
+        u32 location;
+        TRY(location_at(&binary->locations, path_last(callers, context), &location));
+        *lack_lines = location == EMPTY_PATH;
+    }
+    return NULL;
+}
+
+struct error *counters_reach_of_samples(struct profile_reach *reach, struct sample_reader *reader,
+                                        size_t index)
+{
+    struct profiled_binary *binary = &reader->matcher.binaries.items[index];
+    for (size_t i = 0; i < reader->collector_count; i++) {
+        struct collected *collected = &reader->collectors[i]->collected[index];
+        tally_for_each (slot, &collected->samples) {
+            struct tally_key site = tally_slot_key(slot);
+            bool lacks_lines = false;
+            if (site.detail != sample_reader_has_branches(reader))
+                continue;
+            if (!binary->probe_file)
+                TRY(check_callers(binary, &collected->callers, site.context, &lacks_lines));
+            TRY(reach_add(reach, binary, site.from, lacks_lines, slot->sum));
+        }
+        collected_free(collected);
+    }
+    return NULL;
 }

@@ -2,6 +2,7 @@
  * call stacks the form that contexts have. */
 #pragma once
 
+#include "pgo/binary/reach.h"
 #include "pgo/counters/counters.h"
 #include "pgo/samples/sample_reader.h"
 
@@ -9,3 +10,6 @@
 MUST_CHECK struct error *counters_from_samples(struct counters *counters,
                                                struct sample_reader *reader, size_t index,
                                                struct sample_counts *counts);
+/* Then adds each of its samples to `reach`, for which the binary must be ready. */
+MUST_CHECK struct error *counters_reach_of_samples(struct profile_reach *reach,
+                                                   struct sample_reader *reader, size_t index);

@@ -17,9 +17,6 @@ struct binary_profile_options {
 MUST_CHECK struct error *profile_write_binary(const struct sample_profile *profile,
                                               const struct binary_profile_options *options,
                                               struct output *output);
-/* GCC's AutoFDO format, version 2. The profile has neither contexts nor probes. */
-MUST_CHECK struct error *profile_write_gcc(const struct sample_profile *profile,
-                                           struct output *output);
 
 /* Both fill an empty profile. `name` is for messages. */
 MUST_CHECK struct error *profile_parse_text(struct sample_profile *profile, const char *name,

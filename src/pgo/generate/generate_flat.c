@@ -99,7 +99,9 @@ static struct error *add_line_bodies(struct flat *flat)
             body = samples_body(flat->profile, sum->samples, location_place(locations, location)));
         u64 count =
             multiply_saturating(sum->highest_count, location_duplication(locations, location));
-        *body = MAX(*body, count);
+        /* gcc 16 numbers the copies that it makes of a statement, and each ran on its own. */
+        *body = locations->form == DISCRIMINATORS_IN_FIELDS ? add_saturating(*body, count)
+                                                            : MAX(*body, count);
         for (u32 level = location; level != EMPTY_PATH;
              level = path_parent(&locations->stacks, level))
             count_add(&flat->sums.items[level].samples->total, sum->bytes_run);

@@ -103,6 +103,31 @@ struct error *sample_profile_merge(struct sample_profile *into, const struct sam
     return error;
 }
 
+static void scale_samples(struct function_samples *samples, u64 factor)
+{
+    samples->total = multiply_saturating(samples->total, factor);
+    samples->head = multiply_saturating(samples->head, factor);
+    vec_for_each (body, &samples->body)
+        body->count = multiply_saturating(body->count, factor);
+    vec_for_each (target, &samples->targets)
+        target->count = multiply_saturating(target->count, factor);
+    vec_for_each (inlinee, &samples->inlinees)
+        scale_samples(inlinee->samples, factor);
+}
+
+static void scale_below(struct context_node *node, u64 factor)
+{
+    if (node->samples)
+        scale_samples(node->samples, factor);
+    vec_for_each (child, &node->children)
+        scale_below(child->node, factor);
+}
+
+void sample_profile_scale(struct sample_profile *profile, u64 factor)
+{
+    scale_below(&profile->root, factor);
+}
+
 u64 context_key(const struct name_table *names, place call, u32 name)
 {
     return name_guid(names, name) + 33 * (call << 32 | call >> 32);

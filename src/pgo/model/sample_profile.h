@@ -71,6 +71,9 @@ bool sample_profile_is_empty(const struct sample_profile *profile);
 MUST_CHECK struct error *sample_profile_merge(struct sample_profile *into,
                                               const struct sample_profile *from);
 
+/* Multiplies every count. */
+void sample_profile_scale(struct sample_profile *profile, u64 factor);
+
 /* Keeping the root's children in order while they are added takes quadratic time. Between these
  * two calls they are in no order, and only context_child() and its callers may look them up. */
 MUST_CHECK struct error *sample_profile_start_filling(struct sample_profile *profile);

@@ -3,17 +3,31 @@
 
 #include "base/vec.h"
 
-enum profile_format { FORMAT_EXTBINARY, FORMAT_BINARY, FORMAT_TEXT, FORMAT_GCC, FORMAT_BOLT };
-#define PROFILE_FORMAT_NAMES "extbinary|binary|text|gcc|bolt"
+enum profile_format {
+    FORMAT_EXTBINARY,
+    FORMAT_BINARY,
+    FORMAT_TEXT,
+    FORMAT_GCC,
+    FORMAT_BOLT,
+    FORMAT_ORDER,
+};
+#define PROFILE_FORMAT_NAMES "extbinary|binary|text|gcc|bolt|order"
+
+enum linker { LINKER_LLD, LINKER_GOLD, LINKER_MOLD };
+#define LINKER_NAMES "lld|gold|mold"
 
 /* For a number whose flag was not given, and for "no limit". */
 #define NOT_SET (-1)
 
 struct profgen_settings {
     text_vec binaries, debug_binaries, packages;
-    text_vec recordings, scripts, counter_files, profiles;
+    text_vec sample_files, counter_files, profiles;
+    u64_vec weights; /* none, or one for each input */
+    const char *event;
     const char *output;
     int format; /* an enum profile_format */
+    int linker; /* an enum linker, or NOT_SET */
+    i64 gcov_version;
     i64 pid;
     bool kernel;
 
@@ -44,10 +58,34 @@ struct profgen_settings {
     text_vec disassemble_functions;
 };
 
+static inline bool settings_are_for_llvm(const struct profgen_settings *settings)
+{
+    return settings->format < FORMAT_GCC;
+}
+
+/* Such an output needs no DWARF. */
+static inline bool settings_go_by_symbols(const struct profgen_settings *settings)
+{
+    return settings->format == FORMAT_BOLT || settings->format == FORMAT_ORDER;
+}
+
+/* Such an output is written straight from the counters of one binary. */
+static inline bool settings_go_by_address(const struct profgen_settings *settings)
+{
+    return settings->skip_symbolization || settings_go_by_symbols(settings);
+}
+
+static inline u64 settings_weight(const struct profgen_settings *settings, size_t input)
+{
+    return input < settings->weights.count ? settings->weights.items[input] : 1;
+}
+
 /* llvm-profgen's defaults. */
 static inline struct profgen_settings profgen_default_settings(void)
 {
     return (struct profgen_settings){
+        .linker = NOT_SET,
+        .gcov_version = NOT_SET,
         .pid = NOT_SET,
         .use_offset = true,
         .functions_from_symbols = true,

@@ -41,14 +41,44 @@ MUST_CHECK static inline struct error *tally_reserve(struct tally *tally, size_t
                                                                     : tally_grow(tally, extra);
 }
 
+static inline size_t tally_home(const struct tally *tally, u64 ends, u64 rest)
+{
+    return (ends ^ (rest * 0xc2b2ae3d27d4eb4fULL)) * 0x9e3779b97f4a7c15ULL >> tally->shift;
+}
+
+/* Whether it has outgrown the processor's nearer caches. */
+static inline bool tally_is_large(const struct tally *tally)
+{
+    return tally->count > 4096;
+}
+
+/* Some time before a tally_add(). */
+static ALWAYS_INLINE void tally_prefetch(const struct tally *tally, struct tally_key key)
+{
+    if (tally->slots)
+        __builtin_prefetch(&tally->slots[tally_home(tally, (u64)key.from << 32 | key.to,
+                                                    (u64)key.context << 32 | key.detail)]);
+}
+
 static inline struct tally_slot *tally_slot_for(const struct tally *tally, u64 ends, u64 rest)
 {
-    u64 hash = (ends ^ (rest * 0xc2b2ae3d27d4eb4fULL)) * 0x9e3779b97f4a7c15ULL;
-    for (size_t index = hash >> tally->shift;; index = (index + 1) & (tally->capacity - 1)) {
+    for (size_t index = tally_home(tally, ends, rest);;
+         index = (index + 1) & (tally->capacity - 1)) {
         struct tally_slot *slot = &tally->slots[index];
         if (LIKELY(slot->ends == ends && slot->rest == rest) || !slot->ends)
             return slot;
     }
+}
+
+/* False, and nothing is added, if the key is new. */
+static inline bool tally_add_to_known(struct tally *tally, struct tally_key key, u64 amount)
+{
+    u64 ends = (u64)key.from << 32 | key.to, rest = (u64)key.context << 32 | key.detail;
+    struct tally_slot *slot = tally_slot_for(tally, ends, rest);
+    if (UNLIKELY(!slot->ends))
+        return false;
+    slot->sum = add_saturating(slot->sum, amount);
+    return true;
 }
 
 static inline void tally_add(struct tally *tally, struct tally_key key, u64 amount)

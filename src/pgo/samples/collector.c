@@ -20,6 +20,7 @@ void collected_free(struct collected *collected)
     tally_free(&collected->addresses);
     tally_free(&collected->branches);
     tally_free(&collected->in_contexts);
+    tally_free(&collected->samples);
     path_trie_free(&collected->callers);
     map_free(&collected->bad_returns);
 }
@@ -33,13 +34,14 @@ void collector_destroy(struct collector *collector)
     free(collector);
 }
 
-void collector_start_input(struct collector *collector, bool assumes_link_address)
+void collector_start_input(struct collector *collector, bool assumes_link_address, u64 weight)
 {
     load_map_free(&collector->loads);
     collector->loads = (struct load_map){.binaries = collector->binaries,
                                          .only_pid = collector->settings->pid,
                                          .assumes_link_address = assumes_link_address};
     collector->kind = INPUT_UNDECIDED;
+    collector->input_weight = weight;
 }
 
 /* One sample as one binary sees it. */
@@ -50,6 +52,7 @@ struct view {
     struct collected *collected;
     struct load_window window;
     u64 weight;
+    struct tally_key site; /* for `collected->samples` */
     size_t branch_count;
     size_t depth; /* of `collector->stack`, whose first entry stands for no caller */
 };
@@ -71,16 +74,15 @@ static struct offset_window code_in_window(const struct load_window *window,
 }
 
 /* Masks, because calls into libraries come too irregularly for a branch. */
-static inline code_offset instruction_in(struct offset_window window,
-                                         const struct instruction_map *code, u64 address)
+static inline code_offset offset_in(struct offset_window window, u64 address)
 {
     u64 distance = address - window.start;
-    code_offset offset = (window.first + (code_offset)distance) & -(u32)(distance < window.size);
-    return offset & -(u32)(instruction_length(code, offset) != 0);
+    return (window.first + (code_offset)distance) & -(u32)(distance < window.size);
 }
 
-/* Records with both ends outside the binary are left out. */
-static __attribute__((noinline)) void translate_branches(struct view *view)
+/* Fills `collector->branches` with offsets, which need not be those of instructions. Records with
+ * both ends outside the code are left out. */
+static void place_branches(struct view *view)
 {
     const struct script_sample *sample = &view->collector->sample;
     const struct branch_record *record = sample->branches, *end = record + sample->branch_count;
@@ -88,8 +90,8 @@ static __attribute__((noinline)) void translate_branches(struct view *view)
     if (view->window.is_all) {
         struct offset_window window = code_in_window(&view->window, view->code);
         for (end = window.size ? end : record; record < end; record++) {
-            struct offset_pair branch = {instruction_in(window, view->code, record->from),
-                                         instruction_in(window, view->code, record->to)};
+            struct offset_pair branch = {offset_in(window, record->from),
+                                         offset_in(window, record->to)};
             *next = branch;
             next += (branch.from | branch.to) != EXTERNAL;
         }
@@ -102,17 +104,51 @@ static __attribute__((noinline)) void translate_branches(struct view *view)
     view->branch_count = (size_t)(next - view->collector->branches);
 }
 
-/* A branch and the range after it share one sum; the range is checked once, afterwards. */
-static struct error *count_branches(struct view *view)
+/* Makes each end that is no instruction EXTERNAL, and says whether one is left. */
+static inline bool check_branch(const struct instruction_map *code, struct offset_pair *branch)
+{
+    branch->from &= -(u32)(instruction_length(code, branch->from) != 0);
+    branch->to &= -(u32)(instruction_length(code, branch->to) != 0);
+    return (branch->from | branch->to) != EXTERNAL;
+}
+
+static void check_branches(struct view *view)
+{
+    struct offset_pair *branches = view->collector->branches, *next = branches;
+    for (size_t i = 0; i < view->branch_count; i++) {
+        struct offset_pair branch = branches[i];
+        bool is_kept = check_branch(view->code, &branch);
+        *next = branch;
+        next += is_kept;
+    }
+    view->branch_count = (size_t)(next - branches);
+}
+
+/* A branch and the range after it share one sum; the range is checked once, afterwards. A branch
+ * that has a sum was checked when it got it, which spares the look at two instructions. */
+static __attribute__((noinline)) struct error *count_branches(struct view *view, size_t first)
 {
     TRY(tally_reserve(&view->collected->branches, view->branch_count));
     struct tally tally = view->collected->branches;
-    const struct offset_pair *branch = view->collector->branches;
-    const struct offset_pair *end = branch + view->branch_count;
+    const struct offset_pair *next = view->collector->branches + first;
+    const struct offset_pair *end = view->collector->branches + view->branch_count;
+    code_offset range_end = EXTERNAL;
+    for (const struct offset_pair *ahead = next; tally_is_large(&tally) && ahead < end;
+         range_end = ahead++->from)
+        tally_prefetch(&tally, (struct tally_key){ahead->from, ahead->to, range_end, 0});
     u64 weight = view->weight;
-    for (code_offset range_end = EXTERNAL; branch < end; range_end = branch++->from)
-        if (branch->to != EXTERNAL)
-            tally_add(&tally, (struct tally_key){branch->from, branch->to, range_end, 0}, weight);
+    bool keeps_exits = view->collector->settings->format == FORMAT_BOLT;
+    for (range_end = EXTERNAL; next < end; next++) {
+        struct offset_pair branch = *next;
+        struct tally_key key = {branch.from, branch.to, range_end, 0};
+        if (UNLIKELY(!tally_add_to_known(&tally, key, weight))) {
+            if (!check_branch(view->code, &branch))
+                continue;
+            if (branch.to != EXTERNAL || keeps_exits)
+                tally_add(&tally, (struct tally_key){branch.from, branch.to, range_end, 0}, weight);
+        }
+        range_end = branch.from;
+    }
     view->collected->branches.count = tally.count;
     return NULL;
 }
@@ -151,13 +187,13 @@ static struct error *translate_frames(struct view *view, size_t *count)
     frames[0] = load_window_instruction(&view->window, view->code, collector->sample.frames[0]);
     *count = 1;
     if (collector->sample.frame_count == SCRIPT_MAX_FRAMES)
-        collector->counts.full_stacks += view->weight;
+        collector->counts.full_stacks += collector->sample.weight;
     for (size_t i = 1; i < collector->sample.frame_count; i++) {
         code_offset after =
             load_window_instruction(&view->window, view->code, collector->sample.frames[i]);
         code_offset call = after == EXTERNAL ? EXTERNAL : call_before(view->code, after);
         if (after != EXTERNAL && call == EXTERNAL) {
-            collector->counts.cut_stacks += view->weight;
+            collector->counts.cut_stacks += collector->sample.weight;
             TRY(map_add(&view->collected->bad_returns, after, 0, view->weight));
             break;
         }
@@ -214,6 +250,7 @@ static struct error *unwind(struct view *view, size_t frame_count)
     view->depth = 1;
     for (size_t i = frame_count; --i > 0;)
         TRY(push_caller(view, collector->frames[i]));
+    view->site.context = current_context(view);
     bool is_trusted = true;
     for (size_t i = 0; i < view->branch_count; i++) {
         struct offset_pair branch = collector->branches[i];
@@ -234,12 +271,19 @@ static struct error *unwind(struct view *view, size_t frame_count)
 static struct error *add_branches(struct view *view, enum sample_fate *fate)
 {
     struct collector *collector = view->collector;
-    translate_branches(view);
-    *fate = view->branch_count ? SAMPLE_USED : SAMPLE_ELSEWHERE;
-    if (!view->branch_count)
+    place_branches(view);
+    size_t first = 0;
+    while (first < view->branch_count && !check_branch(view->code, &collector->branches[first]))
+        first++;
+    *fate = first < view->branch_count ? SAMPLE_USED : SAMPLE_ELSEWHERE;
+    if (*fate != SAMPLE_USED)
         return NULL;
+    struct offset_pair newest = collector->branches[first];
+    view->site =
+        (struct tally_key){newest.from != EXTERNAL ? newest.from : newest.to, .detail = true};
+    tally_prefetch(&view->collected->samples, view->site);
     if (collector->kind == INPUT_BRANCHES)
-        return count_branches(view);
+        return count_branches(view, first);
     size_t frame_count;
     TRY(translate_frames(view, &frame_count));
     if (in_prologue_or_epilogue(view, collector->frames[0])) {
@@ -248,7 +292,10 @@ static struct error *add_branches(struct view *view, enum sample_fate *fate)
     }
     if (frame_count > 1 || collector->frames[0] != EXTERNAL)
         collector->counts.stacks_in_binary += view->weight;
-    return collector->settings->ignore_stacks ? count_branches(view) : unwind(view, frame_count);
+    if (collector->settings->ignore_stacks)
+        return count_branches(view, first);
+    check_branches(view);
+    return unwind(view, frame_count);
 }
 
 static struct error *add_address(struct view *view, enum sample_fate *fate)
@@ -259,14 +306,14 @@ static struct error *add_address(struct view *view, enum sample_fate *fate)
     if (offset == EXTERNAL)
         return NULL;
     TRY(tally_reserve(&view->collected->addresses, 1));
-    tally_add(&view->collected->addresses, (struct tally_key){.from = offset}, view->weight);
+    view->site.from = offset;
+    tally_add(&view->collected->addresses, view->site, view->weight);
     return NULL;
 }
 
 static struct error *decide_kind(struct collector *collector)
 {
-    int format = collector->settings->format;
-    bool has_contexts = format != FORMAT_GCC && format != FORMAT_BOLT;
+    bool has_contexts = settings_are_for_llvm(collector->settings);
     collector->kind = collector->sample.frame_count && has_contexts ? INPUT_HYBRID : INPUT_BRANCHES;
     for (size_t i = 0; collector->kind == INPUT_HYBRID && i < collector->binaries.count; i++)
         TRY(profiled_binary_describe(&collector->binaries.items[i]));
@@ -279,18 +326,32 @@ static struct error *add_to_binaries(struct collector *collector,
     *best = SAMPLE_ELSEWHERE;
     for (u32 i = 0; i < collector->binaries.count; i++) {
         const struct profiled_binary *binary = &collector->binaries.items[i];
-        struct view view = {collector,
-                            binary,
-                            &binary->code,
-                            &collector->collected[i],
-                            load_map_window(&collector->loads, process, i),
-                            .weight = collector->sample.weight};
+        struct view view = {
+            collector,
+            binary,
+            &binary->code,
+            &collector->collected[i],
+            load_map_window(&collector->loads, process, i),
+            .weight = multiply_saturating(collector->sample.weight, collector->input_weight)};
         enum sample_fate fate;
         TRY(collector->sample.branch_count ? add_branches(&view, &fate)
                                            : add_address(&view, &fate));
+        if (fate == SAMPLE_USED && *best != SAMPLE_USED) {
+            TRY(tally_reserve(&view.collected->samples, 1));
+            tally_add(&view.collected->samples, view.site, collector->sample.weight);
+        }
         *best = MIN(*best, fate);
     }
     return NULL;
+}
+
+void collector_note(struct collector *collector, enum sample_fate fate)
+{
+    const struct script_sample *sample = &collector->sample;
+    u64 *fates = sample->branch_count || fate == SAMPLE_OF_OTHER_EVENT
+                     ? collector->counts.fates
+                     : collector->counts.address_fates;
+    fates[fate] = add_saturating(fates[fate], sample->weight);
 }
 
 struct error *collector_add(struct collector *collector, const struct process_loads *process)
@@ -308,7 +369,6 @@ struct error *collector_add(struct collector *collector, const struct process_lo
         fate = SAMPLE_WITHOUT_STACK;
     else
         TRY(add_to_binaries(collector, process, &fate));
-    u64 *fates = sample->branch_count ? collector->counts.fates : collector->counts.address_fates;
-    fates[fate] = add_saturating(fates[fate], sample->weight);
+    collector_note(collector, fate);
     return NULL;
 }

@@ -88,6 +88,8 @@ static void note_sighting(struct load_matcher *matcher, const struct perf_mmap *
         event->kind = LOAD_WRONG_BUILD;
         sighting->other_build = mmap->build_id;
     } else {
+        sighting->is_certain =
+            (sighting->is_certain || !sighting->is_mapped) && own->size && mmap->build_id.size;
         sighting->is_mapped = true;
     }
 }
@@ -114,7 +116,9 @@ struct error *load_matcher_match(struct load_matcher *matcher, const struct perf
     if (!is_kernel && matcher->settings->kernel && event->binary == kernel_binary(matcher))
         event->binary = NO_BINARY;
     if (event->binary == NO_BINARY)
-        return NULL;
+        return mmap->path[0] == '/'
+                   ? interner_add_text(&matcher->other_paths, mmap->path, &(u32){0})
+                   : NULL;
     if (is_kernel) {
         event->kind = LOAD_KERNEL;
         event->file_offset =
@@ -127,6 +131,7 @@ struct error *load_matcher_match(struct load_matcher *matcher, const struct perf
 void load_matcher_free(struct load_matcher *matcher)
 {
     vec_free(&matcher->sightings);
+    interner_free(&matcher->other_paths);
     interner_free(&matcher->opened_paths);
     vec_free(&matcher->binary_by_path);
 }

@@ -8,6 +8,7 @@
 /* What the recordings have shown of one binary. */
 struct binary_sighting {
     bool is_mapped;
+    bool is_certain;             /* every such mapping had its build id */
     struct build_id other_build; /* of a mapping with its name */
 };
 
@@ -18,6 +19,7 @@ struct load_matcher {
     struct output *listing; /* for --show-mmap-events */
 
     VEC(struct binary_sighting) sightings;
+    struct interner other_paths; /* of the code that is none of the binaries */
     struct interner opened_paths;
     u32_vec binary_by_path;
 };

@@ -1,11 +1,13 @@
 #include "pgo/samples/recording_reader.h"
 
 #include "formats/perf_stream.h"
+#include "pgo/samples/event_choice.h"
 
 struct recording_reader {
     struct sample_reader *reader;
     struct collector *collector;
     const struct perf_file *file;
+    const u8 *is_chosen; /* by event */
     u64 lost;
 };
 
@@ -42,10 +44,15 @@ static void copy_branches(const struct perf_sample *from, struct script_sample *
                sizeof to->branches[i]);
 }
 
-static struct error *add_sample(struct collector *collector, const struct perf_sample *sample)
+static struct error *add_sample(struct recording_reader *reading, const struct perf_sample *sample)
 {
+    struct collector *collector = reading->collector;
     struct script_sample *copy = &collector->sample;
     copy->weight = 1;
+    if (!reading->is_chosen[sample->event->index]) {
+        collector_note(collector, SAMPLE_OF_OTHER_EVENT);
+        return NULL;
+    }
     copy->ip = sample->ip;
     copy->has_ip = true;
     copy_stack(sample, copy);
@@ -80,8 +87,7 @@ static struct error *visit(void *context, struct perf_stream *stream,
     struct perf_mmap mmap;
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
-        return perf_stream_sample(stream, record, &sample) ? add_sample(reading->collector, &sample)
-                                                           : NULL;
+        return perf_stream_sample(stream, record, &sample) ? add_sample(reading, &sample) : NULL;
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         return perf_stream_skip(stream, perf_mmap_parse(record, &mmap))
@@ -96,11 +102,12 @@ static struct error *visit(void *context, struct perf_stream *stream,
     }
 }
 
-static void check_events(const struct perf_file *file, struct warnings *warnings)
+static void check_events(const struct perf_file *file, const u8 *is_chosen,
+                         struct warnings *warnings)
 {
     vec_for_each (event, &file->events) {
         const struct perf_event_attr *attr = &(*event)->attr;
-        if (!(attr->sample_type & PERF_SAMPLE_BRANCH_STACK) ||
+        if (!is_chosen[(*event)->index] || !(attr->sample_type & PERF_SAMPLE_BRANCH_STACK) ||
             (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK))
             continue;
         if (!(attr->branch_sample_type & PERF_SAMPLE_BRANCH_ANY))
@@ -123,9 +130,12 @@ struct error *sample_reader_read_recording(struct sample_reader *reader, struct 
     OWNED(perf_file) file = NULL;
     TRY(perf_file_open_memory(byte_stream_name(input), view.bytes, reader->warnings, &file));
     file->view.is_mapped = view.is_mapped; /* lets the stream give back what it has read */
-    check_events(file, reader->warnings);
-    struct recording_reader reading = {reader, reader->collectors[0], .file = file};
-    collector_start_input(reading.collector, false);
+    AUTO_VEC u8_vec is_chosen = {0};
+    TRY(event_choose(file, reader->matcher.settings->event, reader->notes, &is_chosen));
+    check_events(file, is_chosen.items, reader->warnings);
+    struct recording_reader reading = {reader, reader->collectors[0], file,
+                                       .is_chosen = is_chosen.items};
+    collector_start_input(reading.collector, false, reader->input_weight);
     TRY(perf_stream_visit(file, PERF_STREAM_BY_TIME, visit, &reading));
     if (reading.lost)
         warnings_add(reader->warnings, "%" PRIu64 " records were lost while %s was recorded",

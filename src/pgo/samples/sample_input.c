@@ -1,13 +1,32 @@
 #include "pgo/samples/sample_input.h"
 
+#include <sys/stat.h>
+
 #include "formats/perf_file.h"
 #include "pgo/samples/recording_reader.h"
 #include "pgo/samples/script_reader.h"
 
-struct error *sample_reader_read(struct sample_reader *reader, const char *path)
+struct error *kept_inputs_open(struct kept_inputs *kept, const text_vec *paths)
 {
-    OWNED(byte_stream) input = NULL;
-    TRY(byte_stream_open(path, &input));
+    TRY(vec_extend_to(&kept->streams, paths->count));
+    for (size_t i = 0; i < paths->count; i++) {
+        struct stat status;
+        const char *path = paths->items[i];
+        if (same_text(path, "-") || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+            TRY(byte_stream_open(path, &kept->streams.items[i]));
+    }
+    return NULL;
+}
+
+void kept_inputs_free(struct kept_inputs *kept)
+{
+    vec_for_each (stream, &kept->streams)
+        byte_stream_close(*stream);
+    vec_free(&kept->streams);
+}
+
+static struct error *read_input(struct sample_reader *reader, struct byte_stream *input)
+{
     TRY(sample_reader_provide(reader, 1));
     if (perf_file_has_magic(byte_stream_start(input))) {
         TRY(sample_reader_read_recording(reader, input));
@@ -25,4 +44,18 @@ struct error *sample_reader_read(struct sample_reader *reader, const char *path)
     return error_remedy(error_new("the samples of %s have call stacks and those of %s have none",
                                   reader->with_stacks, reader->without_stacks),
                         "pass --ignore-stack-samples, or convert them separately");
+}
+
+struct error *sample_reader_read(struct sample_reader *reader, const struct kept_inputs *kept)
+{
+    const struct profgen_settings *settings = reader->matcher.settings;
+    for (size_t i = 0; i < settings->sample_files.count; i++) {
+        OWNED(byte_stream) opened = NULL;
+        struct byte_stream *input = i < kept->streams.count ? kept->streams.items[i] : NULL;
+        TRY(input ? byte_stream_rewind(input)
+                  : byte_stream_open(settings->sample_files.items[i], &opened));
+        reader->input_weight = settings_weight(settings, i);
+        TRY(read_input(reader, input ? input : opened));
+    }
+    return NULL;
 }

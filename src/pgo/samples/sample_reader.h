@@ -7,16 +7,17 @@
 
 enum { MAX_COLLECTORS = 8 };
 
-/* Set `matcher` and `warnings` and leave the rest zero. */
+/* Set the first three fields and leave the rest zero. */
 struct sample_reader {
     struct load_matcher matcher;
-    struct warnings *warnings;
+    struct warnings *warnings, *notes;
 
     struct collector *collectors[MAX_COLLECTORS];
     size_t collector_count;
     /* The name of an input of that kind, or NULL. */
     const char *with_stacks, *without_stacks;
     bool has_read_text;
+    u64 input_weight; /* of the one being read */
 };
 
 void sample_reader_free(struct sample_reader *reader);

@@ -6,6 +6,7 @@ static const char *const reasons[SAMPLE_FATE_COUNT] = {
     [SAMPLE_WITHOUT_STACK] = "without a call stack",
     [SAMPLE_WITHOUT_BRANCHES] = "without branch records",
     [SAMPLE_OF_OTHER_PROCESS] = "of other processes",
+    [SAMPLE_OF_OTHER_EVENT] = "of other events",
 };
 
 static u64 sample_total(const struct sample_counts *counts)
@@ -55,11 +56,6 @@ static void warn_of_quality(const struct sample_reader *reader, const struct sam
                      "%.0f%% of the ranges between branches do not fit the code; is it the binary "
                      "that was profiled?",
                      percent(counts->invalid_ranges, counts->ranges));
-    if (counts->voided_ranges > counts->ranges / 10)
-        warnings_add(reader->warnings,
-                     "%.0f%% of the counts are lost, since a caller has no line information, as in "
-                     "a static libc; pass --ignore-stack-samples, or build with pseudo probes",
-                     percent(counts->voided_ranges, counts->ranges));
     if (reader->with_stacks && used && !counts->stacks_in_binary)
         warnings_add(
             reader->warnings,
@@ -68,28 +64,33 @@ static void warn_of_quality(const struct sample_reader *reader, const struct sam
 }
 
 void sample_summary_report(const struct sample_reader *reader, const struct sample_counts *counts,
-                           struct warnings *notes)
+                           const struct profile_reach *reach)
 {
+    struct warnings *notes = reader->notes;
     u64 total = sample_total(counts), used = counts->fates[SAMPLE_USED];
+    for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+        used -= MIN(used, reach->losses[loss].weight);
     if (!total)
         return;
     for (size_t i = 0; i < reader->matcher.binaries.count; i++)
         warn_of_mappings(reader, i);
     warn_of_quality(reader, counts);
+    reach_warn(reach, "samples", reader->warnings);
     warnings_add(notes, "used %" PRIu64 " of %" PRIu64 " samples (%.1f%%)", used, total,
                  percent(used, total));
     for (enum sample_fate fate = SAMPLE_USED + 1; fate < SAMPLE_FATE_COUNT; fate++)
         if (counts->fates[fate])
             warnings_add(notes, "  dropped %" PRIu64 " %s", counts->fates[fate], reasons[fate]);
+    for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
+        const struct loss_sum *sum = &reach->losses[loss];
+        if (sum->weight)
+            warnings_add(notes, "  dropped %" PRIu64 " %s%s%s", sum->weight, loss_reason(loss),
+                         sum->remedy ? "; " : "", sum->remedy ? sum->remedy : "");
+    }
     if (counts->invalid_ranges)
         warnings_add(notes,
                      "  dropped %" PRIu64 " of %" PRIu64 " ranges between branches as invalid",
                      counts->invalid_ranges, counts->ranges);
-    if (counts->voided_ranges)
-        warnings_add(notes,
-                     "  dropped %" PRIu64 " of %" PRIu64
-                     " ranges whose call stacks pass through code without line information",
-                     counts->voided_ranges, counts->ranges);
     if (counts->cut_stacks)
         warnings_add(notes,
                      "  cut %" PRIu64 " call stacks short; build with -fno-omit-frame-pointer",
@@ -125,6 +126,9 @@ struct error *sample_summary_why_none(const struct sample_reader *reader,
         return error_remedy(error_new("the input holds no samples"),
                             "it takes a perf.data, or the output of 'perf script "
                             "--show-mmap-events -F ip,brstack'");
+    if (counts->fates[SAMPLE_OF_OTHER_EVENT] == sample_total(counts))
+        return error_remedy(error_new("the input holds no samples of the event that was asked for"),
+                            "leave --event out, and the others are named");
     if (!sighting.is_mapped)
         return why_unmapped(reader, binary);
     if (reader->matcher.settings->pid != NOT_SET)

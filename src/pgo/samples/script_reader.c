@@ -5,13 +5,15 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 
 #include "base/background.h"
 #include "base/text_form.h"
 #include "formats/script_event.h"
+#include "pgo/samples/event_choice.h"
 
 /* A chunk stays in the processor's cache between reading and parsing. */
-enum { CHUNK_SIZE = 256 * 1024, EXCERPT_SIZE = 60, MAX_LISTED_LINES = 100 };
+enum { CHUNK_SIZE = 256 * 1024, EXCERPT_SIZE = 60, MAX_LISTED_LINES = 100, EVENT_NAME_SIZE = 256 };
 
 struct queued_event {
     struct load_event event;
@@ -36,6 +38,7 @@ struct worker {
     size_t chunk, size;
     u64 line_count;
     u64 bad_line_count;
+    char other_event[EVENT_NAME_SIZE]; /* one whose samples it left out, or "" */
     VEC(struct bad_line) bad_lines;
     char text[CHUNK_SIZE + 1 + SCRIPT_PADDING];
 };
@@ -46,6 +49,8 @@ struct script_reader {
     struct worker *workers;
     size_t worker_count;
     bool has_columns; /* the first sample with branch records has */
+    /* Of that sample, or until it comes of the first of all; "" if that has no event. */
+    char first_event[EVENT_NAME_SIZE];
 
     pthread_mutex_t lock;
     bool is_done;
@@ -160,6 +165,33 @@ static const struct process_loads *process_of(const struct collector *collector)
     return process;
 }
 
+static void copy_event(char name[EVENT_NAME_SIZE], struct bytes event)
+{
+    snprintf(name, EVENT_NAME_SIZE, "%.*s", (int)event.size, (const char *)event.data);
+}
+
+static bool is_of_other_event(struct worker *worker)
+{
+    struct script_reader *shared = worker->shared;
+    const struct collector *collector = worker->collector;
+    struct bytes event = collector->sample.event;
+    if (LIKELY(!event.size))
+        return false;
+    event.size = MIN(event.size, (size_t)EVENT_NAME_SIZE - 1);
+    if (collector->kind == INPUT_UNDECIDED &&
+        (!shared->first_event[0] || collector->sample.branch_count))
+        copy_event(shared->first_event, event);
+    const char *wanted =
+        collector->settings->event ? collector->settings->event : shared->first_event;
+    if (!*wanted || event_is_named(event, wanted))
+        return false;
+    if (!worker->other_event[0] ||
+        event_is_named((struct bytes){(const u8 *)worker->other_event, strlen(worker->other_event)},
+                       wanted))
+        copy_event(worker->other_event, event);
+    return true;
+}
+
 /* Where samples have no columns, words before the branch records are damage. */
 static struct error *add_item(struct worker *worker, enum script_item item, bool *is_bad)
 {
@@ -173,7 +205,10 @@ static struct error *add_item(struct worker *worker, enum script_item item, bool
     *is_bad = item != SCRIPT_SAMPLE || is_stray;
     if (is_stray || (item != SCRIPT_SAMPLE && !sample->branch_count))
         return NULL;
-    return collector_add(collector, process);
+    if (!is_of_other_event(worker))
+        return collector_add(collector, process);
+    collector_note(collector, SAMPLE_OF_OTHER_EVENT);
+    return NULL;
 }
 
 static struct error *parse_samples(struct worker *worker, size_t start, size_t end)
@@ -237,7 +272,7 @@ static void *work(void *worker)
 
 static struct error *read_dwarf(const struct load_matcher *matcher)
 {
-    if (matcher->settings->skip_symbolization || matcher->settings->format == FORMAT_BOLT)
+    if (settings_go_by_address(matcher->settings))
         return NULL;
     for (size_t i = 0; i < matcher->binaries.count; i++) {
         TRY(profiled_binary_describe(&matcher->binaries.items[i]));
@@ -300,6 +335,21 @@ static struct error *report_bad_lines(const struct script_reader *shared)
     return NULL;
 }
 
+static void report_events(const struct script_reader *shared)
+{
+    const struct sample_reader *reader = shared->reader;
+    const char *wanted = reader->matcher.settings->event, *other = "";
+    for (size_t i = 0; !*other && i < shared->worker_count; i++)
+        other = shared->workers[i].other_event;
+    if (wanted && !shared->first_event[0])
+        warnings_add(reader->warnings,
+                     "%s names no events, so --event cannot choose; add event to perf script's -F",
+                     byte_stream_name(shared->input));
+    else if (!wanted && *other)
+        warnings_add(reader->notes, "chose the event %s; --event can choose another, such as %s",
+                     shared->first_event, other);
+}
+
 static void script_reader_free(struct script_reader *shared)
 {
     for (size_t i = 0; shared->workers && i < shared->worker_count; i++) {
@@ -334,10 +384,12 @@ struct error *sample_reader_read_script(struct sample_reader *reader, struct byt
     for (size_t i = 0; i < count; i++) {
         shared.workers[i].shared = &shared;
         shared.workers[i].collector = reader->collectors[i];
-        collector_start_input(reader->collectors[i], !reader->matcher.settings->kernel);
+        collector_start_input(reader->collectors[i], !reader->matcher.settings->kernel,
+                              reader->input_weight);
     }
     run_workers(&shared);
     for (size_t i = 0; i < count; i++)
         TRY(TAKE(shared.workers[i].error));
+    report_events(&shared);
     return report_bad_lines(&shared);
 }

@@ -133,6 +133,8 @@ def test_recorded_processes():
     perfloom("record", "-b", "--backend=software", "-F", 400, "--", "sh", "-c", command)
     expected = profile(binary, "--perfdata=perf.data")
     events = ["--header", "--show-mmap-events", "--show-task-events"]
+    own_text = perfloom("script", *events[1:], "-F", "pid,ip,brstack").stdout
+    assert profile_of_text(binary, own_text) == expected
     for fields in (
         "ip,brstack",
         "comm,pid,tid,time,period,event,ip,sym,dso,brstack",
@@ -335,8 +337,10 @@ def test_contexts_without_line_information_are_noticed():
     binary = build("gcc", "-O2", "-static", *C)
     arguments = ["--binary", binary, "--pd", recording_of(binary), "-o", "out"]
     messages = ours(*arguments, status=None).stderr
-    assert re.search(r"\b(9\d|100)% of the counts are lost.*--ignore-stack-samples", messages)
-    assert "are lost" not in ours(*arguments, "--ignore-stack-samples").stderr
+    assert re.search(
+        r"\b[6-9]\d% of the samples .* below a caller.*--ignore-stack-samples", messages
+    )
+    assert "below a caller" not in ours(*arguments, "--ignore-stack-samples").stderr
 
 
 def test_an_empty_profile_is_an_error_with_its_cause():
@@ -393,6 +397,10 @@ def test_refusals():
         ([script, "--up=counters"], "cannot be used together"),
         ([script, "--show-source-locations"], "--show-disassembly"),
         ([script, "--pid"], "needs a value"),
+        ([script, "--weights=1,2"], "one number for each input: 1, not 2"),
+        ([script, "--weights=0.5"], "whole number"),
+        ([script, "--gcov-version=3"], "needs --format=gcc"),
+        ([script, "--linker=gold"], "needs --format=order"),
         ([], "the input is missing"),
     ]:
         assert message in failure("--binary", binary, *flags, status=2)

@@ -1,20 +1,15 @@
-/* What GCC's -fauto-profile reads: a gcov file of 32-bit words and 64-bit counts.
- *
- *     file     = magic, version, 0, names, functions, modules, each after its tag and length
- *     function = head, instance
- *     instance = name, count, count, {place, count, samples, {kind, u64 name, calls}...}...,
- *                {place, instance}...
- */
+#include "pgo/binary/gcc_names.h"
+#include "pgo/files/gcc_profile.h"
 #include "pgo/files/profile_formats.h"
+#include "pgo/model/profile_summary.h"
 
-#define GCOV_MAGIC 0x67636461U
-#define TAG_NAMES 0xaa000000U
-#define TAG_FUNCTIONS 0xac000000U
-#define TAG_MODULES 0xae000000U
-enum { GCOV_VERSION = 2, INDIRECT_CALL_HISTOGRAM = 7 };
+enum { INDIRECT_CALL_HISTOGRAM = 7 };
+/* GCC then takes a name for that function in any file, wherever the sources have moved. */
+#define ANY_FILE UINT32_MAX
 
 struct gcc_writer {
     const struct sample_profile *profile;
+    u32 version;
     struct name_list names;
     VEC(struct body_count) body;
     call_target_vec targets;
@@ -90,6 +85,8 @@ static struct error *write_functions(struct gcc_writer *writer)
     output_u32(&writer->section, (u32)nodes.count);
     vec_for_each (node, &nodes) {
         output_u64(&writer->section, (*node)->samples->head);
+        if (writer->version >= 3)
+            output_u64(&writer->section, 0);
         TRY(write_instance(writer, (*node)->samples));
     }
     return NULL;
@@ -105,23 +102,69 @@ static struct error *finish_section(struct gcc_writer *writer, u32 tag, struct o
     return NULL;
 }
 
-struct error *profile_write_gcc(const struct sample_profile *profile, struct output *output)
+static void write_name_entry(struct gcc_writer *writer, const char *text)
+{
+    write_string(&writer->section, text);
+    if (writer->version >= 3)
+        output_u32(&writer->section, ANY_FILE);
+}
+
+/* gcc 16 matches an inlined constructor by its base variant, and earlier ones by its unified one.
+ */
+static struct error *list_name(struct gcc_writer *writer, u32 name)
+{
+    const struct name_table *names = writer->profile->names;
+    AUTO_FREE char *text = NULL;
+    TRY_ALLOC(text = strdup(name_text(names, name)));
+    u32 *indexes = writer->names.index_by_name.items, base;
+    bool is_listed = writer->version >= 3 && gcc_name_make_base_variant(text) &&
+                     interner_find(&names->texts, text, strlen(text), &base) &&
+                     writer->names.sorted.items[indexes[base]] == base;
+    if (is_listed)
+        indexes[name] = indexes[base];
+    write_name_entry(writer, is_listed ? name_text(names, name) : text);
+    return NULL;
+}
+
+/* GCC takes its threshold for hot code from it. */
+static struct error *write_summary(const struct sample_profile *profile, struct output *output)
+{
+    struct profile_summary summary;
+    TRY(profile_summarize(profile, &summary));
+    output_u32(output, GCOV_TAG_SUMMARY);
+    const u64 totals[] = {summary.total,       summary.highest_count,  summary.highest_head,
+                          summary.count_count, summary.function_count, CUTOFF_COUNT};
+    for (size_t i = 0; i < COUNT_OF(totals); i++)
+        output_u64(output, totals[i]);
+    for (size_t i = 0; i < CUTOFF_COUNT; i++) {
+        output_u32(output, summary.cutoffs[i].per_million);
+        output_u64(output, summary.cutoffs[i].count);
+        output_u64(output, summary.cutoffs[i].how_many);
+    }
+    return NULL;
+}
+
+struct error *profile_write_gcc(const struct sample_profile *profile, u32 version,
+                                struct output *output)
 {
     if (profile->has_contexts || profile->has_probes)
         return error_new("GCC reads neither pseudo probes nor unnested contexts");
-    SCOPED(writer_free) struct gcc_writer writer = {.profile = profile};
+    SCOPED(writer_free) struct gcc_writer writer = {profile, .version = version};
     TRY(name_list_build(&writer.names, profile));
     output_u32(output, GCOV_MAGIC);
-    output_u32(output, GCOV_VERSION);
+    output_u32(output, version);
     output_u32(output, 0);
-
+    if (version >= 3) {
+        TRY(write_summary(profile, output));
+        output_u32(&writer.section, 0);
+    }
     output_u32(&writer.section, (u32)writer.names.sorted.count + 1);
-    write_string(&writer.section, "");
+    write_name_entry(&writer, "");
     vec_for_each (name, &writer.names.sorted)
-        write_string(&writer.section, name_text(profile->names, *name));
-    TRY(finish_section(&writer, TAG_NAMES, output));
+        TRY(list_name(&writer, *name));
+    TRY(finish_section(&writer, GCOV_TAG_NAMES, output));
     TRY(write_functions(&writer));
-    TRY(finish_section(&writer, TAG_FUNCTIONS, output));
+    TRY(finish_section(&writer, GCOV_TAG_FUNCTIONS, output));
     output_u32(&writer.section, 0);
-    return finish_section(&writer, TAG_MODULES, output);
+    return finish_section(&writer, GCOV_TAG_MODULES, output);
 }
