@@ -37,16 +37,16 @@ def test_node():
     assert report.endswith("No findings.\n") and "Math.imul" in Path("profile.html").read_text()
 
 
-def test_python(tidy_tmp):
+def test_python():
     Path("python3.13").symlink_to(python_with_jitdump())
     Path("app.py").write_text("def work(): sum(range(10**7))\nwork()\n")
     assert re.search(r"py::work:\S*app.py", follow(RUNTIMES, "python").stdout)
 
 
-def test_java(tidy_tmp):
+def test_java():
     Path("App.java").write_text((PROGRAMS / "profile/Hot.java").read_text().replace("Hot", "App"))
     run(tool("javac"), "-J-XX:TieredStopAtLevel=1", "App.java")
-    assert "long App.crunch(int)" in follow(RUNTIMES, "java -XX").stdout
+    assert "long App.crunch(int)" in follow(RUNTIMES, "java App").stdout
 
 
 def test_an_llvm_jit():
