@@ -110,7 +110,8 @@ TEST(the_growth_of_a_map_tells_functions_apart_except_while_it_is_in_doubt)
     OWNED(perf_file) file = finish(writer, attachments, COUNT_OF(attachments), NULL);
     OWNED(machine) machine = NULL;
     assert_ok(machine_open(file, &no_paths, &machine));
-    assert_string_equal(name_at(machine, 5), "old");
+    assert_string_equal(name_at(machine, 5), "old [uncertain]");
+    assert_string_equal(name_at(machine, 10), "old");
     assert_string_equal(name_at(machine, 49), "old");
     assert_string_equal(name_at(machine, 55), "none");
     assert_int_equal(place_at(machine, PARENT, 55).module->gap, GAP_JIT_AMBIGUOUS);

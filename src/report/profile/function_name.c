@@ -9,8 +9,8 @@ static const char openers[] = "<([", closers[] = ">)]";
 
 /* Of GCC, LLVM and V8's WebAssembly. All that follows a mark belongs to it. */
 static const char *const clone_marks[] = {
-    ".isra.",   ".constprop.", ".part.",   ".lto_priv.", ".llvm.",
-    ".__uniq.", ".cold",       "-liftoff", "-turbofan",  " [clone .",
+    " [clone .", ".isra.",   ".constprop.", ".part.",   ".lto_priv.",
+    ".llvm.",    ".__uniq.", ".cold",       "-liftoff", "-turbofan",
 };
 
 /* As in the Java method "Cache.coldStart". */

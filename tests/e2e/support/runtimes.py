@@ -40,7 +40,7 @@ def compile_csharp(dotnet: Path, source: Path) -> None:
     home = dotnet.resolve().parent
     libraries = max(home.glob("shared/Microsoft.NETCore.App/*"))
     used = (
-        f"-r:{libraries}/System.{name}.dll" for name in "Private.CoreLib Runtime Console".split()
+        f"-r:{libraries}/System.{name}.dll" for name in ["Private.CoreLib", "Runtime", "Console"]
     )
     compiler = max(home.glob("sdk/*/Roslyn/bincore/csc.dll"))
     call(dotnet, "exec", compiler, "-nologo", "-optimize", "-out:Split.dll", *used, source)
