@@ -32,7 +32,7 @@ struct error *code_watch_add_sample(struct code_watch *watch, u64 address, u64 t
     if (!known) {
         TRY(map_set(&watch->by_address, address, 0, watch->windows.count));
         return vec_push(&watch->windows,
-                        (struct code_window){.look = {.address = address, .from = time}});
+                        (struct watched_window){.look = {.address = address, .from = time}});
     }
     /* The samples of different processors come in no order. */
     struct perf_code_look *look = &watch->windows.items[known->value].look;
@@ -41,7 +41,7 @@ struct error *code_watch_add_sample(struct code_watch *watch, u64 address, u64 t
     return NULL;
 }
 
-static void look_at(struct code_watch *watch, u32 pid, struct code_window *window)
+static void look_at(struct code_watch *watch, u32 pid, struct watched_window *window)
 {
     struct perf_code_look *look = &window->look;
     u8 bytes[PERF_CODE_WINDOW];

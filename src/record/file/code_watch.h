@@ -7,7 +7,7 @@
 #include "formats/perf_format.h"
 #include "space/timeline.h"
 
-struct code_window {
+struct watched_window {
     struct perf_code_look look; /* its `until` is 0 before the first one */
     u8 bytes[PERF_CODE_WINDOW];
 };
@@ -15,7 +15,7 @@ struct code_window {
 /* All zeros is empty. */
 struct code_watch {
     VEC(struct address_range) memory; /* executable, and no binary */
-    VEC(struct code_window) windows;
+    VEC(struct watched_window) windows;
     struct map by_address;
     size_t seen_count; /* the windows after these are new */
     u64 next_look;
