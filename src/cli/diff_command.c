@@ -76,7 +76,8 @@ static struct error *compare(struct invocation *invocation, char *const *paths,
                              const struct diff_request *request)
 {
     SCOPED(free_profiles) struct profile profiles[SIDE_COUNT] = {0};
-    struct profile_options loading = {.hides_inlined = !request->shows_inlined};
+    struct profile_options loading = {.hides_inlined = !request->shows_inlined,
+                                      .merges_unnamed = true};
     for (enum side side = SIDE_OLD; side < SIDE_COUNT; side++) {
         const char *path = paths[side];
         TRY(profile_load(&profiles[side], &(text_vec){&path, 1, 1}, reading, &loading,

@@ -4,7 +4,7 @@
 #include "cli/options.h"
 #include "report/profile/samples.h"
 
-enum { READING_FLAG_ROWS = 15 };
+enum { READING_FLAG_ROWS = 17 };
 
 /* Starts as all zeros, and must not move. */
 struct reading_flags {

@@ -3,7 +3,6 @@
 #include "cli/options.h"
 #include "cli/runtime_flag.h"
 #include "formats/perf_compress.h"
-#include "formats/perf_event_name.h"
 #include "record/branches/branch_windows.h"
 #include "record/sample/record.h"
 

@@ -38,6 +38,8 @@ static struct error *run_script(struct invocation *invocation)
         {0, "show-mmap-events", OPTION_FLAG, &options.shows_mmaps, NULL, "print mappings too"},
         {0, "show-task-events", OPTION_FLAG, &options.shows_tasks, NULL,
          "print forks, execs, new names and exits too"},
+        {0, "show-jit-events", OPTION_FLAG, &options.shows_jit_changes, NULL,
+         "print when JIT code was compiled, changed and freed"},
         {0, "no-inline", OPTION_FLAG, &options.hides_inlined, NULL, "leave inlined frames out"},
         {0, "ns", OPTION_FLAG, &options.shows_nanoseconds, NULL, "times in nanoseconds"},
         {0, "full-source-path", OPTION_FLAG, &options.shows_full_paths, NULL, "for srcline"},

@@ -11,7 +11,3 @@ MUST_CHECK struct error *perf_event_from_name(const char *name, struct perf_even
                                               bool *has_privilege);
 /* NULL when memory runs out. */
 const char *perf_event_name_of(const struct perf_event_attr *attr, struct arena *arena);
-
-/* perf's name for time off the processor. A sample's period is nanoseconds, and ends at its time.
- */
-#define OFF_CPU_EVENT_NAME "offcpu-time"

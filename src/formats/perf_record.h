@@ -13,6 +13,17 @@ struct perf_event {
     u32 index;
 };
 
+/* perf's name for time off the processor. perfloom's samples of it have nanoseconds as their
+ * period, which ends at their time. */
+#define OFF_CPU_EVENT_NAME "offcpu-time"
+
+static inline bool perf_event_is_off_cpu(const struct perf_event *event)
+{
+    return event->attr.type == PERF_TYPE_SOFTWARE &&
+           event->attr.config == PERF_COUNT_SW_BPF_OUTPUT &&
+           starts_with(event->name, OFF_CPU_EVENT_NAME);
+}
+
 /* Where and when. A field that the event does not record is PERF_NO_ID, or 0 for time and id. */
 struct perf_origin {
     u32 pid, tid, cpu;

@@ -5,7 +5,7 @@
 
 enum { FETCHED_FRAMES = 16 };
 
-static const char guest_name[] = "[guest]";
+static const char guest_name[] = "[guest]", no_stack_name[] = "[no stack]";
 
 /* Gives NULL for a guest or the hypervisor. */
 static struct error *space_for(struct machine *machine, u64 context, u32 pid, u64 moment,
@@ -69,6 +69,12 @@ struct error *stack_walk_leaf(struct stack_walker *walker, const struct perf_sam
 {
     TRY(start_walk(walker, sample, moment));
     TRY(vec_push(&walker->frames, (struct stack_frame){.address = sample->ip}));
+    if (UNLIKELY(!sample->ip) && perf_event_is_off_cpu(sample->event)) {
+        struct place place = {0};
+        TRY(binaries_stand_in(&walker->machine->binaries, MODULE_UNKNOWN, no_stack_name,
+                              GAP_WAIT_UNSEEN, &place.module));
+        return machine_place_id(walker->machine, place, &walker->frames.items[0].place);
+    }
     return locate_frames(walker, 0, context_of(sample), sample->origin.pid, moment);
 }
 

@@ -189,8 +189,7 @@ static struct error *take_turn(struct profiler *recorder)
         TRY(gdb_jit_watch_serve(recorder->gdb_jit));
     u64 now = clock_now();
     TRY(recorder->kernel ? sampler_drain(recorder->kernel) : poll_timer(recorder, now));
-    /* A thread that is held for a sample is not waiting of its own accord. */
-    if (recorder->off_cpu && !(recorder->ptrace && ptrace_sampler_is_busy(recorder->ptrace)))
+    if (recorder->off_cpu)
         TRY(off_cpu_serve(recorder->off_cpu, now));
     return recorder->ptrace ? ptrace_sampler_serve(recorder->ptrace, &recorder->ticks) : NULL;
 }

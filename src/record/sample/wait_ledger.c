@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "formats/perf_encode.h"
-#include "formats/perf_event_name.h"
 #include "kernel/thread_usage.h"
 #include "record/sample/x86/frame_pointer.h"
 

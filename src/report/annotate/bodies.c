@@ -38,7 +38,7 @@ static struct error *add_site(struct bodies *bodies, const struct profile_site *
 {
     struct symbol symbol;
     TRY(module_symbol(site->place.module, site->place.address, &symbol));
-    if (!symbol.name)
+    if (!symbol.name && !symbol.size)
         return NULL;
     const struct map_entry *entry;
     TRY_ALLOC(entry = map_get(&bodies->by_symbol, identity_of(site->place.module), symbol.start));
@@ -82,7 +82,9 @@ struct error *bodies_find(const struct bodies *bodies, struct place place, struc
     struct symbol symbol;
     TRY(module_symbol(place.module, place.address, &symbol));
     const struct map_entry *entry =
-        symbol.name ? map_find(&bodies->by_symbol, identity_of(place.module), symbol.start) : NULL;
+        symbol.name || symbol.size
+            ? map_find(&bodies->by_symbol, identity_of(place.module), symbol.start)
+            : NULL;
     *body = entry ? &bodies->all.items[entry - bodies->by_symbol.entries.items] : NULL;
     return NULL;
 }

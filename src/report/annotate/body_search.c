@@ -38,7 +38,8 @@ static struct error *rate_bodies(const struct bodies *bodies, const char *query,
         const char *name = profile_text(profile, function_of(bodies, body)->name);
         struct symbol symbol;
         TRY(module_symbol(body->site->place.module, body->site->place.address, &symbol));
-        bool is_linkage_name = same_text(symbol.name, query) && !same_text(name, query);
+        bool is_linkage_name =
+            symbol.name && same_text(symbol.name, query) && !same_text(name, query);
         TRY(vec_push(fits, is_linkage_name ? FIT_LINKAGE_NAME : fit_of_name(name, query)));
     }
     AUTO_VEC u8_vec is_meant = {0};

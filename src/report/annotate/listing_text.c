@@ -2,6 +2,8 @@
 
 #include "base/escape.h"
 #include "code/demangle.h"
+#include "code/jit_module.h"
+#include "report/profile/deoptimizations.h"
 
 enum { SHARE_WIDTH = 8, COUNT_WIDTH = 9, MNEMONIC_WIDTH = 7, NOTE_COLUMN = 24 };
 enum { HOT_LINES = 3, FEWEST_FOLDED = 3 };
@@ -230,10 +232,19 @@ static struct error *write_title(struct listing_printer *printer, const struct b
     SCOPED(arena_free) struct arena arena = {0};
     struct symbol symbol;
     TRY(module_symbol(module, body->site->place.address, &symbol));
+    if (!symbol.name)
+        symbol.name =
+            profile_text(bodies->profile, bodies->profile->functions.items[body->function].name);
     TRY_ALLOC(symbol.name = demangle(symbol.name, true, &arena));
     output_printf(&printer->line, "%s in %s", symbol.name, module_short_name(module));
     if (count > 1)
         output_printf(&printer->line, ", version %zu of %zu", number, count);
+    struct jitdump *dump;
+    const struct jitdump_function *function = jit_module_function(module, &dump);
+    if (function && function->piece_of)
+        output_text(&printer->line, ", a further piece");
+    if (function && function->patch_count)
+        output_printf(&printer->line, ", after patch %u", function->patch_count);
     end_line(printer, 0, COLOR_BOLD);
     output_printf(
         &printer->line, "%" PRIu64 " sample%s, %.2f%% of %s; %" PRIu64 " bytes at 0x%" PRIx64,
@@ -281,13 +292,47 @@ static struct error *write_notes(struct listing_printer *printer, const struct p
     return NULL;
 }
 
+struct numbered_body {
+    u32 version, body;
+};
+typedef VEC(struct numbered_body) numbered_body_vec;
+
+static int compare_numbered(const void *a, const void *b)
+{
+    const struct numbered_body *left = a, *right = b;
+    return left->version != right->version ? COMPARE(left->version, right->version)
+                                           : COMPARE(left->body, right->body);
+}
+
+/* The pieces and patched forms of what a JIT compiled once are one version, and come together. */
+static struct error *number_versions(const struct bodies *bodies, const u32_vec *chosen,
+                                     numbered_body_vec *numbered)
+{
+    SCOPED(map_free) struct map versions = {0};
+    vec_for_each (index, chosen) {
+        struct jitdump *dump;
+        const struct jitdump_function *function =
+            jit_module_function(bodies->all.items[*index].site->place.module, &dump);
+        const struct map_entry *entry;
+        TRY_ALLOC(entry = map_get(&versions, (uintptr_t)dump, function ? function->first : *index));
+        TRY(vec_push(numbered,
+                     (struct numbered_body){(u32)(entry - versions.entries.items) + 1, *index}));
+    }
+    vec_sort(numbered, compare_numbered);
+    return NULL;
+}
+
 struct error *listing_write_text(const struct bodies *bodies, const u32_vec *chosen,
                                  struct source_files *sources,
                                  const struct listing_text_options *options, struct output *output)
 {
-    for (size_t i = 0; i < chosen->count; i++) {
+    AUTO_VEC numbered_body_vec numbered = {0};
+    TRY(number_versions(bodies, chosen, &numbered));
+    for (size_t i = 0; i < numbered.count; i++) {
+        const struct body *body = &bodies->all.items[numbered.items[i].body];
+        u32 version = numbered.items[i].version;
         SCOPED(listing_free) struct listing listing = {0};
-        TRY(listing_make(&listing, &bodies->all.items[chosen->items[i]], options->syntax, sources));
+        TRY(listing_make(&listing, body, options->syntax, sources));
         SCOPED(printer_free)
         struct listing_printer printer = {.listing = &listing,
                                           .sources = sources,
@@ -295,8 +340,10 @@ struct error *listing_write_text(const struct bodies *bodies, const u32_vec *cho
                                           .output = output,
                                           .indent = SHARE_WIDTH + COUNT_WIDTH + 2};
         output_text(output, i ? "\n" : "");
-        TRY(write_title(&printer, bodies, i + 1, chosen->count));
+        TRY(write_title(&printer, bodies, version, vec_last(&numbered)->version));
         TRY(write_notes(&printer, &bodies->profile->events.items[bodies->event]));
+        if (!i || version != numbered.items[i - 1].version)
+            TRY(deoptimizations_write_text(bodies->profile, body->site->place.module, output));
         TRY(write_hot_lines(&printer));
         TRY(write_rows(&printer));
         TRY(output_check(&printer.line));

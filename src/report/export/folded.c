@@ -21,12 +21,15 @@ struct error *folded_write(const struct profile *profile, u32 event, struct outp
 {
     SCOPED(call_labels_free) struct call_labels labels = {0};
     vec_for_each (function, &profile->functions)
-        TRY(vec_push(&labels.by_function, function->is_named ? function->name : function->module));
+        TRY(vec_push(&labels.by_function,
+                     function->is_distinct ? function->name : function->module));
     vec_for_each (root, &profile->roots)
         TRY(vec_push(&labels.by_root, root->comm));
     SCOPED(call_tree_free) struct call_tree tree = {0};
     TRY(call_tree_add(&tree, 0, profile, event, &labels));
 
+    bool counts_samples =
+        !profile->events.count || profile->events.items[event].time == TIME_ON_CPU;
     AUTO_VEC u32_vec texts = {0};
     vec_for_each (leaf, &tree.nodes) {
         if (!leaf->self->samples)
@@ -38,7 +41,8 @@ struct error *folded_write(const struct profile *profile, u32 event, struct outp
             const char *name = profile_text(profile, texts.items[--texts.count]);
             write_name(name, !texts.count, output);
         }
-        output_decimal(output, leaf->self->samples, 0);
+        output_decimal(output,
+                       counts_samples ? leaf->self->samples : MAX(leaf->self->period / 1000, 1), 0);
         output_char(output, '\n');
     }
     return NULL;

@@ -190,7 +190,7 @@ static struct error *add_function(struct pprof_encoder *encoder, const struct pr
 {
     const struct profile *profile = encoder->profile;
     const struct profile_function *function = &profile->functions.items[frame->function];
-    u32 name = function->is_named ? function->name : function->module;
+    u32 name = function->is_distinct ? function->name : function->module;
     struct map_entry *known;
     TRY_ALLOC(
         known = map_get(&encoder->functions, name, (u64)frame->function_line << 32 | frame->file));

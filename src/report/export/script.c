@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "report/profile/jit_changes.h"
 
 enum { ADDRESS_WIDTH = 16, COMM_WIDTH = 16, ID_WIDTH = 5, PERIOD_WIDTH = 10 };
 
@@ -15,6 +16,8 @@ struct script_printer {
     source_stack frames;
     struct space *space;
     u64 moment;
+    jit_change_vec changes;
+    size_t next_change;
 };
 
 static bool shows(const struct script_printer *printer, unsigned fields)
@@ -220,10 +223,45 @@ static struct error *write_branches(struct script_printer *printer,
     return NULL;
 }
 
+static struct error *write_change(struct script_printer *printer, const struct jit_change *change)
+{
+    AUTO_OUTPUT struct output line = {0};
+    output_printf(&line, "JIT %s 0x%" PRIx64 "(%#" PRIx64 ") %s",
+                  jit_change_kind_name(change->kind), change->address, change->size,
+                  change->function->name);
+    if (change->kind == JIT_DEOPTIMIZED)
+        jit_deoptimization_write(&change->cause, &line);
+    const char *text;
+    TRY_ALLOC(text = output_as_text(&line));
+    printer->moment = change->time;
+    write_origin(printer, printer->input->file->events.items[0],
+                 &(struct perf_origin){change->pid, change->pid, PERF_NO_ID, change->time, 0},
+                 change->pid);
+    output_escaped(printer->output, text, NULL);
+    output_char(printer->output, '\n');
+    return NULL;
+}
+
+/* Under --time, only those between the samples that it lets through. */
+static struct error *write_changes_until(struct script_printer *printer, u64 time)
+{
+    const struct input *input = printer->input;
+    u64 start = input->options->filter.start.is_set ? input->first_time : 0;
+    for (; printer->next_change < printer->changes.count; printer->next_change++) {
+        const struct jit_change *change = &printer->changes.items[printer->next_change];
+        if (change->time > time)
+            break;
+        if (change->time >= start)
+            TRY(write_change(printer, change));
+    }
+    return NULL;
+}
+
 static struct error *write_sample(void *context, const struct perf_sample *sample, u64 moment)
 {
     struct script_printer *printer = context;
     struct output *output = printer->output;
+    TRY(write_changes_until(printer, sample->origin.time));
     printer->moment = moment;
     TRY(machine_space(printer->input->machine, sample->origin.pid, moment, &printer->space));
     write_origin(printer, sample->event, &sample->origin, sample->origin.tid);
@@ -365,7 +403,13 @@ struct error *script_write(struct input *input, const struct script_options *opt
         .other = write_other,
         .context = &printer,
     };
-    struct error *error = input_visit(input, &visitor);
+    struct error *error =
+        options->shows_jit_changes ? jit_changes_list(input, &printer.changes) : NULL;
+    if (!error)
+        error = input_visit(input, &visitor);
+    if (!error && !input->options->filter.stop.is_set)
+        error = write_changes_until(&printer, UINT64_MAX);
+    vec_free(&printer.changes);
     vec_free(&printer.frames);
     return error;
 }

@@ -27,7 +27,7 @@ struct script_options {
     unsigned fields;
     unsigned demanded_fields; /* it is an error if no event has one of these */
     bool hides_stacks, hides_inlined, shows_nanoseconds, shows_full_paths;
-    bool shows_mmaps, shows_tasks;
+    bool shows_mmaps, shows_tasks, shows_jit_changes;
 };
 
 MUST_CHECK struct error *script_write(struct input *input, const struct script_options *options,

@@ -49,7 +49,8 @@ static void start_event(const struct profile_event *event, const struct call_tre
 {
     output_text(output, "{\"name\":");
     page_json_text(output, event->name);
-    output_printf(output, ",\"isTime\":%d", event->counts_nanoseconds);
+    output_printf(output, ",\"isTime\":%d,\"unit\":\"%s\"", event->counts_nanoseconds,
+                  profile_event_unit(event));
     write_column(tree, "labels", COLUMN_LABEL, output);
     write_column(tree, "sizes", COLUMN_SIZE, output);
 }

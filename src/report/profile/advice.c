@@ -16,6 +16,10 @@ static const struct advice gaps[] = {
                            "record with perfloom as root, or set kernel.kptr_restrict=0"},
     [GAP_GUEST] = {"guest", "the sample is from a guest or the hypervisor",
                    "record inside the guest"},
+    [GAP_WAIT_UNSEEN] = {"wait-unseen",
+                         "these waits ended before their stacks could be read, or perfloom may not "
+                         "trace the process",
+                         "record on a less busy machine, or as root"},
     [GAP_JIT_SILENT] = {"jit-silent", "the JIT wrote no jitdump and no perf map",
                         "turn that on, or record an LLVM JIT with --gdb-jit"},
     [GAP_JIT_FILE_MISSING] = {"jit-file-missing", "the JIT's dump is gone or unreadable",

@@ -1,5 +1,6 @@
 #include "report/profile/loader.h"
 
+#include "base/clock.h"
 #include "report/profile/path_counter.h"
 #include "report/profile/profile_names.h"
 
@@ -12,6 +13,7 @@ struct loader {
     struct path_counter *counter;
     u32 root, pid; /* of the current sample */
     u64 moment;
+    u64 first_event_ns; /* what its samples count as, if cycles are added to waits; or 0 */
     u32_vec path;
 };
 
@@ -84,8 +86,9 @@ static struct error *add_stack(void *context, const struct perf_sample *sample, 
         TRY(site_of(loader, frame->place, frame->address - frame->is_after_place,
                     &loader->path.items[i]));
     }
-    TRY(path_counter_add(loader->counter, loader->root, loader->path.items, depth,
-                         MAX(sample->period, 1)));
+    u64 period =
+        loader->first_event_ns && !sample->event->index ? loader->first_event_ns : sample->period;
+    TRY(path_counter_add(loader->counter, loader->root, loader->path.items, depth, MAX(period, 1)));
     loader->profile->has_stacks |= walker->frames.count > 1;
     const struct runtime *runtime = walker->space->runtime;
     if (walker->end > STACK_COMPLETE)
@@ -117,28 +120,55 @@ static struct error *add_branches(void *context, const struct perf_sample *sampl
     return NULL;
 }
 
+static struct error *describe_event(struct loader *loader, const struct perf_event *event,
+                                    struct profile_event *described)
+{
+    const struct perf_event_attr *attr = &event->attr;
+    const struct sample_filter *filter = &loader->input->options->filter;
+    bool is_wait = perf_event_is_off_cpu(event);
+    /* The software engine's samples carry a clock's attributes, and each has a period of 1. */
+    bool is_clock = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK &&
+                    !starts_with(event->name, "software-branches");
+    bool is_time = is_wait || is_clock;
+    *described = (struct profile_event){.name = event->name,
+                                        .counts_nanoseconds =
+                                            is_time && !loader->profile->options.counts_branches,
+                                        .time = is_wait ? TIME_OFF_CPU : TIME_ON_CPU};
+    if (!filter->on_cpu || !filter->off_cpu)
+        return NULL;
+    *described = (struct profile_event){
+        .name = "wall-time", .counts_nanoseconds = true, .time = TIME_ELAPSED};
+    bool counts_cycles =
+        attr->type == PERF_TYPE_HARDWARE && attr->config == PERF_COUNT_HW_CPU_CYCLES;
+    if (!is_time && !(counts_cycles && attr->freq && attr->sample_freq))
+        return error_remedy(
+            error_new("%s is no measure of time, so waits cannot be added to it", event->name),
+            "record with -e cpu-clock");
+    if (!is_time)
+        loader->first_event_ns = NS_PER_SECOND / attr->sample_freq;
+    return NULL;
+}
+
 static struct error *match_events(struct loader *loader)
 {
     struct profile *profile = loader->profile;
     bool has_branches = false;
     loader->event_by_index.count = 0;
+    loader->first_event_ns = 0;
     vec_for_each (event, &loader->input->file->events) {
-        const struct perf_event_attr *attr = &(*event)->attr;
-        has_branches |= (attr->sample_type & PERF_SAMPLE_BRANCH_STACK) != 0;
+        has_branches |= ((*event)->attr.sample_type & PERF_SAMPLE_BRANCH_STACK) != 0;
+        TRY(vec_push(&loader->event_by_index, PROFILE_NONE));
+        if (!input_admits_event(loader->input, *event))
+            continue;
+        struct profile_event described;
+        TRY(describe_event(loader, *event, &described));
         u32 index = 0;
         while (index < profile->events.count &&
-               !same_text(profile->events.items[index].name, (*event)->name))
+               !same_text(profile->events.items[index].name, described.name))
             index++;
-        /* The software engine's samples carry a clock's attributes, and each has a period of 1. */
-        bool is_clock = attr->type == PERF_TYPE_SOFTWARE &&
-                        attr->config <= PERF_COUNT_SW_TASK_CLOCK &&
-                        !starts_with((*event)->name, "software-branches");
         if (index == profile->events.count)
-            TRY(vec_push(&profile->events,
-                         (struct profile_event){
-                             (*event)->name,
-                             .counts_nanoseconds = is_clock && !profile->options.counts_branches}));
-        TRY(vec_push(&loader->event_by_index, index));
+            TRY(vec_push(&profile->events, described));
+        *vec_last(&loader->event_by_index) = index;
     }
     if (profile->options.counts_branches && !has_branches)
         return error_remedy(error_new("%s has no branch records", loader->input->file->name),

@@ -22,12 +22,25 @@ static inline double weight_share(struct weight part, struct weight whole)
     return whole.period ? (double)part.period / (double)whole.period : 0;
 }
 
+/* Samples of waits differ in length, so their number says nothing. */
+enum event_time { TIME_ON_CPU, TIME_OFF_CPU, TIME_ELAPSED };
+
 /* Events of the same name are merged. */
 struct profile_event {
     const char *name;
     struct weight total;
     bool counts_nanoseconds;
+    enum event_time time;
 };
+
+/* What follows an amount of the event. */
+static inline const char *profile_event_unit(const struct profile_event *event)
+{
+    static const char *const units[] = {[TIME_ON_CPU] = "of CPU time",
+                                        [TIME_OFF_CPU] = "off the processor",
+                                        [TIME_ELAPSED] = "on and off the processor"};
+    return event->counts_nanoseconds ? units[event->time] : "events";
+}
 
 /* A thread under one of its names, for one event: the root of a tree. */
 struct profile_root {
@@ -38,9 +51,10 @@ struct profile_root {
 /* Functions of the same name in modules of the same short name are one, so that the versions of a
  * JIT function add up and runs can be compared. */
 struct profile_function {
-    u32 name, module; /* in `texts`; the name is "[unknown]" where there is none */
+    u32 name, module; /* in `texts`; with no name it is "MODULE+0xSTART" or "[unknown]" */
     enum module_kind kind;
     bool is_inlined, is_named;
+    bool is_distinct; /* it is one function, if only by the unwind table, and not a module's rest */
 };
 
 struct profile_frame {
@@ -73,6 +87,7 @@ struct profile_options {
      */
     bool counts_branches;
     bool hides_inlined;
+    bool merges_unnamed; /* for comparing builds, between which an address means nothing */
 };
 
 /* All zeros is empty. */

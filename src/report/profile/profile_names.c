@@ -1,5 +1,8 @@
 #include "report/profile/profile_names.h"
 
+#include <limits.h>
+#include <stdio.h>
+
 enum { PROGRESS_STEP = 256 };
 
 struct namer {
@@ -27,12 +30,30 @@ static struct error *text_id(struct namer *namer, const char *text, u32 *id)
     return map_set(&namer->text_by_pointer, (uintptr_t)text, 0, *id);
 }
 
-static struct error *function_id(struct namer *namer, const struct module *module, const char *name,
+static struct error *label_unnamed(struct namer *namer, struct place place,
+                                   struct profile_function *function)
+{
+    struct symbol extent = {0};
+    if (!function->is_inlined && !namer->profile->options.merges_unnamed)
+        TRY(module_symbol(place.module, place.address, &extent));
+    function->is_distinct = extent.size != 0;
+    if (!function->is_distinct)
+        return text_id(namer, "[unknown]", &function->name);
+    char label[NAME_MAX + sizeof "+0x0123456789abcdef"];
+    snprintf(label, sizeof label, "%.*s+0x%" PRIx64, NAME_MAX, module_short_name(place.module),
+             extent.start);
+    return interner_add_text(&namer->profile->texts, label, &function->name);
+}
+
+static struct error *function_id(struct namer *namer, struct place place, const char *name,
                                  bool is_inlined, u32 *id)
 {
-    struct profile_function function = {
-        .kind = module->kind, .is_inlined = is_inlined, .is_named = name != NULL};
-    TRY(text_id(namer, name ? name : "[unknown]", &function.name));
+    const struct module *module = place.module;
+    struct profile_function function = {.kind = module->kind,
+                                        .is_inlined = is_inlined,
+                                        .is_named = name != NULL,
+                                        .is_distinct = true};
+    TRY(name ? text_id(namer, name, &function.name) : label_unnamed(namer, place, &function));
     TRY(text_id(namer, module_short_name(module), &function.module));
     const struct map_entry *entry;
     TRY_ALLOC(entry = map_get(&namer->function_by_name, function.name,
@@ -52,7 +73,7 @@ static struct error *name_site(struct namer *namer, struct profile_site *site)
         const struct source_frame *source = vec_last(&namer->stack) - depth;
         struct profile_frame frame = {
             .file = PROFILE_NONE, .line = source->line, .function_line = source->function_line};
-        TRY(function_id(namer, site->place.module, source->function, depth > 0, &frame.function));
+        TRY(function_id(namer, site->place, source->function, depth > 0, &frame.function));
         if (source->file)
             TRY(text_id(namer, source->file, &frame.file));
         TRY(vec_push(&profile->frames, frame));

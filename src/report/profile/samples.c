@@ -22,6 +22,15 @@ struct error *input_open(const char *path, const struct reading_options *options
     return input_from_file(file, options, input);
 }
 
+static struct error *check_waits(const struct perf_file *file)
+{
+    vec_for_each (event, &file->events)
+        if (perf_event_is_off_cpu(*event))
+            return NULL;
+    return error_remedy(error_new("%s has no time off the processor", file->name),
+                        "record with --off-cpu");
+}
+
 struct error *input_from_file(struct perf_file *file, const struct reading_options *options,
                               struct input **input)
 {
@@ -30,6 +39,8 @@ struct error *input_from_file(struct perf_file *file, const struct reading_optio
     TRY_ALLOC(opened);
     opened->options = options;
     opened->file = TAKE(owned);
+    if (options->filter.off_cpu)
+        TRY(check_waits(opened->file));
     TRY(machine_open(opened->file, &options->paths, &opened->machine));
     opened->walker.machine = opened->machine;
     *input = TAKE(opened);
@@ -130,6 +141,19 @@ static bool lists_text(const text_vec *list, const char *text)
     return !list->count;
 }
 
+bool input_admits_event(const struct input *input, const struct perf_event *event)
+{
+    const struct sample_filter *filter = &input->options->filter;
+    if (perf_event_is_off_cpu(event))
+        return filter->off_cpu || !filter->on_cpu;
+    return !filter->off_cpu || (filter->on_cpu && event->index == 0);
+}
+
+bool input_admits_process(const struct input *input, u32 pid)
+{
+    return lists_number(&input->options->filter.pids, pid);
+}
+
 bool input_admits_thread(const struct input *input, const struct perf_origin *origin, u64 moment)
 {
     const struct sample_filter *filter = &input->options->filter;
@@ -166,7 +190,8 @@ static struct error *visit_sample(struct sample_pass *visit, const struct perf_s
                                   u64 moment)
 {
     struct input *input = visit->input;
-    bool is_admitted = input_admits_thread(input, &sample->origin, moment) &&
+    bool is_admitted = input_admits_event(input, sample->event) &&
+                       input_admits_thread(input, &sample->origin, moment) &&
                        admits_time(visit, sample->origin.time);
     if (is_admitted) {
         bool hides = input->options->hides_interpreter;

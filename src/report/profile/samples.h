@@ -15,6 +15,7 @@ struct sample_filter {
     u32_vec pids, tids;
     text_vec comms, modules, symbols;
     struct time_bound start, stop;
+    bool on_cpu, off_cpu; /* with both, the first event and the waits, which a profile makes one */
 };
 
 struct source_remap {
@@ -58,6 +59,8 @@ enum { THREAD_LABEL_SIZE = 16 };
 /* The thread's name, or as in perf ":TID", written to `spare`. */
 const char *input_thread_label(const struct input *input, u32 tid, u64 moment,
                                char spare[THREAD_LABEL_SIZE]);
+bool input_admits_event(const struct input *input, const struct perf_event *event);
+bool input_admits_process(const struct input *input, u32 pid);
 /* Whether the filter on processes and threads lets a record through. */
 bool input_admits_thread(const struct input *input, const struct perf_origin *origin, u64 moment);
 

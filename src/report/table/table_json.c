@@ -1,6 +1,7 @@
 #include "report/table/table_json.h"
 
 #include "base/escape.h"
+#include "report/profile/deoptimizations.h"
 #include "report/profile/gaps.h"
 
 static void write_text_field(struct output *output, const char *name, const char *suffix,
@@ -22,6 +23,8 @@ static void write_aspect(const struct profile *profile, enum sort_key aspect, u3
     if (aspect == SORT_SYM) {
         write_text_field(output, "symbol", suffix,
                          function->is_named ? profile_text(profile, function->name) : NULL);
+        if (function->is_distinct && !function->is_named)
+            write_text_field(output, "label", suffix, profile_text(profile, function->name));
         output_printf(output, "\"inlined%s\":%s,", suffix, function->is_inlined ? "true" : "false");
     } else if (aspect == SORT_DSO) {
         write_text_field(output, "dso", suffix, profile_text(profile, function->module));
@@ -124,6 +127,23 @@ static struct error *write_gaps(const struct profile *profile, struct output *ou
     return NULL;
 }
 
+static struct error *write_deoptimizations(const struct profile *profile, struct output *output)
+{
+    AUTO_VEC deoptimization_count_vec counts = {0};
+    TRY(deoptimizations_count(profile, NULL, &counts));
+    output_text(output, "\"deoptimizations\":[");
+    vec_for_each (count, &counts) {
+        output_text(output, count == counts.items ? "\n{" : ",\n{");
+        write_text_field(output, "symbol", "", count->function);
+        write_text_field(output, "reason", "", count->cause.reason);
+        write_text_field(output, "file", "", count->cause.file);
+        output_printf(output, "\"line\":%u,\"count\":%" PRIu64 "}", count->cause.line,
+                      count->count);
+    }
+    output_text(output, "],\n");
+    return NULL;
+}
+
 struct error *table_write_json(const struct profile *profile, const struct table_options *sorting,
                                double least_share, struct output *output)
 {
@@ -135,6 +155,7 @@ struct error *table_write_json(const struct profile *profile, const struct table
         write_table(&table, least_share, output);
     }
     output_text(output, "],\n");
+    TRY(write_deoptimizations(profile, output));
     TRY(write_gaps(profile, output));
     output_text(output, "}\n");
     return NULL;

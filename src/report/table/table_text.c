@@ -1,6 +1,7 @@
 #include "report/table/table_text.h"
 
 #include "base/escape.h"
+#include "report/profile/deoptimizations.h"
 #include "report/profile/gaps.h"
 
 enum { MOST_DETAILS = 4, WIDEST_COLUMN = 60, NARROWEST_COLUMN = 12, SHARE_WIDTH = 9, GUTTER = 2 };
@@ -182,7 +183,7 @@ static void write_heading(struct table_printer *printer)
                   branches ? "branches sampled by" : "samples of");
     output_escaped(output, event->name, NULL);
     if (event->counts_nanoseconds)
-        output_printf(output, ", %.3f s of CPU time", event->total.period / 1e9);
+        output_printf(output, ", %.3f s %s", event->total.period / 1e9, profile_event_unit(event));
     else if (!branches)
         output_printf(output, ", about %" PRIu64 " events", event->total.period);
     output_text(output, "\n\n");
@@ -233,5 +234,6 @@ struct error *table_write_text(const struct profile *profile, const struct table
         TRY(table_build(&table, profile, event, &shown));
         TRY(write_table(&table, options, output));
     }
+    TRY(deoptimizations_write_text(profile, NULL, output));
     return gaps_write_text(profile, output);
 }

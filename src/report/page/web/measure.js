@@ -48,7 +48,7 @@ export class ProfileMeasure {
 
   describeWhole() {
     const amount = formatAmount(this.whole.weight, this.event.isTime);
-    const unit = this.event.isTime ? "of CPU time" : "events";
+    const unit = this.event.unit;
     return `${counted(this.whole.other, "sample")} of ${this.event.name} · ${amount} ${unit}`;
   }
 

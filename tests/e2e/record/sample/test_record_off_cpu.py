@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 from harness import PERFLOOM, compile_program, ordinary_user, perf, perfloom, run, started
+from profiles import report, stacks
 from sampling import record
 
 SOURCE = "profile/waits.c"
@@ -93,6 +94,26 @@ def test_a_thread_that_sleeps_through_the_whole_recording(refused):
         record("--off-cpu", "-p", sleeper.pid, "--", "sleep", "1.2", refused=refused)
     found = seconds_by_stack()
     assert sum(time for stack, time in found.items() if "read" in stack[0]) > 1.0
+
+
+def test_reports_show_either_or_both(waits):
+    waited = sum(own_account(record("--off-cpu", "--", waits, "long", "500")).values())
+    on, off = report()["events"]
+    assert (on["name"].partition(":")[0], off["name"]) in [
+        ("cpu-clock", "offcpu-time"),
+        ("cycles", "offcpu-time"),
+    ]
+    for flag, expected in (("--on-cpu", on), ("--off-cpu", off)):
+        [event] = report(flag)["events"]
+        assert (event["name"], event["period"]) == (expected["name"], expected["period"])
+    [both] = report("--on-cpu", "--off-cpu")["events"]
+    assert both["samples"] == on["samples"] + off["samples"]
+    assert both["period"] > off["period"] > 0.9e9 * waited
+    assert "s off the processor" in perfloom("report").stdout
+    assert sum(stacks("--off-cpu").values()) == pytest.approx(off["period"] / 1000, rel=0.01)
+    assert "epoll_wait" in perfloom("annotate", "--off-cpu", "wait_long").stdout
+    record("true")
+    assert "record with --off-cpu" in perfloom("report", "--off-cpu", status=1).stderr
 
 
 def test_it_does_not_go_with_branches():
