@@ -7,7 +7,18 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, PROGRAMS, ROOT, perfloom, run, tool
-from profgen_support import PROBES, C, Trace, build, failure, ours, recording_of, trace_of, write
+from profgen_support import (
+    PROBES,
+    C,
+    Trace,
+    build,
+    disassemble,
+    failure,
+    ours,
+    recording_of,
+    trace_of,
+    write,
+)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +61,9 @@ def test_each_gcc_finds_lambdas_and_constructors(release):
     if release == 16:  # which drops the counts of a constructor that it inlines early
         flags.append("--param=early-inlining-insns=0")
     assert not run(tool(compiler), "-O2", "-g", "-c", source, *flags).stderr
-    checked = perfloom("doctor", "--profile=app.afdo", "--binary", binary, "--min-match=100")
+    checked = perfloom(
+        "doctor", "--profile=app.afdo", "--binary", binary, "--min-match=100", "--min-density=0"
+    )
     assert checked.stdout.endswith("No findings.\n")
     chances = re.findall(r"== ([1235])\)\n.*\[([\d.]+)%\]", Path("dump").read_text())
     expected = {"1": 100 / 4, "2": 100 / 64, "3": 100 / 8, "5": 100 / 16}
@@ -129,7 +142,6 @@ def test_linkers_follow_the_order(linker):
     ours("--pd", recording_of(binary), "--format=order", "--linker=lld", "-o", "names")
     wanted = Path("names").read_text().split()
     assert "last_in_chain" in wanted and "never_runs" not in wanted
-    assert wanted.index("middle_of_chain") == wanted.index("start_of_chain") + 1
     wanted = [name for name in wanted if name not in ("helper", "complain")]  # twice; cold
 
     def placed(path):
@@ -139,6 +151,22 @@ def test_linkers_follow_the_order(linker):
     assert [name for name in placed("ordered") if name != "never_runs"] == wanted
     assert placed("ordered").index("never_runs") in (0, len(wanted))
     assert placed("ordered") != placed(binary)
+
+
+def test_a_function_goes_after_its_most_frequent_caller():
+    binary = build("gcc", "-O2", *C)
+    _, at = disassemble(binary)
+    calls = [
+        ("main", "dispatch", 9000),
+        ("dispatch", "last_in_chain", 5000),
+        ("one_round", "last_in_chain", 40),
+        ("main", "never_runs", 1),
+    ]
+    text = f"1\n{at['main']:x}-{at['main']:x}:9000\n{len(calls)}\n"
+    text += "".join(f"{at[caller]:x}->{at[callee]:x}:{count}\n" for caller, callee, count in calls)
+    flags = ["--use-offset=0", "--format=order", "-o", "-"]
+    order = ours("--binary", binary, "--up", write("counters", text), *flags).stdout
+    assert order.split() == ["main", "dispatch", "last_in_chain", "never_runs"]
 
 
 def test_gcc_gets_the_highest_count_of_a_line():

@@ -338,7 +338,7 @@ def test_contexts_without_line_information_are_noticed():
     arguments = ["--binary", binary, "--pd", recording_of(binary), "-o", "out"]
     messages = ours(*arguments, status=None).stderr
     assert re.search(
-        r"\b[6-9]\d% of the samples .* below a caller.*--ignore-stack-samples", messages
+        r"\b([6-9]\d|100)% of the samples .* below a caller.*--ignore-stack-samples", messages
     )
     assert "below a caller" not in ours(*arguments, "--ignore-stack-samples").stderr
 
