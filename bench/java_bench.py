@@ -7,19 +7,25 @@ from pathlib import Path
 from measure import BUILD, Command, take_turns, verdict
 
 JDK = Path("/usr/lib/jvm/default-java")
-MODULE = "jdk.compiler"
-ROUNDS = 7
+MODULE = "java.net.http"
+ROUNDS = 9
 
 
 def javac(output: str, *jvm_flags: str) -> Command:
     flags = [f"-J{flag}" for flag in ("-XX:+PreserveFramePointer", *jvm_flags)]
-    flags += ["-nowarn", "-XDsuppressNotes", "--patch-module", f"{MODULE}={MODULE}"]
+    flags += [
+        "-nowarn",
+        "-XDsuppressNotes",
+        "-XDignore.symbol.file",
+        "--patch-module",
+        f"{MODULE}={MODULE}",
+    ]
     return [JDK / "bin/javac", *flags, "-d", output, "@sources"]
 
 
 def main() -> None:
     with zipfile.ZipFile(JDK / "lib/src.zip") as archive:
-        sources = [name for name in archive.namelist() if name.startswith(f"{MODULE}/com/")]
+        sources = [name for name in archive.namelist() if name.startswith(f"{MODULE}/j")]
         archive.extractall(members=sources)
     Path("sources").write_text("\n".join(name for name in sources if name.endswith(".java")))
     commands = [

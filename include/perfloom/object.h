@@ -67,6 +67,7 @@ PERFLOOM_API int perfloom_gdb_list_open(struct perfloom_jit *jit, const void *de
 /* Loads the objects that have been registered since the last call, and unloads those that are gone.
  * LLVM's lock on the list cannot be taken from C, so no other thread may be compiling or freeing
  * code meanwhile; and code that was compiled lazily has run before it is found here.
+ * It waits for an idle handle to be started, and then loads all that is there.
  * EILSEQ means that everything was done but for the damaged object that `error` tells of. */
 PERFLOOM_API int perfloom_gdb_list_drain(struct perfloom_gdb_list *list,
                                          struct perfloom_error *error);

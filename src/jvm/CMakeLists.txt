@@ -17,7 +17,8 @@ target_include_directories(perfloom-jvm PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_include_directories(perfloom-jvm SYSTEM PRIVATE
                            "${PERFLOOM_JDK_INCLUDE}" "${PERFLOOM_JDK_INCLUDE}/linux")
 target_compile_definitions(perfloom-jvm PRIVATE _GNU_SOURCE)
-target_compile_options(perfloom-jvm PRIVATE -fno-sanitize=all)
+# It is in every profile of Java, whose stacks go by frame pointers.
+target_compile_options(perfloom-jvm PRIVATE -fno-sanitize=all -fno-omit-frame-pointer)
 target_link_options(perfloom-jvm PRIVATE -fno-sanitize=all LINKER:-z,nodelete LINKER:-z,defs)
 target_link_libraries(perfloom-jvm PRIVATE Threads::Threads)
 add_dependencies(perfloom perfloom-jvm)

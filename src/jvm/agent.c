@@ -16,6 +16,7 @@
 /* It lasts as long as the JVM, since an event may be on its way at any time. */
 struct agent {
     struct code_log log;
+    struct java_name_cache names;
     bool is_leased;    /* it works for a recorder, and only while that holds a lock on its folder */
     int folder;        /* of a leased agent */
     atomic_int replay; /* the thread that is being told of earlier code, or 0 */
@@ -77,8 +78,9 @@ static void JNICALL on_method(jvmtiEnv *jvmti, jmethodID id, jint size, const vo
         switch_events(jvmti, JVMTI_DISABLE);
         return;
     }
-    struct compiled_method compiled = {.function = function_at(agent, code, size)};
-    if (compiled_method_describe(&compiled, jvmti, id, records))
+    struct compiled_method compiled = {
+        .function = function_at(agent, code, size), .jvmti = jvmti, .names = &agent->names};
+    if (compiled_method_describe(&compiled, id, records))
         load(agent, &compiled.function);
     compiled_method_free(&compiled);
 }
@@ -134,6 +136,7 @@ static void *await_end_of_lease(void *context)
     while (flock(agent->folder, LOCK_SH) != 0 && errno == EINTR)
         continue;
     code_log_close(&agent->log);
+    java_name_cache_empty(&agent->names);
     close(agent->folder);
     return NULL;
 }

@@ -36,7 +36,8 @@ static bool find_method(struct compiled_method *compiled, jmethodID id, uint32_t
             return false;
         compiled->method_capacity = capacity;
     }
-    return java_method_read(compiled->jvmti, id, &compiled->methods[compiled->method_count++]);
+    return java_method_read(compiled->jvmti, compiled->names, id,
+                            &compiled->methods[compiled->method_count++]);
 }
 
 static bool make_room_for_inline(struct compiled_method *compiled)
@@ -65,8 +66,8 @@ static bool enter_call(struct compiled_method *compiled, jint call_index, jmetho
     struct inline_links *links = compiled->links;
     const struct java_method *calling = &compiled->methods[links[caller].method];
     compiled->inlines[compiled->function.inline_count++] =
-        (struct perfloom_jit_inline){.name = compiled->methods[method].name,
-                                     .call_file = calling->file,
+        (struct perfloom_jit_inline){.name = compiled->methods[method].name->text,
+                                     .call_file = calling->name->file,
                                      .call_line = java_method_line(calling, call_index),
                                      .caller = caller};
     *frame = (uint32_t)compiled->function.inline_count;
@@ -86,8 +87,9 @@ static struct perfloom_jit_line position_of(struct compiled_method *compiled,
     if (!is_known)
         return (struct perfloom_jit_line){0};
     const struct java_method *method = &compiled->methods[compiled->links[frame].method];
-    return (struct perfloom_jit_line){
-        .line = java_method_line(method, stack->bcis[0]), .frame = frame, .file = method->file};
+    return (struct perfloom_jit_line){.line = java_method_line(method, stack->bcis[0]),
+                                      .frame = frame,
+                                      .file = method->name->file};
 }
 
 static void add_line(struct compiled_method *compiled, struct perfloom_jit_line line, size_t offset)
@@ -122,14 +124,12 @@ static void add_lines(struct compiled_method *compiled,
     function->inlines = compiled->inlines;
 }
 
-bool compiled_method_describe(struct compiled_method *compiled, jvmtiEnv *jvmti, jmethodID id,
-                              const void *records)
+bool compiled_method_describe(struct compiled_method *compiled, jmethodID id, const void *records)
 {
     uint32_t index;
-    compiled->jvmti = jvmti;
     if (!find_method(compiled, id, &index))
         return false;
-    compiled->function.name = compiled->methods[index].name;
+    compiled->function.name = compiled->methods[index].name->text;
     const jvmtiCompiledMethodLoadRecordHeader *record = records;
     while (record && record->kind != JVMTI_CMLR_INLINE_INFO)
         record = record->next;
@@ -141,7 +141,7 @@ bool compiled_method_describe(struct compiled_method *compiled, jvmtiEnv *jvmti,
 void compiled_method_free(struct compiled_method *compiled)
 {
     for (size_t i = 0; i < compiled->method_count; i++)
-        java_method_free(compiled->jvmti, &compiled->methods[i]);
+        java_method_free(compiled->jvmti, compiled->names, &compiled->methods[i]);
     free(compiled->methods);
     free(compiled->lines);
     free(compiled->inlines);

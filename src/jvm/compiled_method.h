@@ -5,9 +5,12 @@
 
 #include "java_method.h"
 
+/* Set the first three fields and zero the rest. */
 struct compiled_method {
-    struct perfloom_jit_function function; /* set its size and code, and zero all the rest */
+    struct perfloom_jit_function function; /* needs only its size and code */
     jvmtiEnv *jvmti;
+    struct java_name_cache *names;
+
     struct java_method *methods; /* the compiled one, then those inlined into it */
     size_t method_count, method_capacity;
     struct perfloom_jit_line *lines;
@@ -18,6 +21,5 @@ struct compiled_method {
 
 /* `records` is the event's compile_info. False if not even the name can be had. Free it either
  * way. */
-bool compiled_method_describe(struct compiled_method *compiled, jvmtiEnv *jvmti, jmethodID id,
-                              const void *records);
+bool compiled_method_describe(struct compiled_method *compiled, jmethodID id, const void *records);
 void compiled_method_free(struct compiled_method *compiled);

@@ -137,7 +137,7 @@ int perfloom_gdb_list_open(struct perfloom_jit *jit, const void *descriptor,
 
 int perfloom_gdb_list_drain(struct perfloom_gdb_list *list, struct perfloom_error *error)
 {
-    if (!list)
+    if (!list || !perfloom_jit_is_on(list->list.jit))
         return 0;
     SCOPED(warnings_free) struct warnings warnings = {0};
     list->list.warnings = &warnings;
