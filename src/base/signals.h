@@ -1,6 +1,7 @@
 /* What more than one layer knows of Linux's signals. */
 #pragma once
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 
@@ -18,4 +19,22 @@ static inline sigset_t signal_mask(int how, int signal)
     sigaddset(&signals, signal);
     pthread_sigmask(how, &signals, NULL);
     return signals;
+}
+
+static inline bool signal_is_pending(int signal)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, signal);
+}
+
+/* pthread_create(), for a thread that must leave all signals to the others. */
+static inline int thread_start_without_signals(pthread_t *thread, const pthread_attr_t *attributes,
+                                               void *(*run)(void *), void *context)
+{
+    sigset_t all, former;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &former);
+    int failure = pthread_create(thread, attributes, run, context);
+    pthread_sigmask(SIG_SETMASK, &former, NULL);
+    return failure;
 }

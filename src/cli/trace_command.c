@@ -10,7 +10,7 @@ static void print_summary(void *context, const struct trace_summary *summary)
     static const char *const methods[] = {
         [TRACE_BY_PT] = "pt", [TRACE_BY_TRANSLATE] = "translate", [TRACE_BY_STEP] = "step"};
     const struct trace_options *options = context;
-    if (!options)
+    if (options->is_quiet)
         return;
     char instructions[64] = "";
     if (summary->method != TRACE_BY_PT)
@@ -20,13 +20,15 @@ static void print_summary(void *context, const struct trace_summary *summary)
         summary->threads, summary->threads == 1 ? "" : "s", summary->reached_stop ? " up to " : "",
         summary->reached_stop ? options->stop_at : "", methods[summary->method],
         options->last ? "the end to " : "", options->path, (double)summary->size / 1e6);
+    if (summary->native_processes)
+        say("%" PRIu64 " process%s ran natively, and that part is not in the trace",
+            summary->native_processes, summary->native_processes == 1 ? "" : "es");
 }
 
 static struct error *run_trace(struct invocation *invocation)
 {
     struct trace_options options = {.path = "perf.data", .report = print_summary};
     u64 last = NOT_GIVEN;
-    bool is_quiet = false;
     const struct option_spec flags[] = {
         {'o', "output", OPTION_TEXT, &options.path, "FILE", "where to write (perf.data)"},
         TARGET_PID_OPTION(&options.pid),
@@ -36,7 +38,7 @@ static struct error *run_trace(struct invocation *invocation)
          "keep only the end of each thread's trace, such as 4M"},
         {0, "stop-at", OPTION_TEXT, &options.stop_at, "SYMBOL",
          "end the trace when this function is reached"},
-        {'q', "quiet", OPTION_FLAG, &is_quiet, NULL, "print no summary"},
+        {'q', "quiet", OPTION_FLAG, &options.is_quiet, NULL, "print no summary"},
         {0},
     };
     struct operands command;
@@ -50,7 +52,7 @@ static struct error *run_trace(struct invocation *invocation)
         return error_usage("--stop-at takes the name of a function");
     options.last = last == NOT_GIVEN ? 0 : MAX(last, LEAST_RING_SIZE);
     options.command = command.items;
-    options.context = is_quiet ? NULL : &options;
+    options.context = &options;
     return trace_run(&options, invocation->warnings, &invocation->exit_status);
 }
 

@@ -24,6 +24,28 @@ static bool find_next(int fd, u64 address, struct query *query)
     return ioctl(fd, _IOWR('f', 17, struct query), query) == 0;
 }
 
+int code_mapping_query(int maps_fd, u64 address, struct proc_mapping *mapping, char path[PATH_MAX])
+{
+    struct query query = {.size = sizeof query,
+                          .flags = PROT_EXEC,
+                          .address = address,
+                          .name_size = PATH_MAX,
+                          .name = (uintptr_t)path};
+    path[0] = '\0';
+    if (ioctl(maps_fd, _IOWR('f', 17, struct query), &query) != 0)
+        return errno;
+    *mapping = (struct proc_mapping){.start = query.start,
+                                     .end = query.end,
+                                     .offset = query.offset,
+                                     .inode = query.inode,
+                                     .device_major = query.device_major,
+                                     .device_minor = query.device_minor,
+                                     .protection = query.protection & ~(u64)QUERY_SHARED,
+                                     .is_shared = query.protection & QUERY_SHARED,
+                                     .path = path};
+    return 0;
+}
+
 bool code_mappings_are_unchanged(pid_t tid, const struct proc_maps *maps)
 {
     char path[64];

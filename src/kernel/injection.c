@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/file.h"
-#include "kernel/thread_status.h"
 #include "kernel/x86/stubs.h"
 
 enum { PAGE = 4096, POLL_NS = 30000 };
@@ -48,16 +47,24 @@ static void build_stub(const struct injection *injection, const char *text, u8 *
     snprintf((char *)stub + TEXT_OFFSET, INJECTION_TEXT_SIZE, "%s", text);
 }
 
-static struct error *check_seccomp(const struct tracee *tracee)
+static struct error *check_confinement(struct injection *injection)
 {
-    struct thread_status theirs, ours;
-    TRY(thread_status_read(tracee->tid, &theirs));
-    if (!theirs.seccomp_mode)
-        return NULL;
-    TRY(thread_status_read(gettid(), &ours));
-    if (theirs.seccomp_mode == ours.seccomp_mode && theirs.seccomp_filters <= ours.seccomp_filters)
-        return NULL;
-    return error_system(EPERM, "process %d restricts its system calls with seccomp", tracee->pid);
+    const struct confinement *confinement = injection->confinement;
+    pid_t pid = injection->tracee->pid;
+    if (confinement->dispatches)
+        return error_system(EPERM, "process %d uses syscall user dispatch", pid);
+    if (confinement_has_seccomp(confinement) && tracee_suspend_seccomp(injection->tracee, true))
+        injection->confinement = NULL;
+    else if (confinement->is_strict || confinement->is_unknown)
+        return error_remedy(
+            error_system(EPERM, "process %d restricts its system calls with seccomp", pid),
+            "run perfloom as root, or let it start the program");
+    return NULL;
+}
+
+bool injection_allows(const struct injection *injection, const struct system_call *call)
+{
+    return !injection->confinement || confinement_allows(injection->confinement, call);
 }
 
 static struct error *divert(const struct injection *injection)
@@ -69,10 +76,10 @@ static struct error *divert(const struct injection *injection)
     return tracee_set_blocked(injection->tracee, UINT64_MAX);
 }
 
-struct error *injection_begin(struct injection *injection, struct tracee *tracee, const char *text)
+struct error *injection_begin(struct injection *injection, struct tracee *tracee,
+                              const struct confinement *confinement, const char *text)
 {
-    *injection = (struct injection){.tracee = tracee};
-    TRY(check_seccomp(tracee));
+    *injection = (struct injection){.tracee = tracee, .confinement = confinement};
     TRY(tracee_get_registers(tracee, &injection->registers));
     TRY(tracee_get_blocked(tracee, &injection->blocked));
     TRY(injection_find_place(tracee, &injection->stub));
@@ -82,8 +89,11 @@ struct error *injection_begin(struct injection *injection, struct tracee *tracee
         return error_new("cannot read the vdso of process %d", tracee->pid);
     u8 stub[INJECTION_STUB_SIZE] = {0};
     build_stub(injection, text, stub);
-    TRY(tracee_write(tracee, injection->stub, stub, sizeof stub));
-    return divert(injection);
+    TRY(check_confinement(injection));
+    struct error *error = tracee_write(tracee, injection->stub, stub, sizeof stub);
+    if (error && !injection->confinement)
+        tracee_suspend_seccomp(tracee, false);
+    return error ? error : divert(injection);
 }
 
 /* Only SIGSTOP and SIGKILL can come between. The thread's end is left for the caller's next wait.
@@ -119,6 +129,9 @@ static struct error *advance_to_syscall(struct tracee *tracee)
 struct error *injection_call(struct injection *injection, struct system_call *call)
 {
     struct registers registers = injection->registers;
+    call->result = -EPERM;
+    if (!injection_allows(injection, call))
+        return NULL;
     registers_prepare_call(&registers, call, injection->stub);
     TRY(tracee_set_registers(injection->tracee, &registers));
     for (bool is_entering = false; !is_entering;) {
@@ -136,6 +149,8 @@ struct error *injection_end(struct injection *injection)
     struct tracee *tracee = injection->tracee;
     if (!tracee->is_stopped)
         return error_system(ESRCH, "thread %d has ended", tracee->tid);
+    if (!injection->confinement)
+        tracee_suspend_seccomp(tracee, false);
     /* Only from this kind of stop does the kernel restart a call that had been interrupted. */
     TRY(tracee_interrupt(tracee));
     TRY(advance(tracee, RESUME_RUN, 0));

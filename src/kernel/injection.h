@@ -2,14 +2,15 @@
  * reaches it meanwhile, and if perfloom is killed halfway it puts itself back as it was. */
 #pragma once
 
-#include "kernel/tracee.h"
+#include "kernel/confinement.h"
 
-enum { INJECTION_STUB_SIZE = 208, INJECTION_TEXT_SIZE = 16 };
+enum { INJECTION_STUB_SIZE = 208, INJECTION_TEXT_SIZE = 40 };
 
 struct injection {
     struct tracee *tracee;
     u64 text; /* where the text given to injection_begin() lies in the thread's memory */
 
+    const struct confinement *confinement; /* NULL while seccomp is suspended */
     u64 stub;
     u8 covered[INJECTION_STUB_SIZE];
     struct registers registers;
@@ -24,12 +25,11 @@ static inline bool injection_is_possible(const struct tracee *tracee)
 
 /* The thread must be at STOP_INTERRUPTED, STOP_GROUP, a system call that is over or skipped, or a
  * STOP_SIGNAL whose signal is to be dropped. `text` is a string that calls can use as an argument.
- * Fails, with EPERM, if the thread has a seccomp filter that perfloom lacks, since a call could
- * kill it.
- */
+ * `confinement` is the thread's. Fails, with EPERM, if that allows no call of perfloom's. */
 MUST_CHECK struct error *injection_begin(struct injection *injection, struct tracee *tracee,
-                                         const char *text);
-/* Fills in its result. */
+                                         const struct confinement *confinement, const char *text);
+bool injection_allows(const struct injection *injection, const struct system_call *call);
+/* Fills in its result, which is -EPERM for a call that is not allowed, and so not made. */
 MUST_CHECK struct error *injection_call(struct injection *injection, struct system_call *call);
 /* Must follow a successful begin. Leaves the thread at STOP_INTERRUPTED or STOP_GROUP. */
 MUST_CHECK struct error *injection_end(struct injection *injection);

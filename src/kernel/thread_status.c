@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "kernel/system_call.h"
 
 static u64 field(const char *text, const char *name, int base)
 {
@@ -32,6 +31,8 @@ struct error *thread_status_read(pid_t tid, struct thread_status *status)
         .tracer = (pid_t)field(text, "\nTracerPid:", 10),
         .ignored_signals = field(text, "\nSigIgn:", 16),
         .caught_signals = field(text, "\nSigCgt:", 16),
+        .waiting_signals = (field(text, "\nSigPnd:", 16) | field(text, "\nShdPnd:", 16)) &
+                           ~field(text, "\nSigBlk:", 16),
         .seccomp_mode = (int)field(text, "\nSeccomp:", 10),
         .seccomp_filters = (int)field(text, "\nSeccomp_filters:", 10),
     };
@@ -55,17 +56,16 @@ bool thread_is_running(pid_t tid)
     return name_end && starts_with(name_end, ") R");
 }
 
-bool thread_minds_stopping(pid_t tid)
+struct system_call thread_sleeping_call(pid_t tid)
 {
-    static const long calls[] = {CALL_RT_SIGTIMEDWAIT, CALL_IO_GETEVENTS, CALL_SEMTIMEDOP,
-                                 CALL_EPOLL_WAIT,      CALL_EPOLL_PWAIT,  CALL_IO_PGETEVENTS,
-                                 CALL_IO_URING_ENTER,  CALL_EPOLL_PWAIT2};
-    char text[16];
-    long call = read_start(tid, "syscall", text, sizeof text) ? strtol(text, NULL, 10) : 0;
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        if (calls[i] == call)
-            return true;
-    return false;
+    struct system_call call = {.number = NO_SYSTEM_CALL};
+    char text[192], *next = text;
+    if (!read_start(tid, "syscall", text, sizeof text) || text[0] < '0' || text[0] > '9')
+        return call;
+    call.number = strtoull(text, &next, 10);
+    for (size_t i = 0; i < CALL_ARGUMENTS; i++)
+        call.arguments[i] = strtoull(next, &next, 16);
+    return call;
 }
 
 enum signal_effect thread_status_effect(const struct thread_status *status, int signal)

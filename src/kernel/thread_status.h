@@ -4,11 +4,13 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "kernel/system_call.h"
 
 struct thread_status {
     char state; /* R, S, D, T, t, Z and so on */
     pid_t pid, parent, tracer;
     u64 ignored_signals, caught_signals; /* bit N-1 stands for signal N */
+    u64 waiting_signals;                 /* pending for it or its process, and not blocked */
     int seccomp_mode, seccomp_filters;
 };
 
@@ -17,8 +19,8 @@ MUST_CHECK struct error *thread_status_read(pid_t tid, struct thread_status *sta
 
 /* Whether it is on a processor or waiting for one. Much faster than reading its whole status. */
 bool thread_is_running(pid_t tid);
-/* Whether it sleeps in a call whose time limit would start afresh if it were stopped. */
-bool thread_minds_stopping(pid_t tid);
+/* The system call that it sleeps in, or else one numbered NO_SYSTEM_CALL. */
+struct system_call thread_sleeping_call(pid_t tid);
 
 enum signal_effect { SIGNAL_IGNORED, SIGNAL_HANDLED, SIGNAL_STOPS, SIGNAL_KILLS };
 enum signal_effect thread_status_effect(const struct thread_status *status, int signal);

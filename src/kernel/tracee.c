@@ -78,15 +78,25 @@ static struct error *explain_refusal(pid_t tid, int number)
                                "allow ptrace (docker run --cap-add=SYS_PTRACE)");
 }
 
-struct error *tracee_seize(struct tracee *tracee, pid_t pid, pid_t tid, bool follow)
+static long options_for(bool follow)
 {
     long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
-    if (follow)
-        options |= PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
-    if (ptrace(PTRACE_SEIZE, tid, 0, options) != 0)
+    return follow ? options | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK
+                  : options;
+}
+
+struct error *tracee_seize(struct tracee *tracee, pid_t pid, pid_t tid, bool follow)
+{
+    if (ptrace(PTRACE_SEIZE, tid, 0, options_for(follow)) != 0)
         return explain_refusal(tid, errno);
-    *tracee = (struct tracee){.pid = pid, .tid = tid};
+    *tracee = (struct tracee){.pid = pid, .tid = tid, .follows = follow};
     return NULL;
+}
+
+bool tracee_suspend_seccomp(const struct tracee *tracee, bool is_suspended)
+{
+    long options = options_for(tracee->follows) | (is_suspended ? PTRACE_O_SUSPEND_SECCOMP : 0);
+    return ptrace(PTRACE_SETOPTIONS, tracee->tid, 0, options) == 0;
 }
 
 static struct error *restart(struct tracee *tracee, int request, int signal)
@@ -119,18 +129,14 @@ struct error *tracee_resume(struct tracee *tracee, enum resume_mode mode, int si
     return restart(tracee, requests[mode], signal);
 }
 
-struct error *tracee_pass(struct tracee *tracee)
+bool tracee_stop_is_unseen(const struct tracee *tracee)
 {
     const struct tracee_stop *stop = &tracee->stop;
-    if (stop->kind == STOP_GROUP)
-        return tracee_resume(tracee, RESUME_LISTEN, 0);
-    int signal = stop->kind == STOP_SIGNAL ? stop->signal : 0;
-    if (signal || stop->kind == STOP_INTERRUPTED) {
-        struct registers registers;
-        TRY(tracee_get_registers(tracee, &registers));
-        TRY(tracee_hide_interruption(tracee, &registers));
-    }
-    return tracee_resume(tracee, RESUME_RUN, signal);
+    struct thread_status status;
+    if (stop->kind != STOP_SIGNAL)
+        return stop->kind == STOP_INTERRUPTED;
+    return !stop->signal || (!error_discard(thread_status_read(tracee->tid, &status)) &&
+                             thread_status_effect(&status, stop->signal) == SIGNAL_IGNORED);
 }
 
 static int event_message(const struct tracee *tracee)
@@ -223,9 +229,10 @@ struct error *tracee_wakeup_open(int *fd)
     return *fd < 0 ? error_system(errno, "cannot watch for stopped threads") : NULL;
 }
 
-void tracee_wakeup_clear(int fd)
+pid_t tracee_wakeup_clear(int fd)
 {
-    struct signalfd_siginfo signals[2];
+    struct signalfd_siginfo signals[2] = {0};
     while (read(fd, signals, sizeof signals) == sizeof signals)
         continue;
+    return (pid_t)signals[0].ssi_pid;
 }

@@ -33,7 +33,7 @@ struct tracee_stop {
 
 struct tracee {
     pid_t pid, tid;
-    bool is_stopped;
+    bool is_stopped, follows;
     struct tracee_stop stop; /* the latest */
     void *data;              /* the caller's */
 };
@@ -62,22 +62,25 @@ MUST_CHECK struct error *tracee_check_file(const char *path);
 /* Starts tracing the thread, which keeps running. With `follow`, the threads and processes that it
  * makes are traced too. A refusal comes with its likely cause and remedy. */
 MUST_CHECK struct error *tracee_seize(struct tracee *tracee, pid_t pid, pid_t tid, bool follow);
+/* Has its seccomp filters pass all calls, or not. False unless perfloom has the privilege. */
+bool tracee_suspend_seccomp(const struct tracee *tracee, bool is_suspended);
 /* Lets a stopped thread go, with `signal` if it is at STOP_SIGNAL. A group stop stays in force. */
 MUST_CHECK struct error *tracee_detach(struct tracee *tracee, int signal);
 /* Asks for a stop. Any other kind of stop that comes first takes its place. */
 MUST_CHECK struct error *tracee_interrupt(struct tracee *tracee);
 MUST_CHECK struct error *tracee_resume(struct tracee *tracee, enum resume_mode mode, int signal);
-/* Resumes it as if it were not traced: its signal is passed on and a group stop is honoured. */
-MUST_CHECK struct error *tracee_pass(struct tracee *tracee);
 
 /* Fills in `tracee->stop`, which is STOP_NONE if it still runs and `block` is false. A signal stays
  * with the kernel until the resume, so it is not lost if perfloom is killed. The end of a child of
  * perfloom is reported but left for waitpid(). */
 MUST_CHECK struct error *tracee_wait(struct tracee *tracee, bool block);
+/* Whether the thread would have had no cause for its stop if it were not traced. */
+bool tracee_stop_is_unseen(const struct tracee *tracee);
 /* A descriptor that polls readable when there may be a stop to wait for. It blocks SIGCHLD in the
  * calling thread. Empty it with tracee_wakeup_clear() before waiting. */
 MUST_CHECK struct error *tracee_wakeup_open(int *fd);
-void tracee_wakeup_clear(int fd);
+/* Returns one of the threads that have stopped since, or 0. */
+pid_t tracee_wakeup_clear(int fd);
 
 /* The rest needs a stopped thread. */
 
@@ -110,12 +113,6 @@ struct tracee_rseq {
 };
 struct tracee_rseq tracee_get_rseq(const struct tracee *tracee);
 bool tracee_has_shadow_stack(const struct tracee *tracee);
-
-/* Some system calls fail with EINTR at any stop, even one that the program would never have
- * noticed. Call this at STOP_INTERRUPTED, and at STOP_SIGNAL for a signal that has no effect, to
- * have such a call made again. A handler that runs first still makes it fail. */
-MUST_CHECK struct error *tracee_hide_interruption(const struct tracee *tracee,
-                                                  struct registers *registers);
 
 /* Reads what the program itself could read, and returns how much that was. It may be running. */
 size_t tracee_read_some(pid_t tid, u64 address, void *buffer, size_t size);

@@ -1,7 +1,11 @@
 /* The signals and memory of a stopped thread. */
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/signals.h"
 #include "kernel/tracee.h"
 
@@ -81,18 +85,6 @@ struct tracee_rseq tracee_get_rseq(const struct tracee *tracee)
     return rseq;
 }
 
-struct error *tracee_hide_interruption(const struct tracee *tracee, struct registers *registers)
-{
-    struct system_call call = registers_call(registers);
-    /* A close() that fails has closed its descriptor all the same. */
-    if (call.result != -EINTR || call.number == NO_SYSTEM_CALL || call.number == CALL_CLOSE ||
-        !registers_are_64_bit(registers))
-        return NULL;
-    call.result = -RESTART_NO_HANDLER;
-    registers_set_call(registers, &call);
-    return tracee_set_registers(tracee, registers);
-}
-
 size_t tracee_read_some(pid_t tid, u64 address, void *buffer, size_t size)
 {
     struct iovec local = {buffer, size}, remote = {(void *)address, size};
@@ -114,18 +106,22 @@ size_t tracee_read(const struct tracee *tracee, u64 address, void *buffer, size_
 
 struct error *tracee_write(const struct tracee *tracee, u64 address, const void *data, size_t size)
 {
-    /* Unlike a word that is read and written back, this cannot undo another thread's store. */
     struct iovec local = {(void *)data, size}, remote = {(void *)address, size};
     ssize_t written = process_vm_writev(tracee->tid, &local, 1, &remote, 1, 0);
-    for (size_t done = written < 0 ? 0 : (size_t)written; done < size;) {
-        u64 word = 0, word_address = align_down(address + done, 8);
-        size_t skipped = (address + done) % 8, part = MIN(8 - skipped, size - done);
-        bool is_read = part == 8 || peek(tracee, PTRACE_PEEKDATA, word_address, &word);
-        memcpy((u8 *)&word + skipped, (const u8 *)data + done, part);
-        if (!is_read || ptrace(PTRACE_POKEDATA, tracee->tid, word_address, word) != 0)
-            return error_system(errno, "cannot write at %#" PRIx64 " in process %d", address + done,
-                                tracee->pid);
-        done += part;
-    }
-    return NULL;
+    size_t done = written < 0 ? 0 : (size_t)written;
+    if (done == size)
+        return NULL;
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/mem", tracee->tid);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    while (fd >= 0 && done < size &&
+           (written = pwrite(fd, (const u8 *)data + done, size - done, (off_t)(address + done))) >
+               0)
+        done += (size_t)written;
+    if (done == size)
+        return NULL;
+    /* The memory of a thread that has ended takes nothing. */
+    int cause = (fd < 0 && errno == ENOENT) || (fd >= 0 && !written) ? ESRCH : errno;
+    return error_system(cause, "cannot write at %#" PRIx64 " in process %d", address + done,
+                        tracee->pid);
 }

@@ -4,22 +4,39 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "kernel/proc_maps.h"
 #include "kernel/thread_status.h"
+#include "kernel/watched_call.h"
 
 /* The kernel always reports the first stopped thread of its list, which could starve the last. */
 enum { WAITS_PER_TURN = 16 };
+enum { FEW_THREADS = 64, REST_PER_SWEEP = 4, CLOSE_LIMIT_MS = 1000, CLOSE_POLL_US = 200 };
 
 struct tracee *tracer_find(const struct tracer *tracer, pid_t tid)
 {
-    vec_for_each (thread, &tracer->threads)
-        if ((*thread)->tid == tid)
-            return *thread;
-    return NULL;
+    return map_find_pointer(&tracer->by_tid, (u32)tid, 0);
+}
+
+static struct error *list(struct tracer *tracer, struct tracee *tracee)
+{
+    TRY(vec_reserve(&tracer->threads, 1));
+    TRY(map_set(&tracer->by_tid, (u32)tracee->tid, 0, (uintptr_t)tracee));
+    return vec_push(&tracer->threads, tracee);
+}
+
+void tracer_expect(struct tracer *tracer, pid_t tid)
+{
+    for (size_t i = 0; i < COUNT_OF(tracer->likely); i++)
+        if (tracer->likely[i] == tid)
+            return;
+    if (tid > 0)
+        tracer->likely[tracer->likely_count++ % COUNT_OF(tracer->likely)] = tid;
 }
 
 static void unlist(struct tracer *tracer, const struct tracee *tracee)
 {
+    map_find(&tracer->by_tid, (u32)tracee->tid, 0)->value = 0;
     size_t kept = 0;
     vec_for_each (thread, &tracer->threads)
         if (*thread != tracee)
@@ -34,7 +51,7 @@ static struct error *seize_thread(struct tracer *tracer, pid_t pid, pid_t tid)
     TRY_ALLOC(tracee);
     struct error *error = tracee_seize(tracee, pid, tid, true);
     if (!error)
-        return vec_push(&tracer->threads, TAKE(tracee));
+        return list(tracer, TAKE(tracee));
     /* A thread that a seized one has just made is ours already, and will be announced. */
     struct thread_status status;
     if (error_discard(thread_status_read(tid, &status)) ||
@@ -84,7 +101,7 @@ static struct tracee *new_tracee(pid_t tid)
     struct thread_status status;
     pid_t pid = error_discard(thread_status_read(tid, &status)) ? tid : status.pid;
     if (tracee)
-        *tracee = (struct tracee){.pid = pid, .tid = tid};
+        *tracee = (struct tracee){.pid = pid, .tid = tid, .follows = true};
     return tracee;
 }
 
@@ -117,7 +134,8 @@ static struct error *announce_child(struct tracer *tracer, pid_t tid, struct tra
     if (child->stop.kind == STOP_EXITING)
         return tracee_unless_vanished(tracee_detach(child, 0));
     *announced = child;
-    return vec_push(&tracer->threads, TAKE(child));
+    tracer_expect(tracer, tid);
+    return list(tracer, TAKE(child));
 }
 
 /* An exec is reported under the process's id, whichever thread made it. */
@@ -128,9 +146,11 @@ static void follow_exec(struct tracer *tracer, struct tracer_event *event)
     if (!caller || caller == main_thread)
         return;
     void *data = caller->data;
+    map_find(&tracer->by_tid, (u32)caller->tid, 0)->value = 0;
     *caller = *main_thread;
     caller->data = data;
     unlist(tracer, main_thread);
+    map_find(&tracer->by_tid, (u32)caller->tid, 0)->value = (uintptr_t)caller;
     tracer->gone = event->replaced = main_thread;
     event->tracee = caller;
 }
@@ -146,6 +166,7 @@ static struct error *report(struct tracer *tracer, struct tracee *tracee,
         return NULL;
     }
     tracer->uncollected = tracee->tid;
+    tracer_expect(tracer, tracee->tid);
     if (tracee->stop.kind == STOP_EXEC)
         follow_exec(tracer, event);
     if (tracee->stop.kind == STOP_SPAWNED)
@@ -174,8 +195,17 @@ static bool peek(struct tracer *tracer, bool block, siginfo_t *waited)
         size_t favoured = tracer->turn / WAITS_PER_TURN % tracer->threads.count;
         waitid(P_PID, (id_t)tracer->threads.items[favoured]->tid, waited, flags | WNOHANG);
     }
-    if (!waited->si_pid)
+    bool are_many = !block && tracer->threads.count > FEW_THREADS;
+    for (size_t i = 0; are_many && !waited->si_pid && i < COUNT_OF(tracer->likely); i++)
+        if (tracer->likely[i])
+            waitid(P_PID, (id_t)tracer->likely[i], waited, flags | WNOHANG);
+    u64 start = are_many ? clock_now() : 0;
+    tracer->owes_sweep = are_many && start < tracer->sweep_due;
+    if (!waited->si_pid && !tracer->owes_sweep) {
         waitid(P_ALL, 0, waited, flags | (block ? 0 : WNOHANG));
+        if (are_many && !waited->si_pid)
+            tracer->sweep_due = start + (clock_now() - start) * REST_PER_SWEEP;
+    }
     return waited->si_pid != 0;
 }
 
@@ -184,7 +214,7 @@ static struct error *adopt_after_exec(struct tracer *tracer, pid_t pid, struct t
 {
     TRY(vec_reserve(&tracer->threads, 1));
     TRY_ALLOC(*tracee = new_tracee(pid));
-    return vec_push(&tracer->threads, *tracee);
+    return list(tracer, *tracee);
 }
 
 struct error *tracer_wait(struct tracer *tracer, bool block, struct tracer_event *event)
@@ -220,9 +250,8 @@ struct error *tracer_detach(struct tracer *tracer, struct tracee *tracee, int si
 
 static void let_go(struct tracer *tracer, struct tracee *tracee)
 {
-    struct registers registers;
-    if (!error_discard(tracee_get_registers(tracee, &registers)))
-        error_free(tracee_hide_interruption(tracee, &registers));
+    struct call_host host = {.damage = &(struct call_damage){0}};
+    error_free(watched_call_hand_over(&(struct watched_call){0}, tracee, &host));
     error_free(
         tracer_detach(tracer, tracee, tracee->stop.kind == STOP_SIGNAL ? tracee->stop.signal : 0));
 }
@@ -246,7 +275,12 @@ void tracer_close(struct tracer *tracer)
         }
     }
     struct tracer_event event;
-    while (tracer->threads.count && !error_discard(tracer_wait(tracer, true, &event))) {
+    /* One that never stops is freed by perfloom's end. */
+    for (u64 end = clock_now() + CLOSE_LIMIT_MS * NS_PER_MS;
+         tracer->threads.count && clock_now() < end &&
+         !error_discard(tracer_wait(tracer, false, &event));) {
+        if (!event.tracee)
+            usleep(CLOSE_POLL_US);
         if (event.child)
             let_go(tracer, event.child);
         if (event.tracee && event.tracee->is_stopped)
@@ -259,6 +293,7 @@ void tracer_close(struct tracer *tracer)
     vec_for_each (tracee, &tracer->threads)
         free(*tracee);
     free(tracer->gone);
+    map_free(&tracer->by_tid);
     vec_free(&tracer->unannounced);
     vec_free(&tracer->threads);
     *tracer = (struct tracer){0};

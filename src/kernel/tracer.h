@@ -3,6 +3,7 @@
  * child of perfloom that ends, so take a command's exit status from its STOP_GONE. */
 #pragma once
 
+#include "base/map.h"
 #include "kernel/tracee.h"
 
 struct tracer {
@@ -12,6 +13,13 @@ struct tracer {
     struct tracee *gone;              /* freed by the next wait */
     pid_t uncollected;                /* whose latest stop the kernel would report again */
     size_t turn;
+    struct map by_tid;
+    /* Asking the kernel for any thread's stop takes time for each of them, so among many it is
+     * asked for the likely ones, and for all only now and then. */
+    pid_t likely[8];
+    size_t likely_count;
+    u64 sweep_due;
+    bool owes_sweep;
 };
 
 struct tracer_event {
@@ -32,9 +40,12 @@ MUST_CHECK struct error *tracer_seize(struct tracer *tracer, pid_t pid);
 struct tracee *tracer_find(const struct tracer *tracer, pid_t tid);
 
 /* The next stop of any thread. With `block` it returns with no event only when a signal handler of
- * perfloom has run or nothing is left to wait for. Without, use tracee_wakeup_open() to sleep. A
- * stop that is of no interest goes to tracee_pass(). */
+ * perfloom has run or nothing is left to wait for. Without, use tracee_wakeup_open() to sleep.
+ * While `owes_sweep` is set, sleep no longer than until `sweep_due`. */
 MUST_CHECK struct error *tracer_wait(struct tracer *tracer, bool block, struct tracer_event *event);
+
+/* Says that the thread may stop soon. */
+void tracer_expect(struct tracer *tracer, pid_t tid);
 
 /* Frees a thread that tracee_detach() has let go. */
 void tracer_forget(struct tracer *tracer, struct tracee *tracee);

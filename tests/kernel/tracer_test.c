@@ -9,6 +9,7 @@
 
 #include "kernel/injection.h"
 #include "kernel/thread_status.h"
+#include "kernel/watched_call.h"
 #include "support/check.h"
 
 /* A child that runs `body` on the read end of a pipe, and exits with what that returns. */
@@ -55,6 +56,8 @@ static int wait_in_epoll(int fd)
     return epoll_wait(epoll, &event, 1, -1) == 1 ? 0 : 1;
 }
 
+static const struct confinement unconfined;
+
 static void stop_asleep(struct subject subject, struct tracee *tracee)
 {
     wait_until_asleep(subject.pid);
@@ -64,7 +67,8 @@ static void stop_asleep(struct subject subject, struct tracee *tracee)
     assert_int_equal(tracee->stop.kind, STOP_INTERRUPTED);
     struct registers registers;
     assert_ok(tracee_get_registers(tracee, &registers));
-    assert_ok(tracee_hide_interruption(tracee, &registers));
+    struct call_host host = {.damage = &(struct call_damage){0}};
+    assert_ok(watched_call_adopt(&(struct watched_call){0}, tracee, &host, 0, &registers));
     assert_true(registers_will_restart(&registers));
 }
 
@@ -75,7 +79,7 @@ TEST(an_injected_call_goes_unnoticed)
     stop_asleep(subject, &tracee);
     struct injection injection;
     struct system_call call;
-    assert_ok(injection_begin(&injection, &tracee, "/no/such/file"));
+    assert_ok(injection_begin(&injection, &tracee, &unconfined, "/no/such/file"));
     call = (struct system_call){SYS_getpid, {0}, 0};
     assert_ok(injection_call(&injection, &call));
     assert_int_equal(call.result, subject.pid);
@@ -103,7 +107,7 @@ TEST(an_abandoned_injection_undoes_itself)
     stop_asleep(subject, &tracee);
     struct injection injection;
     struct system_call call;
-    assert_ok(injection_begin(&injection, &tracee, ""));
+    assert_ok(injection_begin(&injection, &tracee, &unconfined, ""));
     call = (struct system_call){SYS_getpid, {1, 2, 3, 4, 5, 6}, 0};
     assert_ok(injection_call(&injection, &call));
     assert_ok(tracee_detach(&tracee, 0));
@@ -163,9 +167,10 @@ TEST(follows_threads_forks_and_execs)
         replaced += event.replaced != NULL;
         children += event.child != NULL;
         if (event.child)
-            assert_ok(tracee_pass(event.child));
+            assert_ok(tracee_resume(event.child, RESUME_RUN, 0));
         if (event.tracee->is_stopped)
-            assert_ok(tracee_unless_vanished(tracee_pass(event.tracee)));
+            assert_ok(tracee_unless_vanished(
+                tracee_resume(event.tracee, RESUME_RUN, event.tracee->stop.signal)));
         else if (event.tracee->tid == subject.pid)
             status = event.tracee->stop.status;
     }

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "engine/cache/call_effects.h"
-#include "engine/cache/x86/processor.h"
 #include "kernel/thread_status.h"
 
 /* The log */
@@ -52,12 +51,6 @@ static struct error *add_last_path(struct burst_job *job)
 
 /* Ending */
 
-static u64 cycles_to_ns(const struct burst_workshop *workshop, u64 cycles)
-{
-    double ns = (double)(clock_now() - workshop->first_ns);
-    return (u64)((double)cycles * ns / (double)(processor_cycles() - workshop->first_cycles + 1));
-}
-
 static struct error *report(struct burst_job *job, enum burst_end end)
 {
     const struct burst_callbacks *callbacks = &job->workshop->callbacks;
@@ -68,7 +61,7 @@ static struct error *report(struct burst_job *job, enum burst_end end)
     burst->end = job->wanted && job->branches.count >= job->wanted ? BURST_COMPLETE : end;
     burst->branches = job->branches.items;
     burst->count = job->branches.count;
-    burst->cache_ns = cycles_to_ns(job->workshop, job->visit.cycles);
+    burst->cache_ns = job->visit.running_ns;
     return job->unmaps_cache ? error
                              : error_first(error, callbacks->finished(callbacks->context, burst));
 }
@@ -82,11 +75,19 @@ struct error *burst_job_decline(struct burst_job *job, enum burst_end end, struc
     return report(job, end);
 }
 
+static struct call_host call_host_of(const struct burst_job *job)
+{
+    return (struct call_host){.wants_stop = job->is_cut, .damage = job->workshop->damage};
+}
+
 /* A thread that is killed while stopped must still be collected, or its parent would never hear. */
 static void let_go(struct burst_job *job, int signal)
 {
     bool is_gone = job->tracee.stop.kind == STOP_GONE;
+    struct call_host host = call_host_of(job);
     job->phase = PHASE_DONE;
+    if (job->tracee.is_stopped && job->is_cut && !watched_call_is_on(&job->call))
+        error_free(watched_call_hand_over(&job->call, &job->tracee, &host));
     if (!is_gone && (!job->tracee.is_stopped || error_discard(tracee_detach(&job->tracee, signal))))
         job->phase = PHASE_MENDING;
 }
@@ -100,7 +101,7 @@ static struct error *finish(struct burst_job *job, enum burst_end end,
     if (registers && callbacks->leaving && !job->unmaps_cache)
         callbacks->leaving(callbacks->context, &job->tracee, registers);
     job->burst.end_time = clock_now();
-    visit_abandon(&job->visit);
+    visit_close(&job->visit);
     if (job->call.transfer.stub && !job->is_cut && job->tracee.is_stopped) {
         job->phase = PHASE_MENDING;
         error_free(watched_call_resume(&job->tracee, 0));
@@ -121,7 +122,7 @@ static bool has_enough(const struct burst_job *job)
 static struct visit_terms next_terms(const struct burst_job *job)
 {
     u32 missing = job->wanted - (u32)job->branches.count;
-    return pacing_terms(&job->workshop->pacing, MIN(missing + missing / 32, LOG_HALF));
+    return pacing_terms(&job->workshop->pacing, MIN(missing + missing / 32, LOG_ROOM));
 }
 
 static struct error *take_path(struct burst_job *job)
@@ -167,7 +168,8 @@ static struct error *make_system_call(struct burst_job *job, const struct regist
     u64 call = registers_next_call(registers).number;
     if (ends_burst(call))
         return finish(job, BURST_THREAD_END, registers);
-    if (call == CALL_PTRACE || call == CALL_ARCH_PRCTL) /* which can turn on a shadow stack */
+    /* The second can turn on a shadow stack, and the third syscall user dispatch. */
+    if (call == CALL_PTRACE || call == CALL_ARCH_PRCTL || call == CALL_PRCTL)
         return finish(job, BURST_INSTRUCTION, registers);
     job->phase = PHASE_IN_CALL;
     job->instructions++;
@@ -198,6 +200,7 @@ static struct error *proceed(struct burst_job *job, struct registers *registers)
     case OBSTACLE_RSEQ:
         return finish_natively(job, BURST_RSEQ, registers);
     case OBSTACLE_INSTRUCTION:
+    case OBSTACLE_UNREADABLE:
         return finish(job, BURST_INSTRUCTION, registers);
     default:
         return finish_natively(job, BURST_CUT, registers);
@@ -216,8 +219,9 @@ static struct error *stop_in_cache(struct burst_job *job)
     struct tracee_stop *stop = &job->tracee.stop;
     if (tracee_has_fault_pending(&job->tracee))
         return tracee_resume(&job->tracee, RESUME_SKIP_SYSCALL, 0);
-    struct visit_host host = {job, answer, &job->workshop->pacing,
-                              .storage = &job->workshop->departure_storage};
+    if (stop->kind == STOP_SYSCALL && !job->visit.is_dismissed)
+        pacing_note_setback(&job->workshop->pacing);
+    struct visit_host host = {job, answer, &job->workshop->departure_storage};
     struct departure departure;
     TRY(visit_take_stop(&job->visit, &host, &departure));
     if (visit_is_on(&job->visit))
@@ -229,29 +233,11 @@ static struct error *stop_in_cache(struct burst_job *job)
                            &departure.registers);
 }
 
-/* Whether the call goes on after a stop that is not one of its own. */
-static bool is_harmless(const struct burst_job *job)
-{
-    const struct tracee_stop *stop = &job->tracee.stop;
-    struct thread_status status;
-    if (stop->kind != STOP_SIGNAL)
-        return stop->kind == STOP_INTERRUPTED;
-    return !error_discard(thread_status_read(job->tracee.tid, &status)) &&
-           thread_status_effect(&status, stop->signal) == SIGNAL_IGNORED;
-}
-
 /* Returns with the thread running if its call goes on. */
 static struct error *follow_call(struct burst_job *job, struct registers *registers)
 {
-    struct tracee *tracee = &job->tracee;
-    if (tracee->stop.kind == STOP_SYSCALL)
-        return watched_call_take_stop(&job->call, tracee,
-                                      &(struct call_host){.wants_stop = job->is_cut}, registers);
-    bool goes_on = is_harmless(job);
-    if (goes_on && !job->is_cut)
-        return watched_call_resume(tracee, 0);
-    TRY(watched_call_suspend(&job->call, tracee, registers));
-    return goes_on ? watched_call_adopt(&job->call, tracee, registers) : NULL;
+    struct call_host host = call_host_of(job);
+    return watched_call_mend(&job->call, &job->tracee, &host, registers);
 }
 
 static struct error *stop_in_call(struct burst_job *job)
@@ -263,7 +249,7 @@ static struct error *stop_in_call(struct burst_job *job)
     if (job->tracee.stop.kind != STOP_SYSCALL)
         return finish(job, end_at(&job->tracee.stop), &registers);
     struct system_call call = registers_call(&registers);
-    call_effects_note(&call, &job->space->view);
+    call_effects_note(&call, job->tracee.tid, &job->space->view);
     return proceed(job, &registers);
 }
 
@@ -271,7 +257,7 @@ static struct error *stop_in_mending(struct burst_job *job)
 {
     const struct tracee_stop *stop = &job->tracee.stop;
     struct registers registers;
-    if (job->call.transfer.stub && stop->kind != STOP_GONE)
+    if (watched_call_is_on(&job->call) && stop->kind != STOP_GONE)
         error_free(follow_call(job, &registers));
     if (job->tracee.is_stopped || stop->kind == STOP_GONE)
         let_go(job, stop->kind == STOP_SIGNAL ? stop->signal : 0);
@@ -293,6 +279,9 @@ static struct error *begin_in_cache(struct burst_job *job, struct registers *reg
     struct error *error = cache_check_stack(&job->tracee);
     if (error)
         return refuse(job, BURST_SHADOW_STACK, error);
+    if (confinement_thread_dispatches(&job->tracee))
+        return refuse(job, BURST_NO_CACHE,
+                      error_new("thread %d uses syscall user dispatch", job->tracee.tid));
     if (registers_step_themselves(registers))
         return finish(job, BURST_INSTRUCTION, registers);
     TRY(code_view_probe_thread(&space->view, &job->tracee, registers));
@@ -308,8 +297,7 @@ static struct error *begin_in_cache(struct burst_job *job, struct registers *reg
 static struct error *unmap_cache(struct burst_job *job, struct registers *registers)
 {
     TRY(code_view_probe_thread(&job->space->view, &job->tracee, registers));
-    TRY(burst_space_prepare(job->space, &job->tracee));
-    error_free(cache_memory_unmap(&job->space->cache->memory, &job->tracee));
+    burst_space_unmap(job->space, &job->tracee);
     return finish_natively(job, BURST_CUT, registers);
 }
 
@@ -319,8 +307,10 @@ static struct error *first_stop(struct burst_job *job)
     struct tracee *tracee = &job->tracee;
     struct registers registers;
     TRY(tracee_get_registers(tracee, &registers));
-    if (is_harmless(job))
-        TRY(watched_call_adopt(&job->call, tracee, &registers));
+    struct call_host host = call_host_of(job);
+    /* Only a thread that was running is stopped, so a call of its has hardly begun. */
+    if (!job->is_cut && tracee_stop_is_unseen(tracee))
+        TRY(watched_call_adopt(&job->call, tracee, &host, clock_now(), &registers));
     if (tracee->stop.kind != STOP_INTERRUPTED)
         return finish(job, BURST_MISSED, NULL);
     if (job->unmaps_cache)

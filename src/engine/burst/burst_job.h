@@ -11,14 +11,14 @@ struct burst_workshop {
     struct burst_callbacks callbacks;
     struct pacing pacing;
     u32_vec departure_storage;
-    u64 first_ns, first_cycles;
+    struct call_damage *damage;
 };
 
 enum burst_phase {
     PHASE_STOPPING,
     PHASE_IN_CACHE,
     PHASE_IN_CALL,
-    PHASE_MENDING, /* reported already; a transfer that the stop cut short is being finished */
+    PHASE_MENDING, /* reported already; a call that the stop cut short is being finished */
     PHASE_DONE,
 };
 

@@ -2,18 +2,14 @@
 
 #include "kernel/code_mappings.h"
 
-enum { WARM_SPACES = 32 };
-
-static const struct cache_options cache_options = {
-    .size = {.code = 32 << 20, .contexts = 32},
-    .checks_all_code = true,
-};
+enum { WARM_SPACES = 32, CACHE_SIZE = 32 << 20, MOST_CONTEXTS = 32 };
 
 static void empty(struct burst_space *space)
 {
     if (space->cache)
         cache_close(space->cache);
     code_view_free(&space->view);
+    confinement_free(&space->confinement);
     error_free(space->refusal);
     *space = (struct burst_space){.pid = space->pid};
 }
@@ -113,30 +109,53 @@ struct error *burst_spaces_find(struct burst_spaces *spaces, pid_t pid, pid_t ti
 
 static bool is_still_mapped(const struct cache *cache, pid_t tid)
 {
-    const struct assembler *code = &cache->translation.code;
+    const struct assembler *code = &cache->translation.cold.code;
     u8 there[32];
     return tracee_read_some(tid, code->address, there, sizeof there) == sizeof there &&
            memcmp(there, code->start, sizeof there) == 0;
 }
 
-struct error *burst_space_prepare(struct burst_space *space, struct tracee *tracee)
+static struct error *read_confinement(struct burst_space *space, const struct tracee *tracee)
+{
+    confinement_free(&space->confinement);
+    return confinement_read(&space->confinement, tracee);
+}
+
+static struct error *ready_cache(struct burst_space *space, struct tracee *tracee)
 {
     struct cache *cache = space->cache;
-    if (cache && !is_still_mapped(cache, tracee->tid))
+    if (!is_still_mapped(cache, tracee->tid))
         return error_system(ESRCH, "process %d runs another program now", tracee->pid);
-    if (cache) {
-        bool is_nearly_full = cache_room(cache) < cache->memory.size.code / 8;
-        return is_nearly_full && !cache->visitors ? cache_flush(cache) : NULL;
-    }
-    if (space->refusal)
-        return NULL;
+    code_view_forget_unreadable(&space->view);
+    size_t contexts = cache->memory.contexts, taken = cache->tenants.count - cache->vacancies.count;
+    if (taken == contexts && contexts < MOST_CONTEXTS &&
+        !error_discard(read_confinement(space, tracee)))
+        error_free(cache_memory_add_contexts(&cache->memory, tracee, false));
+    return cache_room(cache) < CACHE_SIZE / 8 && !taken ? cache_flush(cache) : NULL;
+}
+
+struct error *burst_space_prepare(struct burst_space *space, struct tracee *tracee)
+{
+    if (space->cache || space->refusal)
+        return space->cache ? ready_cache(space, tracee) : NULL;
+    struct cache_options options = {CACHE_FOR_BURSTS, CACHE_SIZE,
+                                    .confinement = &space->confinement};
     struct error *error = tracee_check_program(tracee->tid);
     if (!error)
-        error = cache_create(&cache_options, &space->view, tracee, &space->cache);
+        error = read_confinement(space, tracee);
+    if (!error)
+        error = cache_create(&options, &space->view, tracee, &space->cache);
     if (tracee_vanished(error))
         return error;
     space->refusal = error;
     return NULL;
+}
+
+void burst_space_unmap(struct burst_space *space, struct tracee *tracee)
+{
+    if (is_still_mapped(space->cache, tracee->tid) &&
+        !error_discard(read_confinement(space, tracee)))
+        error_free(cache_memory_unmap(&space->cache->memory, tracee));
 }
 
 void burst_spaces_free(struct burst_spaces *spaces)

@@ -8,7 +8,8 @@
 struct burst_space {
     pid_t pid;
     struct code_view view;
-    struct cache *cache;   /* NULL until a burst needs it */
+    struct confinement confinement; /* when the process was last made to call */
+    struct cache *cache;            /* NULL until a burst needs it */
     struct error *refusal; /* why there can be none, in the program that `image` stands for */
     u64 image;
     size_t users;
@@ -25,4 +26,6 @@ MUST_CHECK struct error *burst_spaces_find(struct burst_spaces *spaces, pid_t pi
 /* Readies the cache for a burst, or sets `refusal`. The thread is at STOP_INTERRUPTED. Fails with
  * ESRCH if the process has made an exec since the space was found. */
 MUST_CHECK struct error *burst_space_prepare(struct burst_space *space, struct tracee *tracee);
+/* The thread is at STOP_INTERRUPTED too. */
+void burst_space_unmap(struct burst_space *space, struct tracee *tracee);
 void burst_spaces_free(struct burst_spaces *spaces);

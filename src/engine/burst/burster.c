@@ -2,6 +2,8 @@
 #include "engine/burst/burster.h"
 
 #include <poll.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,17 +18,30 @@ struct burster {
     struct burst_workshop workshop;
     struct burst_spaces spaces;
     VEC(struct burst_job *) jobs;
-    int wakeup;
+    int stops, timer, wakeup; /* the last is for either */
+    u64 deadline;
 };
 
-struct error *burster_create(const struct burst_callbacks *callbacks, struct burster **created)
+static struct error *open_descriptors(struct burster *burster)
 {
-    AUTO_FREE struct burster *burster = calloc(1, sizeof *burster);
+    burster->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    burster->wakeup = epoll_create1(EPOLL_CLOEXEC);
+    TRY(tracee_wakeup_open(&burster->stops));
+    struct epoll_event readable = {.events = EPOLLIN};
+    if (epoll_ctl(burster->wakeup, EPOLL_CTL_ADD, burster->stops, &readable) != 0 ||
+        epoll_ctl(burster->wakeup, EPOLL_CTL_ADD, burster->timer, &readable) != 0)
+        return error_system(errno, "cannot watch for stopped threads");
+    return NULL;
+}
+
+struct error *burster_create(const struct burst_callbacks *callbacks, struct call_damage *damage,
+                             struct burster **created)
+{
+    OWNED(burster) burster = calloc(1, sizeof *burster);
     TRY_ALLOC(burster);
-    TRY(tracee_wakeup_open(&burster->wakeup));
-    burster->workshop = (struct burst_workshop){
-        .callbacks = *callbacks, .first_ns = clock_now(), .first_cycles = processor_cycles()};
+    burster->workshop = (struct burst_workshop){.callbacks = *callbacks, .damage = damage};
     pacing_open(&burster->workshop.pacing);
+    TRY(open_descriptors(burster));
     *created = TAKE(burster);
     return NULL;
 }
@@ -113,9 +128,23 @@ static bool expects_more(struct burster *burster, u64 last_work)
     return false;
 }
 
+static void keep_time(struct burster *burster)
+{
+    u64 now = clock_now(), earliest = 0;
+    vec_for_each (job, &burster->jobs) {
+        u64 deadline = watched_call_keep_time(&(*job)->call, &(*job)->tracee, now);
+        earliest = deadline && (!earliest || deadline < earliest) ? deadline : earliest;
+    }
+    struct itimerspec when = {
+        .it_value = {(time_t)(earliest / NS_PER_SECOND), (long)(earliest % NS_PER_SECOND)}};
+    if (earliest != burster->deadline)
+        timerfd_settime(burster->timer, TFD_TIMER_ABSTIME, &when, NULL);
+    burster->deadline = earliest;
+}
+
 struct error *burster_serve(struct burster *burster)
 {
-    tracee_wakeup_clear(burster->wakeup);
+    tracee_wakeup_clear(burster->stops);
     struct error *error = NULL;
     u64 last_work = clock_now();
     do {
@@ -127,7 +156,8 @@ struct error *burster_serve(struct burster *burster)
     } while (!error && expects_more(burster, last_work));
     vec_for_each (job, &burster->jobs)
         if (visit_is_on(&(*job)->visit))
-            (*job)->visit.context->patience = 0;
+            cache_set_patience((*job)->visit.cache, 0);
+    keep_time(burster);
     return error;
 }
 
@@ -193,7 +223,8 @@ static void unmap_cache(struct burster *burster, pid_t pid)
     AUTO_VEC u32_vec tids = {0};
     error_free(proc_threads(pid, &tids));
     vec_for_each (tid, &tids) {
-        if (thread_minds_stopping((pid_t)*tid))
+        struct system_call call = thread_sleeping_call((pid_t)*tid);
+        if (cut_call_time_limit(&(struct tracee){.pid = pid, .tid = (pid_t)*tid}, &call).ns)
             continue;
         error_free(start(burster, &(struct burst_job){.burst = {.pid = pid, .tid = (pid_t)*tid},
                                                       .unmaps_cache = true,
@@ -222,6 +253,8 @@ void burster_close(struct burster *burster)
     burst_spaces_free(&burster->spaces);
     vec_free(&burster->workshop.departure_storage);
     pacing_close(&burster->workshop.pacing);
+    fd_close(&burster->stops);
+    fd_close(&burster->timer);
     fd_close(&burster->wakeup);
     free(burster);
 }

@@ -8,11 +8,13 @@
 #pragma once
 
 #include "engine/burst/burst.h"
+#include "kernel/watched_call.h"
 
 struct burster;
 
+/* It adds to `damage` until it is closed. */
 MUST_CHECK struct error *burster_create(const struct burst_callbacks *callbacks,
-                                        struct burster **burster);
+                                        struct call_damage *damage, struct burster **burster);
 /* Cuts the bursts in progress, and unmaps the cache from the processes that still live. */
 void burster_close(struct burster *burster);
 DEFINE_OWNED(burster, burster_close);

@@ -1,17 +1,14 @@
 #include "engine/cache/announcer.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include "base/file.h"
 
 enum { PAGE = 4096, PAGEMAP_FILE_BIT = 61 };
 
 static struct error *tell(const struct announcer *announcer, pid_t pid, struct trace_code code)
 {
     code.pid = pid;
+    code.file_mappings = announcer->file_mappings;
     code.version = announcer->version;
     return announcer->sink->code(announcer->sink->context, &code);
 }
@@ -99,12 +96,9 @@ static bool is_as_in_file(const struct page_change *change)
     const struct proc_mapping *mapping = change->mapping;
     if (!has_file(mapping) || mapping->is_shared || (mapping->protection & PROT_WRITE))
         return false;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/pagemap", change->tid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     u64 entry = 0;
-    return pread(fd, &entry, sizeof entry, (off_t)(change->address / PAGE * sizeof entry)) ==
-               sizeof entry &&
+    return pread(change->pagemap_fd, &entry, sizeof entry,
+                 (off_t)(change->address / PAGE * sizeof entry)) == sizeof entry &&
            (entry >> PAGEMAP_FILE_BIT & 1);
 }
 

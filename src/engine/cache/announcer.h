@@ -11,7 +11,7 @@ struct announced_file {
 
 struct announcer {
     const struct trace_sink *sink;
-    u32 version;
+    u32 version, file_mappings;
     u32_vec pids; /* several only while a vfork child shares the address space */
     VEC(struct announced_file) files;
 };
@@ -23,7 +23,7 @@ struct page_announcement {
 };
 
 struct page_change {
-    pid_t tid;
+    int pagemap_fd;
     const struct proc_mapping *mapping;
     u64 address;
     const u8 *old, *new;

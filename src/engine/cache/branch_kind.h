@@ -9,4 +9,7 @@ enum branch_kind {
     BRANCH_INDIRECT_CALL,
     BRANCH_RETURN,
     BRANCH_NONE,
+    /* Only edges are of these kinds. */
+    BRANCH_SYSTEM_CALL,
+    BRANCH_TARGET, /* stands for the way from the indirect edge `distance` to `start` */
 };

@@ -1,134 +1,23 @@
-/* Each address keeps the list of the edges that go to it, so that they are all linked as soon as it
- * has a fragment, and all unlinked when that is dropped. */
 #include "engine/cache/cache.h"
 
+#include "engine/cache/call_effects.h"
 #include "engine/cache/x86/routines.h"
 
-enum { ROOM_NEEDED = 2 * FRAGMENT_MAX_CODE, GUESSES_MAX = 128 };
-
-/* Linking */
-
-static struct error *find_destination(struct cache *cache, u64 address,
-                                      struct destination **destination)
-{
-    TRY(vec_reserve(&cache->destinations, 1));
-    const struct map_entry *entry;
-    TRY_ALLOC(entry = map_get(&cache->addresses, address, 0));
-    size_t index = (size_t)(entry - cache->addresses.entries.items);
-    if (index == cache->destinations.count)
-        cache->destinations.items[cache->destinations.count++] = (struct destination){0};
-    *destination = &cache->destinations.items[index];
-    return NULL;
-}
-
-static void relink_all(const struct cache *cache, struct destination *destination, u32 fragment)
-{
-    const struct translation *translation = &cache->translation;
-    u32 place = translation->fragments.items[fragment].place;
-    destination->fragment = fragment;
-    for (u32 number = destination->first_link; number;) {
-        const struct edge *edge = &translation->edges.items[number];
-        assembler_relink(&translation->code, edge->link, fragment ? place : edge_way_out(edge));
-        number = edge->next_link;
-    }
-    if (destination->landing_link)
-        assembler_relink(&translation->code, destination->landing_link,
-                         fragment ? place : translation->routines.leave);
-}
-
-static struct error *link_edge(struct cache *cache, u32 number)
-{
-    const struct translation *translation = &cache->translation;
-    struct edge *edge = &translation->edges.items[number];
-    struct destination *destination;
-    TRY(find_destination(cache, edge->to, &destination));
-    edge->next_link = destination->first_link;
-    destination->first_link = number;
-    if (destination->fragment)
-        assembler_relink(&translation->code, edge->link,
-                         translation->fragments.items[destination->fragment].place);
-    return NULL;
-}
-
-static struct error *add_landing(struct cache *cache, u64 address)
-{
-    struct destination *destination;
-    TRY(find_destination(cache, address, &destination));
-    if (destination->landing_link)
-        return NULL;
-    struct translation *translation = &cache->translation;
-    u32 *chain = &cache_memory_lookup(&cache->memory)[address % LOOKUP_SLOTS], place;
-    TRY(translation_add_landing(translation, address, *chain, &place, &destination->landing_link));
-    if (destination->fragment)
-        assembler_relink(&translation->code, destination->landing_link,
-                         translation->fragments.items[destination->fragment].place);
-    __atomic_store_n(chain, place, __ATOMIC_RELEASE);
-    return NULL;
-}
-
-static struct error *add_fragment(struct cache *cache, const struct fragment_plan *plan,
-                                  u32 *number)
-{
-    struct translation *translation = &cache->translation;
-    struct map_entry *page;
-    TRY_ALLOC(page = map_get(&cache->pages, align_down(plan->start, CODE_PAGE), 0));
-    TRY(translation_add_fragment(translation, plan));
-    struct fragment *fragment = vec_last(&translation->fragments);
-    *number = (u32)translation->fragments.count - 1;
-    fragment->next_in_page = (u32)page->value;
-    page->value = *number;
-    for (u32 edge = fragment->first_edge; edge < translation->edges.count; edge++)
-        if (translation->edges.items[edge].link)
-            TRY(link_edge(cache, edge));
-    struct destination *destination;
-    TRY(find_destination(cache, plan->start, &destination));
-    relink_all(cache, destination, *number);
-    return NULL;
-}
-
-static struct destination *known_destination(const struct cache *cache, u64 address)
-{
-    const struct map_entry *entry = map_find(&cache->addresses, address, 0);
-    return entry ? &cache->destinations.items[entry - cache->addresses.entries.items] : NULL;
-}
-
-static u32 fragment_at(const struct cache *cache, u64 address)
-{
-    const struct destination *destination = known_destination(cache, address);
-    return destination ? destination->fragment : 0;
-}
-
-static void invalidate_in_page(struct cache *cache, struct map_entry *page, u64 start, u64 end)
-{
-    u32 first = (u32)page->value;
-    for (u32 *number = &first; *number;) {
-        struct fragment *fragment = &cache->translation.fragments.items[*number];
-        if (fragment->start < end && start < fragment->start + fragment->size) {
-            relink_all(cache, known_destination(cache, fragment->start), 0);
-            *number = fragment->next_in_page;
-        } else {
-            number = &fragment->next_in_page;
-        }
-    }
-    page->value = first;
-}
-
-void cache_invalidate(struct cache *cache, u64 start, u64 end)
-{
-    u64 first = align_down(start - MIN(start, FORM_MAX_LENGTH), CODE_PAGE);
-    for (u64 address = first; address < end; address += CODE_PAGE) {
-        struct map_entry *page = map_find(&cache->pages, address, 0);
-        if (page)
-            invalidate_in_page(cache, page, start, end);
-    }
-}
+enum { GUESSES_MAX = 128, CHAIN_MAX = 6, CHECKED_CONDITIONALS = 3 };
 
 /* Planning */
 
-static enum obstacle obstacle_of(const struct instruction_form *form)
+static bool is_for_bursts(const struct cache *cache)
+{
+    return cache->options.use == CACHE_FOR_BURSTS;
+}
+
+/* A system call is a fragment by itself. */
+static enum obstacle obstacle_of(const struct cache *cache, const struct instruction_form *form,
+                                 bool is_first)
 {
     if (form->kind == FORM_SYSCALL)
-        return OBSTACLE_SYSCALL;
+        return is_first && !is_for_bursts(cache) ? OBSTACLE_NONE : OBSTACLE_SYSCALL;
     return form->kind > FORM_BRANCH ? OBSTACLE_INSTRUCTION : OBSTACLE_NONE;
 }
 
@@ -139,7 +28,7 @@ static bool ends_fragment(const struct instruction_form *form, const struct code
     if (window->is_volatile && form->is_rip_relative &&
         form->operand - address < FRAGMENT_MAX_BYTES)
         return true;
-    return form->kind == FORM_LAST ||
+    return form->kind == FORM_LAST || form->kind == FORM_SYSCALL ||
            (form->kind == FORM_BRANCH && form->branch != BRANCH_CONDITIONAL);
 }
 
@@ -156,14 +45,18 @@ static struct error *fill_plan(struct cache *cache, pid_t tid, const struct code
                                struct fragment_plan *plan, enum obstacle *obstacle)
 {
     size_t usable = usable_size(cache, window, plan->start), conditionals = 0;
-    while (plan->count < FRAGMENT_MAX_INSTRUCTIONS && conditionals < FRAGMENT_MAX_CONDITIONALS) {
+    /* Checking what a thread then branches away from is wasted. */
+    size_t most_conditionals = plan->is_checked && !is_for_bursts(cache)
+                                   ? CHECKED_CONDITIONALS
+                                   : FRAGMENT_MAX_CONDITIONALS;
+    while (plan->count < FRAGMENT_MAX_INSTRUCTIONS && conditionals < most_conditionals) {
         u64 address = plan->start + plan->size;
         struct instruction_form *form = &plan->forms[plan->count];
         struct bytes code = {window->bytes + plan->size, usable - plan->size};
         if (rseq_sections_find(&cache->view->sections, address))
             *obstacle = OBSTACLE_RSEQ;
         else if (code.size && instruction_form_decode(code, address, form))
-            *obstacle = obstacle_of(form);
+            *obstacle = obstacle_of(cache, form, !plan->count);
         else
             *obstacle = OBSTACLE_INSTRUCTION;
         if (*obstacle)
@@ -180,85 +73,64 @@ static struct error *fill_plan(struct cache *cache, pid_t tid, const struct code
 }
 
 static struct error *translate(struct cache *cache, const struct tracee *tracee, u64 address,
-                               enum code_freshness freshness, u32 *fragment,
-                               enum obstacle *obstacle)
+                               enum code_freshness freshness, enum obstacle *obstacle)
 {
-    *fragment = 0;
     struct code_window window;
     TRY(code_view_read(cache->view, tracee, address, freshness, &window));
+    if (cache->trust != cache->view->trust)
+        cache_review_calls(cache);
     struct fragment_plan plan; /* too large to clear */
     plan.start = address;
     plan.bytes = window.bytes;
     plan.size = plan.count = 0;
     plan.version = cache->view->announcer.version;
-    plan.is_checked = window.is_volatile || cache->checks_all_code;
+    plan.is_checked = window.is_volatile || (is_for_bursts(cache) && window.is_readable);
+    plan.mapping_start = window.origin.start;
+    plan.mapping_end = window.origin.end;
+    plan.minds_room = is_for_bursts(cache) && plan.is_checked;
     TRY(fill_plan(cache, tracee->tid, &window, &plan, obstacle));
     if (!plan.count)
         return NULL;
-    *obstacle = plan.is_checked && !window.is_readable ? OBSTACLE_INSTRUCTION : OBSTACLE_NONE;
-    return *obstacle ? NULL : add_fragment(cache, &plan, fragment);
+    *obstacle = plan.is_checked && !window.is_readable ? OBSTACLE_UNREADABLE : OBSTACLE_NONE;
+    return *obstacle ? NULL : linker_add_fragment(&cache->linker, &plan);
 }
 
 /* Looking ahead */
 
 size_t cache_room(const struct cache *cache)
 {
-    return cache->memory.size.code - assembler_place(&cache->translation.code);
-}
-
-static bool make_room(struct cache *cache)
-{
-    if (cache_room(cache) < ROOM_NEEDED)
-        return false;
-    cache_memory_populate(&cache->memory, assembler_place(&cache->translation.code) + ROOM_NEEDED);
-    return true;
+    return cache->memory.code_size - cache->translation.used;
 }
 
 struct guesses {
-    struct guess {
-        u64 address;
-        bool is_return;
-    } queue[GUESSES_MAX];
+    u64 addresses[GUESSES_MAX];
     size_t next, count;
 };
 
-static void add_guess(struct guesses *guesses, u64 address, bool is_return)
+/* Goes on with what follows a call, which then needs no jump. `obstacle` is that of the first. */
+static struct error *translate_chain(struct cache *cache, const struct tracee *tracee, u64 address,
+                                     enum code_freshness freshness, struct guesses *guesses,
+                                     enum obstacle *obstacle)
 {
-    if (guesses->count < GUESSES_MAX)
-        guesses->queue[guesses->count++] = (struct guess){address, is_return};
-}
-
-/* The last edge first: it is the likeliest. */
-static void guess_after(const struct cache *cache, u32 number, struct guesses *guesses)
-{
-    const struct fragment *fragment = &cache->translation.fragments.items[number];
-    for (u32 i = fragment->edge_count; i-- > 0;) {
-        const struct edge *edge = &cache->translation.edges.items[fragment->first_edge + i];
-        if (edge->link)
-            add_guess(guesses, edge->to, false);
-        if (edge->kind == BRANCH_CALL || edge->kind == BRANCH_INDIRECT_CALL)
-            add_guess(guesses, edge->start + edge->end, true);
-    }
-}
-
-static struct error *translate_ahead(struct cache *cache, const struct cache_request *request,
-                                     u32 fragment)
-{
-    struct guesses guesses;
-    guesses.next = guesses.count = 0;
-    guess_after(cache, fragment, &guesses);
-    for (u32 made = 0; made < request->ahead && guesses.next < guesses.count && make_room(cache);) {
-        struct guess guess = guesses.queue[guesses.next++];
-        if (guess.is_return)
-            TRY(add_landing(cache, guess.address));
-        if (fragment_at(cache, guess.address))
-            continue;
-        enum obstacle obstacle;
-        TRY(translate(cache, request->tracee, guess.address, CODE_AS_KNOWN, &fragment, &obstacle));
-        if (fragment) {
-            guess_after(cache, fragment, &guesses);
-            made++;
-        }
+    struct translation *translation = &cache->translation;
+    enum obstacle later;
+    for (int i = 0; i < CHAIN_MAX && !linker_fragment_at(&cache->linker, address); i++) {
+        enum obstacle *found = i ? &later : obstacle;
+        size_t first_link = translation->links.count;
+        bool has_room;
+        TRY(translation_make_room(translation, &cache->memory, &has_room));
+        *found = OBSTACLE_FULL;
+        if (has_room)
+            TRY(translate(cache, tracee, address, i ? CODE_AS_KNOWN : freshness, found));
+        if (*found)
+            break;
+        /* The last link first: it is the likeliest. */
+        for (size_t link = translation->links.count;
+             link > first_link && guesses->count < GUESSES_MAX;)
+            guesses->addresses[guesses->count++] = translation->links.items[--link].to;
+        address += vec_last(&translation->fragments)->size;
+        if (translation->links.count == first_link || vec_last(&translation->links)->to != address)
+            break;
     }
     return NULL;
 }
@@ -266,43 +138,63 @@ static struct error *translate_ahead(struct cache *cache, const struct cache_req
 static struct error *translate_wanted(struct cache *cache, const struct cache_request *request,
                                       enum obstacle *obstacle)
 {
-    u32 fragment;
-    TRY(translate(cache, request->tracee, request->address, CODE_LIKELY, &fragment, obstacle));
-    if (!fragment && cache->checks_all_code) /* no check will say if the obstacle is out of date */
-        TRY(translate(cache, request->tracee, request->address, CODE_CERTAIN, &fragment, obstacle));
-    return fragment ? translate_ahead(cache, request, fragment) : NULL;
+    const struct tracee *tracee = request->tracee;
+    struct guesses guesses;
+    guesses.next = guesses.count = 0;
+    size_t last = cache->translation.fragments.count + request->ahead;
+    TRY(translate_chain(cache, tracee, request->address, CODE_LIKELY, &guesses, obstacle));
+    if (*obstacle && is_for_bursts(cache)) /* no check will say if the obstacle is out of date */
+        TRY(translate_chain(cache, tracee, request->address, CODE_CERTAIN, &guesses, obstacle));
+    while (cache->translation.fragments.count <= last && guesses.next < guesses.count)
+        TRY(translate_chain(cache, tracee, guesses.addresses[guesses.next++], CODE_AS_KNOWN,
+                            &guesses, &(enum obstacle){0}));
+    return NULL;
 }
 
-static struct error *recheck(struct cache *cache, const struct cache_request *request)
+static struct cache_entry entry_of(const struct cache *cache, const struct cache_request *request,
+                                   u32 number)
 {
-    u32 fragment = fragment_at(cache, request->address);
+    const struct fragment *fragment = &cache->translation.fragments.items[number];
+    struct cache_entry entry = {.place = translation_body(&cache->translation, fragment)};
+    if (fragment->is_system_call &&
+        cache->memory.front->handlings[(u16)request->call.number] == HANDLING_WATCHED) {
+        entry.permits_call = cache->memory.front->handlings[CALL_READ] != HANDLING_WATCHED &&
+                             call_needs_only_report(&request->call);
+        entry.obstacle = entry.permits_call ? OBSTACLE_NONE : OBSTACLE_SYSCALL;
+    }
+    return entry;
+}
+
+struct error *cache_find(struct cache *cache, const struct cache_request *request,
+                         struct cache_entry *entry)
+{
     struct code_window window;
-    if (!fragment || !cache->translation.fragments.items[fragment].is_checked)
-        return NULL;
-    return code_view_read(cache->view, request->tracee, request->address, CODE_CERTAIN, &window);
-}
-
-struct error *cache_find(struct cache *cache, const struct cache_request *request, u32 *place,
-                         enum obstacle *obstacle)
-{
-    *obstacle = OBSTACLE_NONE;
+    *entry = (struct cache_entry){0};
     if (breakpoints_find(&cache->view->breakpoints, request->address))
-        *obstacle = OBSTACLE_BREAKPOINT;
-    else if (request->is_suspect)
-        TRY(recheck(cache, request));
+        entry->obstacle = OBSTACLE_BREAKPOINT;
+    else if (request->question == QUESTION_STALE)
+        TRY(code_view_read(cache->view, request->tracee, request->address, CODE_CERTAIN, &window));
+    if (!entry->obstacle && cache->dormant.files.count &&
+        !linker_fragment_at(&cache->linker, request->address))
+        TRY(dormant_code_wake(&cache->dormant, &cache->linker, cache->view, request->tracee,
+                              request->address));
     /* Looking ahead can find that the code has changed, and drop the fragment again. */
-    while (!*obstacle) {
-        if (!make_room(cache)) {
-            *obstacle = OBSTACLE_FULL;
+    while (!entry->obstacle) {
+        bool has_room = true;
+        if (request->question == QUESTION_INDIRECT)
+            TRY(translation_make_room(&cache->translation, &cache->memory, &has_room));
+        if (!has_room) {
+            entry->obstacle = OBSTACLE_FULL;
             break;
         }
-        if (request->is_indirect)
-            TRY(add_landing(cache, request->address));
-        u32 fragment = fragment_at(cache, request->address);
-        *place = cache->translation.fragments.items[fragment].place;
-        if (fragment)
+        if (request->question == QUESTION_INDIRECT)
+            TRY(linker_add_landing(&cache->linker, request->address, request->from));
+        u32 fragment = linker_fragment_at(&cache->linker, request->address);
+        if (fragment) {
+            *entry = entry_of(cache, request, fragment);
             break;
-        TRY(translate_wanted(cache, request, obstacle));
+        }
+        TRY(translate_wanted(cache, request, &entry->obstacle));
     }
     return NULL;
 }
@@ -312,19 +204,27 @@ struct error *cache_find(struct cache *cache, const struct cache_request *reques
 static void free_tables(struct cache *cache)
 {
     translation_free(&cache->translation);
-    map_free(&cache->addresses);
-    map_free(&cache->pages);
-    vec_free(&cache->destinations);
+    linker_free(&cache->linker);
+    dormant_code_free(&cache->dormant);
+    vec_free(&cache->tenants);
+    vec_free(&cache->vacancies);
+}
+
+static struct error *start_afresh(struct cache *cache)
+{
+    bool has_room;
+    free_tables(cache);
+    code_view_trim(cache->view);
+    TRY(translation_start(&cache->translation, &cache->memory));
+    TRY(translation_make_room(&cache->translation, &cache->memory, &has_room));
+    routines_write(&cache->translation);
+    return NULL;
 }
 
 struct error *cache_flush(struct cache *cache)
 {
     cache_memory_release(&cache->memory);
-    cache->prepared_contexts = 0;
-    free_tables(cache);
-    code_view_trim(cache->view);
-    TRY(translation_start(&cache->translation, &cache->memory));
-    return routines_write(&cache->translation, &cache->memory);
+    return start_afresh(cache);
 }
 
 struct error *cache_check_stack(const struct tracee *tracee)
@@ -335,58 +235,143 @@ struct error *cache_check_stack(const struct tracee *tracee)
                         "run it with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK");
 }
 
+void cache_review_calls(struct cache *cache)
+{
+    const struct cache_options *options = &cache->options;
+    cache->trust = cache->view->trust;
+    /* In a burst the calls are stopped before seccomp sees them. */
+    routines_confine(&cache->memory,
+                     is_for_bursts(cache) ? &(struct confinement){0} : options->confinement);
+    bool watches_all = options->watches_all_calls || confinement_minds_places(options->confinement);
+    for (u64 number = 0; number < CALL_NUMBERS; number++)
+        cache->memory.front->handlings[number] =
+            watches_all ? HANDLING_WATCHED : call_handling_of(number, cache->view);
+}
+
 static void on_changed(void *cache, u64 start, u64 end)
 {
-    cache_invalidate(cache, start, end);
+    linker_invalidate(&((struct cache *)cache)->linker, start, end);
+}
+
+static struct error *look_at_process(struct code_view *view, pid_t tid)
+{
+    TRY(process_files_open(&view->files, tid));
+    return view->has_current_maps ? NULL : code_view_update_maps(view, tid);
+}
+
+static void listen_to_view(struct cache *cache)
+{
+    cache_review_calls(cache);
+    cache->view->changed = on_changed;
+    cache->view->context = cache;
 }
 
 struct error *cache_create(const struct cache_options *options, struct code_view *view,
                            struct tracee *tracee, struct cache **created)
 {
-    if (!translation_is_supported())
+    if (!fragment_checks_are_supported())
         return error_remedy(error_new("the code cache needs a processor with SSE 4.2"),
                             "in a virtual machine, pass the host's processor model through");
-    if (!view->has_current_maps)
-        TRY(code_view_update_maps(view, tracee->tid));
+    TRY(look_at_process(view, tracee->tid));
     OWNED(cache) cache = calloc(1, sizeof *cache);
     TRY_ALLOC(cache);
+    cache->options = *options;
     cache->view = view;
-    cache->checks_all_code = options->checks_all_code;
-    TRY(cache_memory_map(&cache->memory, options->size, tracee, &view->maps));
-    TRY(cache_flush(cache));
-    view->changed = on_changed;
-    view->context = cache;
+    cache->translation.counts = options->use >= CACHE_FOR_COUNTS;
+    cache->translation.counts_targets = options->use == CACHE_FOR_TARGETS;
+    size_t log_size =
+        cache->translation.counts ? COUNTERS_MAX * sizeof(u64) : 2 * LOG_HALF * sizeof(u32);
+    cache->memory = (struct cache_memory){
+        .code_size = options->size,
+        .confinement = options->confinement,
+        .context_size = align_up(sizeof(struct context) + log_size + COUNTERS_AT, CODE_PAGE)};
+    TRY(cache_memory_map(&cache->memory, tracee, &view->maps, options->is_locked));
+    if (!is_for_bursts(cache))
+        TRY(doorbell_open(&cache->doorbell, &cache->memory.front->knock, options->doorbell_fd));
+    cache->linker = (struct cache_linker){.translation = &cache->translation,
+                                          .lookup = cache->memory.front->lookup};
+    TRY(start_afresh(cache));
+    listen_to_view(cache);
     *created = TAKE(cache);
+    return NULL;
+}
+
+bool cache_retire(struct cache *cache)
+{
+    struct code_view *view = TAKE(cache->view);
+    bool is_kept;
+    view->changed = NULL;
+    cache->tenants.count = cache->vacancies.count = 0;
+    /* A restartable sequence is noticed only while the code before it is translated. */
+    return !view->sections.all.count && cache_memory_retire(&cache->memory) &&
+           !error_discard(dormant_code_keep(&cache->dormant, &cache->linker, view, &is_kept)) &&
+           is_kept;
+}
+
+struct error *cache_reuse(struct cache *cache, const struct cache_options *options,
+                          struct code_view *view, struct tracee *tracee)
+{
+    TRY(look_at_process(view, tracee->tid));
+    cache->options = *options;
+    cache->memory.confinement = options->confinement;
+    TRY(cache_memory_map_again(&cache->memory, tracee, &view->maps));
+    cache->translation.hot.code.address = cache->translation.cold.code.address =
+        cache_memory_address(&cache->memory, cache->memory.front->code);
+    cache->view = view;
+    listen_to_view(cache);
     return NULL;
 }
 
 void cache_close(struct cache *cache)
 {
-    if (cache->view->context == cache)
+    if (cache->view && cache->view->context == cache)
         cache->view->changed = NULL;
+    doorbell_close(&cache->doorbell);
     cache_memory_close(&cache->memory);
     free_tables(cache);
     free(cache);
 }
 
-struct context *cache_take_context(struct cache *cache, size_t *index)
+/* Contexts */
+
+struct error *cache_take_context(struct cache *cache, struct visit *tenant, size_t *index,
+                                 enum obstacle *obstacle)
 {
-    size_t word = 0;
-    if (cache->visitors == cache->memory.size.contexts)
-        return NULL;
-    while (cache->taken_contexts[word] == UINT64_MAX)
-        word++;
-    unsigned bit = (unsigned)__builtin_ctzll(~cache->taken_contexts[word]);
-    cache->taken_contexts[word] |= UINT64_C(1) << bit;
-    cache->visitors++;
-    *index = word * 64 + bit;
-    if (*index == cache->prepared_contexts)
-        routines_prepare_context(&cache->translation, &cache->memory, cache->prepared_contexts++);
-    return cache_memory_context(&cache->memory, *index);
+    if (!cache->vacancies.count) {
+        bool has_room;
+        TRY(translation_make_room(&cache->translation, &cache->memory, &has_room));
+        if (!has_room || cache->tenants.count == cache->memory.contexts) {
+            *obstacle = has_room ? OBSTACLE_CROWDED : OBSTACLE_FULL;
+            return NULL;
+        }
+        TRY(vec_reserve(&cache->vacancies, cache->tenants.count + 1));
+        TRY(vec_push(&cache->tenants, NULL));
+        routines_prepare_context(&cache->translation, &cache->memory, cache->tenants.count - 1);
+        cache_return_context(cache, cache->tenants.count - 1);
+    }
+    *index = cache->vacancies.items[--cache->vacancies.count];
+    cache->tenants.items[*index] = tenant;
+    return NULL;
 }
 
 void cache_return_context(struct cache *cache, size_t index)
 {
-    cache->taken_contexts[index / 64] &= ~(UINT64_C(1) << index % 64);
-    cache->visitors--;
+    cache->tenants.items[index] = NULL;
+    cache->vacancies.items[cache->vacancies.count++] = (u32)index;
+}
+
+struct error *cache_list_asking(struct cache *cache, u64_vec *visits)
+{
+    struct cache_front *front = cache->memory.front;
+    if (!__atomic_load_n(&front->is_any_asking, __ATOMIC_RELAXED))
+        return NULL;
+    __atomic_store_n(&front->is_any_asking, 0, __ATOMIC_SEQ_CST);
+    u8 *end = front->asking + cache->tenants.count;
+    for (u8 *flag = front->asking; (flag = memchr(flag, 1, (size_t)(end - flag))); flag++) {
+        __atomic_store_n(flag, 0, __ATOMIC_SEQ_CST);
+        struct visit *tenant = cache->tenants.items[flag - front->asking];
+        if (tenant)
+            TRY(vec_push(visits, (uintptr_t)tenant));
+    }
+    return NULL;
 }

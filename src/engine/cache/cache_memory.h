@@ -1,56 +1,64 @@
-/* The memory that perfloom shares with a process. From its start: the table for indirect branches
- * and the code, which the process can only read and run; then one context for each thread that is
- * in the cache. A child of the process does not inherit it. */
+/* The memory that perfloom shares with a process: a file with the first contexts, the front and the
+ * code, and further files of contexts as threads need them. A file is no longer than what is in
+ * use, so that a program which locks its memory locks little of it. A child does not inherit any.
+ */
 #pragma once
 
 #include "engine/cache/x86/context.h"
+#include "kernel/confinement.h"
 #include "kernel/proc_maps.h"
-#include "kernel/tracee.h"
 
-enum { LOOKUP_SLOTS = 1 << 16, LOOKUP_SIZE = LOOKUP_SLOTS * sizeof(u32) };
-
-struct cache_size {
-    u32 code; /* in bytes */
-    u32 contexts;
-};
-
-struct cache_memory {
-    struct cache_size size;
+struct shared_file {
     u8 *local;
-    u64 remote;
-    u64 inode;
-    size_t populated; /* of the code */
+    u64 remote, inode;
+    size_t size, length; /* of the mappings, and of the file */
+    size_t first_context, contexts;
+    int fd;
 };
 
-/* The thread must be where kernel/injection.h needs it. `maps` are its process's. */
-MUST_CHECK struct error *cache_memory_map(struct cache_memory *memory, struct cache_size size,
-                                          struct tracee *tracee, const struct proc_maps *maps);
+/* Set the first three fields, and zero the rest. */
+struct cache_memory {
+    u32 code_size;
+    size_t context_size;
+    const struct confinement *confinement; /* the process's, whenever it is made to call */
+
+    VEC(struct shared_file) files;
+    struct cache_front *front;
+    size_t contexts;
+};
+
+/* For these the thread must be where kernel/injection.h needs it. `maps` are its process's. */
+MUST_CHECK struct error *cache_memory_map(struct cache_memory *memory, struct tracee *tracee,
+                                          const struct proc_maps *maps, bool is_locked);
+MUST_CHECK struct error *cache_memory_add_contexts(struct cache_memory *memory,
+                                                   struct tracee *tracee, bool is_locked);
+/* For memory that cache_memory_retire() has kept. */
+MUST_CHECK struct error *cache_memory_map_again(struct cache_memory *memory, struct tracee *tracee,
+                                                const struct proc_maps *maps);
 /* Takes it out of the process, none of whose threads may be in it. */
 MUST_CHECK struct error *cache_memory_unmap(const struct cache_memory *memory,
                                             struct tracee *tracee);
-/* Frees perfloom's side. */
+
+/* Keeps only the first file, and says whether perfloom's own user made that. */
+bool cache_memory_retire(struct cache_memory *memory);
+/* Frees perfloom's side. A thread that is still in it leaves by itself. */
 void cache_memory_close(struct cache_memory *memory);
 /* False after an exec, and in any process that does not share the address space. */
 bool cache_memory_is_in(const struct cache_memory *memory, const struct proc_maps *maps);
-/* Gives its pages back to the system, leaving zeros. No thread may be in it. */
+/* Gives back the pages of the code, its table and the contexts, leaving zeros. No thread may be in
+ * it. */
 void cache_memory_release(struct cache_memory *memory);
-/* Readies the code up to `end` in large steps, which saves both sides many page faults. */
-void cache_memory_populate(struct cache_memory *memory, size_t end);
+/* Readies a stretch of the code in one step, which saves both sides many page faults. */
+MUST_CHECK struct error *cache_memory_populate(struct cache_memory *memory, u32 place, u32 size);
 
-static inline u32 *cache_memory_lookup(const struct cache_memory *memory)
-{
-    return (u32 *)memory->local;
-}
-
-static inline u8 *cache_memory_code(const struct cache_memory *memory)
-{
-    return memory->local + LOOKUP_SIZE;
-}
-
-/* The address in the process of something in the shared memory. */
+/* The address in the process of something in the front or the code. */
 static inline u64 cache_memory_address(const struct cache_memory *memory, const void *local)
 {
-    return memory->remote + (u64)((const u8 *)local - memory->local);
+    return memory->files.items->remote + (u64)((const u8 *)local - memory->files.items->local);
 }
 
-struct context *cache_memory_context(const struct cache_memory *memory, size_t index);
+struct context *cache_memory_context(const struct cache_memory *memory, size_t index, u64 *address);
+/* The first stretch of a context, from the offset `start` on, that was ever touched. Looking at the
+ * rest would give it memory. False if there is none. */
+bool cache_memory_next_touched(const struct cache_memory *memory, size_t index, size_t *start,
+                               size_t *end);

@@ -10,27 +10,39 @@ static void tell_changed(const struct code_view *view, u64 start, u64 end)
         view->changed(view->context, start, end);
 }
 
-static void forget_page(const struct code_view *view, const struct map_entry *entry)
+static void forget_page(const struct code_view *view, const struct map_entry *entry, void *unused)
 {
-    struct code_page *page = entry ? (struct code_page *)entry->value : NULL;
-    if (page && page->is_current) {
+    (void)unused;
+    struct code_page *page = (struct code_page *)entry->value;
+    if (page->is_current) {
         page->is_current = false;
         tell_changed(view, entry->key1, entry->key1 + CODE_PAGE);
     }
 }
 
-static void forget_pages(struct code_view *view, u64 start, u64 end)
+/* Takes time for the range or for all pages, whichever is less. */
+static void visit_pages(struct code_view *view, u64 start, u64 end,
+                        void (*visit)(const struct code_view *, const struct map_entry *, void *),
+                        void *context)
 {
-    rseq_sections_forget(&view->sections, start, end);
     start = align_down(start, CODE_PAGE);
     if ((end - start) / CODE_PAGE < view->pages.entries.count) {
-        for (u64 address = start; address < end; address += CODE_PAGE)
-            forget_page(view, map_find(&view->pages, address, 0));
+        for (u64 address = start; address < end; address += CODE_PAGE) {
+            const struct map_entry *entry = map_find(&view->pages, address, 0);
+            if (entry && entry->value)
+                visit(view, entry, context);
+        }
         return;
     }
     vec_for_each (entry, &view->pages.entries)
-        if (entry->key1 >= start && entry->key1 < end)
-            forget_page(view, entry);
+        if (entry->value && entry->key1 >= start && entry->key1 < end)
+            visit(view, entry, context);
+}
+
+static void forget_pages(struct code_view *view, u64 start, u64 end)
+{
+    rseq_sections_forget(&view->sections, start, end);
+    visit_pages(view, start, end, forget_page, NULL);
 }
 
 /* The index of the first mapping that ends after the address. */
@@ -44,13 +56,31 @@ void code_view_forget(struct code_view *view, u64 start, u64 size)
     u64 end = size > UINT64_MAX - start ? UINT64_MAX : start + size;
     const struct proc_maps *maps = &view->maps;
     for (size_t i = first_reaching(maps, start);
-         i < maps->mappings.count && maps->mappings.items[i].start < end; i++) {
-        if (maps->mappings.items[i].protection & PROT_EXEC) {
-            view->has_current_maps = false;
-            forget_pages(view, start, end);
-            return;
-        }
+         view->has_current_maps && i < maps->mappings.count && maps->mappings.items[i].start < end;
+         i++)
+        view->has_current_maps = !(maps->mappings.items[i].protection & PROT_EXEC);
+    process_files_forget_mapping(&view->files);
+    forget_pages(view, start, end);
+}
+
+void code_view_note_open(struct code_view *view, pid_t tid, int fd)
+{
+    if (view->trust == TRUST_ANONYMOUS && process_has_memory_open(tid, fd)) {
+        view->trust = TRUST_NOTHING;
+        code_view_forget(view, 0, UINT64_MAX);
     }
+}
+
+void code_view_forget_unreadable(struct code_view *view)
+{
+    vec_for_each (address, &view->unreadable)
+        forget_pages(view, *address, *address + CODE_PAGE);
+    view->unreadable.count = 0;
+}
+
+void code_view_poke(const struct code_view *view, u64 address, u64 value)
+{
+    process_files_write(&view->files, address, &value, sizeof value);
 }
 
 static bool same_backing(const struct proc_mapping *a, const struct proc_mapping *b)
@@ -99,16 +129,28 @@ struct error *code_view_update_maps(struct code_view *view, pid_t tid)
     return NULL;
 }
 
-static const struct proc_mapping *find_code(const struct code_view *view, u64 address)
+static const struct proc_mapping *find_listed(const struct code_view *view, u64 address)
 {
     const struct proc_mapping *mapping = proc_maps_find(&view->maps, address);
     return view->has_current_maps && mapping && (mapping->protection & PROT_EXEC) ? mapping : NULL;
 }
 
-static bool read_code(const struct code_view *view, const struct tracee *tracee, u64 address,
-                      u8 *bytes, size_t size)
+/* Gives NULL if nothing there can be run. */
+static struct error *find_code(struct code_view *view, pid_t tid, u64 address, bool may_list,
+                               const struct proc_mapping **mapping)
 {
-    if (tracee_read(tracee, address, bytes, size) != size)
+    TRY(process_files_open(&view->files, tid));
+    if (view->knows_all_calls && process_files_find_code(&view->files, address, mapping))
+        return NULL;
+    if (may_list && !find_listed(view, address))
+        TRY(code_view_update_maps(view, tid));
+    *mapping = find_listed(view, address);
+    return NULL;
+}
+
+static bool read_code(const struct code_view *view, u64 address, u8 *bytes, size_t size)
+{
+    if (!process_files_read(&view->files, address, bytes, size))
         return false;
     breakpoints_hide(&view->breakpoints, address, bytes, size);
     return true;
@@ -127,26 +169,39 @@ static void tell_differences(const struct code_view *view, u64 address, const u8
     }
 }
 
+static void hide_page(const struct code_view *view, const struct map_entry *entry, void *replaces)
+{
+    struct code_page *page = (struct code_page *)entry->value;
+    *(bool *)replaces |= page->announced.ever;
+    page->announced.as_bytes = false;
+    forget_page(view, entry, NULL);
+}
+
 /* A mapping that is announced hides all that was announced in its range before. */
 static struct error *announce_mapping(struct code_view *view, const struct proc_mapping *mapping)
 {
     bool replaces = false;
-    vec_for_each (entry, &view->pages.entries) {
-        struct code_page *page = (struct code_page *)entry->value;
-        if (page && entry->key1 >= mapping->start && entry->key1 < mapping->end) {
-            replaces |= page->announced.ever;
-            page->announced.as_bytes = false;
-            forget_page(view, entry);
-        }
-    }
+    visit_pages(view, mapping->start, mapping->end, hide_page, &replaces);
     return announcer_add_file(&view->announcer, mapping, replaces);
+}
+
+static bool can_change_unseen(struct code_view *view, pid_t tid, const struct proc_mapping *mapping)
+{
+    if ((mapping->protection & PROT_WRITE) || mapping->is_shared)
+        return true;
+    if (mapping->inode || same_text(mapping->path, "[vdso]"))
+        return false;
+    if (view->trust == TRUST_FILES)
+        view->trust =
+            process_has_memory_open(tid, ANY_DESCRIPTOR) ? TRUST_NOTHING : TRUST_ANONYMOUS;
+    return view->trust == TRUST_NOTHING;
 }
 
 static struct error *fill_page(struct code_view *view, const struct tracee *tracee, u64 address,
                                const struct proc_mapping *mapping, struct code_page *page)
 {
     u8 bytes[CODE_PAGE];
-    if (!read_code(view, tracee, address, bytes, CODE_PAGE)) {
+    if (!read_code(view, address, bytes, CODE_PAGE)) {
         forget_pages(view, address, address + CODE_PAGE);
         return NULL;
     }
@@ -154,10 +209,14 @@ static struct error *fill_page(struct code_view *view, const struct tracee *trac
         TRY(announce_mapping(view, mapping));
     if (page->is_current)
         tell_differences(view, address, page->bytes, bytes);
-    page->is_volatile = (mapping->protection & PROT_WRITE) || mapping->is_shared ||
-                        (!mapping->inode && !same_text(mapping->path, "[vdso]"));
     page->is_readable = mapping->protection & PROT_READ;
-    struct page_change change = {tracee->tid, mapping, address, page->bytes, bytes};
+    page->origin =
+        (struct code_origin){mapping->start, mapping->end, mapping->offset,
+                             same_text(mapping->path, "[vdso]") ? UINT64_MAX : mapping->inode};
+    page->is_volatile = can_change_unseen(view, tracee->tid, mapping);
+    if (!page->is_readable && !view->knows_all_calls)
+        TRY(vec_push(&view->unreadable, address));
+    struct page_change change = {view->files.pagemap, mapping, address, page->bytes, bytes};
     TRY(announcer_add_page(&view->announcer, &change, &page->announced));
     memcpy(page->bytes, bytes, CODE_PAGE);
     page->is_current = true;
@@ -168,9 +227,8 @@ static struct error *load_page(struct code_view *view, const struct tracee *trac
                                enum code_freshness freshness, struct code_page **loaded)
 {
     *loaded = NULL;
-    if (!find_code(view, address) && freshness != CODE_AS_KNOWN)
-        TRY(code_view_update_maps(view, tracee->tid));
-    const struct proc_mapping *mapping = find_code(view, address);
+    const struct proc_mapping *mapping;
+    TRY(find_code(view, tracee->tid, address, freshness != CODE_AS_KNOWN, &mapping));
     if (!mapping)
         return NULL;
     struct map_entry *entry;
@@ -180,6 +238,16 @@ static struct error *load_page(struct code_view *view, const struct tracee *trac
     struct code_page *page = (struct code_page *)entry->value;
     TRY(fill_page(view, tracee, address, mapping, page));
     *loaded = page->is_current ? page : NULL;
+    return NULL;
+}
+
+struct error *code_view_page(struct code_view *view, const struct tracee *tracee, u64 address,
+                             const struct code_page **found)
+{
+    struct code_page *page = map_find_pointer(&view->pages, address, 0);
+    if (!page || !page->is_current)
+        TRY(load_page(view, tracee, address, CODE_LIKELY, &page));
+    *found = page;
     return NULL;
 }
 
@@ -194,13 +262,15 @@ static struct error *extend_window(struct code_view *view, const struct tracee *
     struct code_page *page = map_find_pointer(&view->pages, page_address, 0);
     bool is_known = page && page->is_current;
     if (is_known && (freshness == CODE_CERTAIN || (freshness == CODE_LIKELY && page->is_volatile)))
-        is_known = read_code(view, tracee, address, bytes, size) &&
-                   memcmp(bytes, page->bytes + offset, size) == 0;
+        is_known =
+            read_code(view, address, bytes, size) && memcmp(bytes, page->bytes + offset, size) == 0;
     if (!is_known)
         TRY(load_page(view, tracee, page_address, freshness, &page));
     if (!page)
         return NULL;
     memcpy(bytes, page->bytes + offset, size);
+    if (!window->size)
+        window->origin = page->origin;
     window->size += size;
     window->is_volatile |= page->is_volatile;
     window->is_readable &= page->is_readable;
@@ -211,6 +281,7 @@ struct error *code_view_read(struct code_view *view, const struct tracee *tracee
                              enum code_freshness freshness, struct code_window *window)
 {
     window->size = 0;
+    window->origin = (struct code_origin){0};
     window->is_volatile = false;
     window->is_readable = true;
     size_t size = MIN(CODE_PAGE - address % CODE_PAGE, CODE_WINDOW);
@@ -264,7 +335,8 @@ struct error *code_view_share(struct code_view *view, pid_t pid)
             continue;
         const struct proc_mapping gone = {
             .start = entry->key1, .end = entry->key1 + CODE_PAGE, .path = ""};
-        const struct proc_mapping *mapping = proc_maps_find(&view->maps, entry->key1);
+        const struct proc_mapping *mapping;
+        TRY(find_code(view, pid, entry->key1, false, &mapping));
         TRY(announcer_repeat_page(&view->announcer, pid, mapping ? mapping : &gone, entry->key1,
                                   page->bytes));
     }
@@ -287,6 +359,8 @@ void code_view_trim(struct code_view *view)
 void code_view_free(struct code_view *view)
 {
     free_pages(view);
+    process_files_close(&view->files);
+    vec_free(&view->unreadable);
     proc_maps_free(&view->maps);
     announcer_free(&view->announcer);
     breakpoints_free(&view->breakpoints);

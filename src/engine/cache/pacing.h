@@ -1,13 +1,14 @@
 /* Whether perfloom and a thread should poll for each other, or sleep. An answer through the mailbox
- * takes well under a microsecond, and a stop 10 to 100; but polling needs a processor each. */
+ * takes well under a microsecond, and waking each other 10 to 100; but polling needs a processor
+ * each. */
 #pragma once
 
 #include "base/common.h"
 
 /* How a visit goes on from here. */
 struct visit_terms {
-    u32 room;     /* the edges that it may take before it asks again; 1 to LOG_HALF */
-    u32 patience; /* how long it polls for an answer before it stops */
+    u32 room;     /* the edges that it may take before it asks again; 1 to LOG_ROOM */
+    u32 patience; /* how long it polls for an answer before it sleeps or stops */
     u32 ahead;    /* how many more fragments to make of what may run next */
 };
 

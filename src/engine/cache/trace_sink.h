@@ -31,6 +31,7 @@ struct trace_code {
      * may differ from it. They lie within one page. */
     u64 address;
     struct bytes bytes;
+    u32 file_mappings; /* changes whenever the process may have mapped a file as code, run or not */
 };
 
 struct trace_counts {
@@ -38,7 +39,8 @@ struct trace_counts {
     u64 branches;     /* near branches, taken or not, calls and returns included */
     u64 calls;
     u64 system_calls, signals;
-    u64 stepped; /* the instructions that were single-stepped */
+    u64 stepped;     /* the instructions that were single-stepped */
+    bool is_partial; /* the thread ran more than this */
 };
 
 enum trace_thread_change {

@@ -1,12 +1,19 @@
-/* Counts what each thread runs, and keeps nothing else of it. */
+/* Counts what each thread runs. The cache counts edges in place, and logs nothing. */
 #include "engine/control/policy.h"
+
+static struct error *took_edge(struct policy_thread *thread, const struct edge *edge, u64 times)
+{
+    struct trace_counts once = {0};
+    trace_counts_add_tally(&once, edge->tally);
+    thread->counts->instructions += once.instructions * times;
+    thread->counts->branches += once.branches * times;
+    thread->counts->calls += once.calls * times;
+    thread->counts->system_calls += edge->kind == BRANCH_SYSTEM_CALL ? times : 0;
+    return NULL;
+}
 
 static struct error *ran_in_cache(struct policy_thread *thread, const struct path *path)
 {
-    u64 tally = 0;
-    for (size_t i = 0; i < path->count; i++)
-        tally += path->edges[path->numbers[i]].tally;
-    trace_counts_add_tally(thread->counts, tally);
     trace_counts_add_part(thread->counts, &path->part);
     return NULL;
 }
@@ -34,6 +41,7 @@ static struct error *enters_call(struct policy_thread *thread,
 }
 
 const struct policy counting_policy = {
+    .took_edge = took_edge,
     .ran_in_cache = ran_in_cache,
     .ran_in_place = ran_in_place,
     .enters_call = enters_call,

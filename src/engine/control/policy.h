@@ -10,6 +10,7 @@ struct policy_thread {
     const struct trace_sink *sink;
     pid_t pid, tid;
     struct trace_counts *counts; /* which the policy keeps */
+    pthread_mutex_t *sink_lock;  /* for a concurrent policy to hold while it calls the sink */
     void *state;                 /* `state_size` bytes of the policy's, zero at first */
 };
 
@@ -22,7 +23,16 @@ struct placed_instruction {
 
 struct policy {
     size_t state_size;
+    bool is_concurrent;  /* `ran_in_cache` may be called for several threads at once */
+    bool sees_all_calls; /* or else most are made in the cache, and are edges */
 
+    /* With this, threads count their edges, and a path has only its part. It is called when a
+     * thread is flushed, ends, or has to give up its counters. */
+    struct error *(*took_edge)(struct policy_thread *thread, const struct edge *edge, u64 times);
+    /* With this too, they count where each indirect jump and call went. It may come several times
+     * for the same pair, and the edge is also given to `took_edge`. */
+    struct error *(*took_target)(struct policy_thread *thread, const struct edge *edge, u64 address,
+                                 u64 times);
     struct error *(*ran_in_cache)(struct policy_thread *thread, const struct path *path);
     /* A special instruction, a return from a signal handler or any instruction that was stepped has
      * taken the thread to `next`. */

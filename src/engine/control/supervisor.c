@@ -1,6 +1,7 @@
 #include "engine/control/supervisor.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
 
 enum { TICK_MS = 10 };
 
@@ -11,11 +12,13 @@ struct error *supervisor_open(struct supervisor *supervisor, pid_t pid,
     TRY(target_open(pid, command, target));
     struct tracing_options options = {.backend = TRACE_OFF,
                                       .sink = supervisor->sink,
+                                      .policy = supervisor->policy,
                                       .follow_forks = true,
                                       .announces_all_threads = supervisor->announces_all_threads,
                                       .warnings = supervisor->warnings};
     TRY(tracing_create(&options, &supervisor->tracing));
     if (target->is_attached) {
+        signal_mask(SIG_BLOCK, SIGTSTP);
         TRY(tracing_attach(supervisor->tracing, target->pid));
         return target_start(target);
     }
@@ -94,6 +97,34 @@ static bool is_told_to_end(struct target *target)
     return target_is_done(target);
 }
 
+static struct error *start(struct supervisor *supervisor)
+{
+    enum stop_point_kind kind;
+    pid_t former = 0;
+    for (size_t i = 0; i < tracing_thread_count(supervisor->tracing); i++) {
+        const struct tracee *thread = tracing_thread_at(supervisor->tracing, i)->tracee;
+        if (thread->pid != former)
+            TRY(set_stop_points(supervisor, thread, 0, &kind));
+        former = thread->pid;
+    }
+    return tracing_resume_all(supervisor->tracing);
+}
+
+static void be_suspended(void)
+{
+    signal_mask(SIG_UNBLOCK, SIGTSTP);
+    signal_mask(SIG_BLOCK, SIGTSTP);
+}
+
+/* A process that perfloom held on to while suspended would stand still for as long. */
+static struct error *suspend_if_asked(struct supervisor *supervisor)
+{
+    if (!supervisor->target.is_attached || !signal_is_pending(SIGTSTP))
+        return NULL;
+    TRY(tracing_step_aside(supervisor->tracing, be_suspended));
+    return start(supervisor);
+}
+
 static struct error *follow(struct supervisor *supervisor)
 {
     struct tracing_event event = {0};
@@ -109,17 +140,14 @@ static struct error *follow(struct supervisor *supervisor)
             TRY(supervisor->tick(supervisor->context));
         if (is_told_to_end(&supervisor->target))
             break;
+        TRY(suspend_if_asked(supervisor));
     }
     return NULL;
 }
 
 struct error *supervisor_run(struct supervisor *supervisor)
 {
-    enum stop_point_kind kind;
-    if (tracing_thread_count(supervisor->tracing))
-        TRY(set_stop_points(supervisor, tracing_thread_at(supervisor->tracing, 0)->tracee, 0,
-                            &kind));
-    TRY(tracing_resume_all(supervisor->tracing));
+    TRY(start(supervisor));
     TRY(follow(supervisor));
     return tracing_detach(supervisor->tracing);
 }

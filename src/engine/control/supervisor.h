@@ -9,7 +9,8 @@
 /* Set the fields up to `context`, and zero the rest. */
 struct supervisor {
     struct trace_sink sink;
-    bool announces_all_threads; /* to the sink, even those with no software back end */
+    const struct policy *policy; /* as in tracing_options */
+    bool announces_all_threads;  /* to the sink, even those with no software back end */
     struct warnings *warnings;
     struct stop_points stop_points; /* with no name, it stops nowhere */
     /* Is called about every 10 ms, and when `wake_fd` polls readable. May be NULL. */

@@ -2,9 +2,10 @@
 
 void thread_become(struct thread *thread, enum thread_state state)
 {
+    thread->tracing->count_in[thread->state]--;
+    thread->tracing->count_in[state]++;
     thread->state = state;
     thread->public.is_held = state == THREAD_HELD;
-    thread->tracing->has_parked |= state == THREAD_PARKED;
 }
 
 /* Whatever called for a step does so again after the settling. */
@@ -14,12 +15,31 @@ void thread_take_detour(struct thread *thread, enum thread_detour detour)
         thread->detour = detour;
 }
 
+struct call_host thread_call_host(struct thread *thread)
+{
+    return (struct call_host){.context = thread,
+                              .wants_stop = thread->tracing->is_holding,
+                              .is_disturbed = address_space_is_disturbed(thread->space),
+                              .confinement = &thread->space->confinement,
+                              .damage = &thread->tracing->shortfalls.calls};
+}
+
+bool thread_doubts_call(const struct thread *thread, const struct system_call *call)
+{
+    const struct context *context = thread->visit.context;
+    if (call->result == -EINTR)
+        return !context->is_undisturbed || cut_call_only_waits(call);
+    return !context->is_undisturbed &&
+           cut_call_rest(thread_tracee(thread), call, false).kind != REST_NONE;
+}
+
 struct error *thread_hold(struct thread *thread)
 {
     struct tracee *tracee = thread_tracee(thread);
     thread_become(thread, THREAD_HELD);
     if (!watched_call_is_on(&thread->call) || tracee->stop.kind == STOP_SPAWNED)
         return NULL;
+    thread->call_started_at = thread->call.started_at;
     return watched_call_suspend(&thread->call, tracee, &thread->registers);
 }
 
@@ -47,7 +67,35 @@ void thread_note_call(struct thread *thread, bool is_inside)
     watched_call_join(&thread->call, is_inside);
 }
 
-/* Telling the sink */
+/* Telling the policy and the sink */
+
+static struct error *pass_count(void *context, const struct edge *edge, u64 times)
+{
+    struct thread *thread = context;
+    return thread_consult(thread, took_edge, edge, times);
+}
+
+static struct error *pass_target(void *context, const struct edge *edge, u64 address, u64 times)
+{
+    struct thread *thread = context;
+    return thread_consult(thread, took_target, edge, address, times);
+}
+
+struct error *thread_flush(struct thread *thread)
+{
+    /* It has been killed, with no stop to say where it was. */
+    thread->public.counts.is_partial |= visit_is_on(&thread->visit);
+    TRY(visit_take_counts(&thread->visit, &(struct count_taker){thread, pass_count, pass_target}));
+    return thread_consult(thread, flush);
+}
+
+struct error *thread_close_visit(struct thread *thread)
+{
+    struct error *error =
+        visit_take_counts(&thread->visit, &(struct count_taker){thread, pass_count, pass_target});
+    visit_close(&thread->visit);
+    return error;
+}
 
 struct error *thread_tell(const struct thread *thread, struct trace_thread_event event)
 {
@@ -72,7 +120,7 @@ static struct error *tell_begin(struct thread *thread, const struct thread *pare
 
 struct error *thread_tell_end(struct thread *thread, bool has_exited)
 {
-    struct error *error = thread_consult(thread, flush);
+    struct error *error = thread_flush(thread);
     struct trace_thread_event event = {.change = TRACE_THREAD_ENDED,
                                        .has_exited = has_exited,
                                        .status =
@@ -100,11 +148,12 @@ struct error *thread_set_backend(struct thread *thread, enum trace_backend backe
 {
     struct address_space *space = thread->space;
     bool was_traced = thread_is_traced(thread), is_traced = backend != TRACE_OFF;
-    bool is_told = is_traced || thread->tracing->options.announces_all_threads;
+    bool is_told =
+        is_traced || thread->wanted != TRACE_OFF || thread->tracing->options.announces_all_threads;
     if (is_traced && !space->traced) /* nobody has been watching its system calls */
         code_view_forget(&space->view, 0, UINT64_MAX);
     space->traced += (size_t)is_traced - was_traced;
-    struct error *error = is_traced ? NULL : thread_consult(thread, flush);
+    struct error *error = is_traced ? NULL : thread_flush(thread);
     thread->public.backend = backend;
     thread_check_stack(thread);
     TRY(error);
@@ -113,7 +162,25 @@ struct error *thread_set_backend(struct thread *thread, enum trace_backend backe
     if (is_traced == was_traced)
         return NULL;
     TRY(tracee_get_registers(thread_tracee(thread), &thread->registers));
-    if (is_traced)
-        TRY(code_view_probe_thread(&space->view, thread_tracee(thread), &thread->registers));
+    if (is_traced && !parent)
+        error = code_view_probe_thread(&space->view, thread_tracee(thread), &thread->registers);
+    /* A process that cannot be read is given up when it is to run. */
+    if (error && (error_number(error) != EACCES || !error_discard(error)))
+        return error;
     return thread_abort_sequence(thread);
+}
+
+struct error *thread_give_up(struct thread *thread)
+{
+    struct address_space *space = thread->space;
+    struct tracing *tracing = thread->tracing;
+    const char *remedy = error_remedy_text(space->refusal);
+    if (!space->has_told_refusal && !tracing->shortfalls.native_processes++)
+        warnings_add(tracing->options.warnings,
+                     "process %d runs natively from here, and is not followed: %s%s%s",
+                     thread->subject.pid, error_message(space->refusal), remedy ? "; " : "",
+                     remedy ? remedy : "");
+    space->has_told_refusal = thread->public.counts.is_partial = true;
+    TRY(thread_set_backend(thread, TRACE_OFF, NULL));
+    return thread_close_visit(thread);
 }

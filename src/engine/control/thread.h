@@ -11,8 +11,10 @@
  */
 #pragma once
 
+#include "base/crew.h"
 #include "engine/cache/pacing.h"
 #include "engine/control/address_space.h"
+#include "engine/control/cache_pool.h"
 #include "engine/control/tracing_types.h"
 #include "kernel/tracer.h"
 #include "kernel/watched_call.h"
@@ -28,6 +30,7 @@ enum thread_state {
     THREAD_SETTLING,      /* will stop again before it runs anything */
     THREAD_TAKING_SIGNAL, /* the same, at a handler's first instruction or at its death */
     THREAD_ENDED,
+    THREAD_STATES,
 };
 
 /* What go must do with it before it can run on in the usual way. */
@@ -43,6 +46,7 @@ enum thread_goal { GOAL_RUN, GOAL_STEP };
 struct in_place {
     struct placed_instruction instruction; /* of length 0 if it is unknown */
     u64 call_number;
+    enum step_reason reason;
     u64 lifted;      /* the breakpoint that is to be planted again, or 0 */
     u64 blocked;     /* its signal mask, if SIGTRAP had to be unblocked for the step; else 0 */
     u32 free_guests; /* of its address space, that last until its call returns */
@@ -57,11 +61,14 @@ struct thread {
     enum thread_state state;
     enum thread_detour detour;
     enum thread_goal goal;
+    enum trace_backend wanted;  /* the back end that it was given, which an exec brings back */
     enum trace_backend means;   /* its back end, or the slower one that it has to make do with */
     struct registers registers; /* the program's own, while it is stopped */
     struct visit visit;
     struct watched_call call;
     struct in_place in_place;
+    u64 seen_calls, call_seen_at; /* its count of calls in the cache, and since when */
+    u64 call_started_at;          /* of the one that it has been stopped in, or 0 if unknown */
 
     int sent_signal; /* by perfloom for the caller, so not to be reported */
     int fatal_signal;
@@ -76,14 +83,25 @@ struct tracing {
     struct tracing_options options;
     struct tracer tracer;
     struct pacing pacing;
-    int wakeup;
+    int wakeup, doorbell;
     u64 reported_signals;
-    u64 reviewed_at;
+    u64 reviewed_at, watched_at;
+    u64 deadline; /* the earliest of any thread's call, or 0 */
+    VEC(struct address_space *) spaces;
+    struct cache_pool pool;
     VEC(struct thread *) threads;
     VEC(struct thread *) ended; /* freed once their end has been reported */
+    size_t count_in[THREAD_STATES];
     VEC(struct tracing_event) events;
-    bool is_holding, has_parked;
+    bool is_holding;
+    struct shortfalls shortfalls;
+
+    /* For questions.h */
+    u64_vec asking;
     u32_vec path_storage;
+    VEC(struct long_log) long_logs;
+    struct crew crew;
+    pthread_mutex_t sink_lock;
 };
 
 static inline struct tracee *thread_tracee(const struct thread *thread)
@@ -110,6 +128,11 @@ static inline u64 thread_pc(const struct thread *thread)
 void thread_become(struct thread *thread, enum thread_state state);
 void thread_take_detour(struct thread *thread, enum thread_detour detour);
 
+struct call_host thread_call_host(struct thread *thread);
+/* Whether a call that it has made in the cache, with no stop, may have been cut short all the same.
+ */
+bool thread_doubts_call(const struct thread *thread, const struct system_call *call);
+
 /* For the rest the thread is stopped, and `registers` are its own. */
 
 MUST_CHECK struct error *thread_hold(struct thread *thread);
@@ -120,6 +143,13 @@ MUST_CHECK struct error *thread_abort_sequence(struct thread *thread);
 /* It is at the entry of a system call, or inside one, that it may have made natively. */
 void thread_note_call(struct thread *thread, bool is_inside);
 
+/* Has the policy pass on all that it has run. */
+MUST_CHECK struct error *thread_flush(struct thread *thread);
+/* Gives up its context in the cache, with what it has counted there. */
+MUST_CHECK struct error *thread_close_visit(struct thread *thread);
+
+/* Lets it run natively, for its address space's refusal, of which the user hears once. */
+MUST_CHECK struct error *thread_give_up(struct thread *thread);
 MUST_CHECK struct error *thread_set_backend(struct thread *thread, enum trace_backend backend,
                                             const struct thread *parent);
 /* Has it stepped from now on, with a warning, if it has a shadow stack. */

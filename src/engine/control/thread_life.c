@@ -4,9 +4,21 @@
 
 #include "engine/control/thread_run.h"
 #include "engine/control/thread_stop.h"
-#include "kernel/injection.h"
 
 /* Address spaces */
+
+/* It has the confinement of `from`, unless that is NULL. */
+static struct error *add_space(struct tracing *tracing, pid_t pid, u32 version,
+                               const struct address_space *from, struct address_space **added)
+{
+    OWNED(address_space) space = NULL;
+    TRY(vec_reserve(&tracing->spaces, 1));
+    TRY(address_space_create(&tracing->options.sink, pid, version, &space));
+    if (from)
+        TRY(confinement_inherit(&space->confinement, &from->confinement));
+    *added = space;
+    return vec_push(&tracing->spaces, TAKE(space));
+}
 
 static void join_space(struct thread *thread, struct address_space *space)
 {
@@ -27,7 +39,7 @@ static bool has_sibling(const struct thread *thread)
 static void leave_space(struct thread *thread)
 {
     struct address_space *space = thread->space;
-    visit_abandon(&thread->visit);
+    visit_close(&thread->visit);
     if (thread->vfork_parent)
         TAKE(thread->vfork_parent)->vfork_child = NULL;
     if (thread->vfork_child)
@@ -36,9 +48,19 @@ static void leave_space(struct thread *thread)
         announcer_remove_process(&space->view.announcer, thread->subject.pid);
     if (space->in_sequence == thread)
         space->in_sequence = NULL;
+    if (space->sole_user == thread)
+        space->sole_user = NULL;
     space->traced -= thread_is_traced(thread);
     thread->space = NULL;
-    address_space_release(space);
+    if (--space->users)
+        return;
+    struct tracing *tracing = thread->tracing;
+    vec_for_each (entry, &tracing->spaces)
+        if (*entry == space)
+            *entry = tracing->spaces.items[--tracing->spaces.count];
+    if (space->cache && space->program)
+        cache_pool_put(&tracing->pool, space->program, TAKE(space->cache));
+    address_space_close(space);
 }
 
 /* Beginning */
@@ -59,10 +81,11 @@ struct error *thread_add(struct tracing *tracing, struct tracee *tracee,
     TRY_ALLOC(thread);
     TRY_ALLOC(thread->subject.state = calloc(1, MAX(tracing->options.policy->state_size, 1)));
     if (!space)
-        TRY(address_space_create(&tracing->options.sink, tracee->pid, 0, &space));
+        TRY(add_space(tracing, tracee->pid, 0, NULL, &space));
     thread->public.tracee = tracee;
     thread->tracing = tracing;
-    thread_become(thread, THREAD_NATIVE);
+    tracing->count_in[thread->state = THREAD_NATIVE]++;
+    thread->subject.sink_lock = &tracing->sink_lock;
     thread->subject.sink = &tracing->options.sink;
     thread->subject.counts = &thread->public.counts;
     thread->subject.pid = tracee->pid;
@@ -119,10 +142,13 @@ static struct error *adopt_child(struct thread *parent, struct tracee *tracee, u
     }
     if (!shares) {
         TRY(copy_breakpoints(space, &child->space->view.breakpoints));
+        TRY(confinement_inherit(&child->space->confinement, &space->confinement));
         child->space->has_unplanted = true;
     }
-    TRY(thread_set_backend(child, parent->public.backend, parent));
-    if (is_process && shares && space->view.announcer.sink)
+    child->wanted = parent->wanted;
+    TRY(thread_set_backend(child, shares ? parent->public.backend : parent->wanted, parent));
+    child->public.counts.is_partial = child->public.backend != child->wanted;
+    if (is_process && shares && space->view.announcer.sink && !space->refusal)
         TRY(code_view_share(&space->view, tracee->pid));
     if (!is_process && watchpoints_any(&space->watchpoints))
         TRY(watchpoints_apply(&space->watchpoints, tracee));
@@ -215,12 +241,14 @@ static struct error *handle_exec(struct thread *thread, struct tracee *replaced)
         forget_tracee(replaced->data);
     }
     struct address_space *space = NULL;
-    TRY(thread_consult(thread, flush));
-    TRY(address_space_create(&thread->tracing->options.sink, tracee->pid,
-                             thread->space->view.announcer.version + 1, &space));
+    TRY(thread_flush(thread));
+    TRY(add_space(thread->tracing, tracee->pid, thread->space->view.announcer.version + 1,
+                  thread->space, &space));
     leave_space(thread);
     join_space(thread, space);
     thread_note_call(thread, true);
+    if (thread->wanted != thread->public.backend)
+        TRY(thread_set_backend(thread, thread->wanted, thread));
     pid_t former_tid = thread->subject.tid;
     thread->subject.tid = tracee->tid;
     TRY(thread_tell(thread, (struct trace_thread_event){.change = TRACE_THREAD_EXEC,
@@ -256,28 +284,46 @@ static struct error *prepare_release(struct thread *thread)
     if (!tracee->is_stopped || visit_is_on(&thread->visit))
         return NULL;
     TRY(tracee_get_registers(tracee, &thread->registers));
-    TRY(code_view_probe_thread(&thread->space->view, tracee, &thread->registers));
+    if (!thread->space->refusal)
+        error_free(code_view_probe_thread(&thread->space->view, tracee, &thread->registers));
     TRY(thread_abort_sequence(thread));
-    TRY(address_space_clean(thread->space, tracee));
-    if (!injection_is_possible(tracee))
+    return address_space_clean(thread->space, tracee);
+}
+
+/* Or tracer_close() would do it, and count nothing. */
+static struct error *let_go(struct thread *thread)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    struct call_host host = thread_call_host(thread);
+    if (!tracee->is_stopped)
         return NULL;
-    return watched_call_adopt(&thread->call, tracee, &thread->registers);
+    struct error *error = watched_call_hand_over(&thread->call, tracee, &host);
+    return error_first(error,
+                       tracer_detach(&thread->tracing->tracer, tracee,
+                                     tracee->stop.kind == STOP_SIGNAL ? tracee->stop.signal : 0));
 }
 
 struct error *thread_release_all(struct tracing *tracing)
 {
     struct error *error = NULL;
     vec_for_each (thread, &tracing->threads) {
-        error = error_first(error, tracee_unless_vanished(prepare_release(*thread)));
         error = error_first(error, thread_tell_end(*thread, false));
+        if (!visit_is_on(&(*thread)->visit))
+            visit_close(&(*thread)->visit);
     }
+    vec_for_each (thread, &tracing->threads)
+        error = error_first(error, tracee_unless_vanished(prepare_release(*thread)));
+    vec_for_each (thread, &tracing->threads)
+        error = error_first(error, tracee_unless_vanished(let_go(*thread)));
     while (tracing->threads.count) {
         struct thread *thread = tracing->threads.items[--tracing->threads.count];
+        thread->space->program = 0; /* it runs on */
         leave_space(thread);
         thread_free(thread);
     }
     tracer_close(&tracing->tracer);
     tracing->events.count = 0;
+    memset(tracing->count_in, 0, sizeof tracing->count_in);
     vec_for_each (thread, &tracing->ended)
         thread_free(*thread);
     tracing->ended.count = 0;

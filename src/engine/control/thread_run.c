@@ -1,8 +1,7 @@
 #include "engine/control/thread_run.h"
 
+#include "engine/control/thread_entry.h"
 #include "kernel/thread_status.h"
-
-enum { LOG_ENTRIES = 32000, CACHE_SIZE = 128 << 20, CACHE_SIZE_STEP = 64 << 10 };
 
 static struct error *park(struct thread *thread)
 {
@@ -54,7 +53,7 @@ static struct error *unblock_trap(struct thread *thread)
     return tracee_set_blocked(thread_tracee(thread), blocked & ~signal_bit(SIGTRAP));
 }
 
-static struct error *run_in_place(struct thread *thread)
+static struct error *run_in_place(struct thread *thread, enum step_reason reason)
 {
     struct breakpoints *breakpoints = &thread->space->view.breakpoints;
     struct tracee *tracee = thread_tracee(thread);
@@ -72,76 +71,10 @@ static struct error *run_in_place(struct thread *thread)
         thread_become(thread, THREAD_IN_CALL);
         return watched_call_begin(&thread->call, tracee);
     }
+    thread->in_place.reason = reason;
     TRY(unblock_trap(thread));
     thread_become(thread, THREAD_STEPPING);
     return tracee_resume(tracee, RESUME_STEP, 0);
-}
-
-/* The cache */
-
-static struct error *make_cache(struct thread *thread)
-{
-    struct address_space *space = thread->space;
-    struct tracee *tracee = thread_tracee(thread);
-    u32 size = (u32)align_up(thread->tracing->options.cache_size, CACHE_SIZE_STEP);
-    struct cache_options options = {.size = {size ? size : CACHE_SIZE, CACHE_MAX_CONTEXTS}};
-    struct error *error = cache_create(&options, &space->view, tracee, &space->cache);
-    if (tracee_vanished(error))
-        return error;
-    space->has_no_cache = warnings_add_error(
-        thread->tracing->options.warnings,
-        error_context(error, "single-stepping process %d, which is very slow", tracee->pid));
-    if (tracee->stop.kind == STOP_GROUP)
-        thread_take_detour(thread, DETOUR_SETTLE);
-    return NULL;
-}
-
-static void ask_for_flush(struct thread *thread)
-{
-    thread->space->wants_flush = true;
-    vec_for_each (other, &thread->tracing->threads)
-        if ((*other)->space == thread->space && (*other)->state == THREAD_IN_CACHE)
-            error_free(tracee_interrupt(thread_tracee(*other)));
-}
-
-static struct error *run_in_cache(struct thread *thread)
-{
-    struct address_space *space = thread->space;
-    if (!space->cache) {
-        TRY(make_cache(thread));
-        return thread_go(thread);
-    }
-    if (space->wants_flush && space->cache->visitors)
-        return park(thread);
-    if (space->wants_flush)
-        TRY(cache_flush(space->cache));
-    space->wants_flush = false;
-    struct visit_terms terms = pacing_terms(&thread->tracing->pacing, LOG_ENTRIES);
-    enum obstacle obstacle;
-    TRY(visit_begin(&thread->visit, space->cache, thread_tracee(thread), &thread->registers, &terms,
-                    &obstacle));
-    if (obstacle == OBSTACLE_FULL) {
-        ask_for_flush(thread);
-        return run_in_cache(thread);
-    }
-    if (obstacle)
-        return run_in_place(thread);
-    thread_become(thread, THREAD_IN_CACHE);
-    return NULL;
-}
-
-struct error *thread_answer(struct thread *thread)
-{
-    struct tracing *tracing = thread->tracing;
-    struct visit_terms terms = pacing_terms(&tracing->pacing, LOG_ENTRIES);
-    struct path path;
-    TRY(visit_hear(&thread->visit));
-    /* First, so that the thread runs on while its log is encoded. */
-    struct error *error = visit_answer(&thread->visit, &terms);
-    if (!error)
-        error = visit_continue(&thread->visit);
-    struct error *failure = visit_take_path(&thread->visit, &tracing->path_storage, &path);
-    return error_first(failure ? failure : thread_consult(thread, ran_in_cache, &path), error);
 }
 
 /* Choosing */
@@ -167,7 +100,20 @@ static struct error *run_in_sequence(struct thread *thread)
         return park(thread);
     space->in_sequence = thread;
     TRY(rseq_disarm(thread_tracee(thread)));
-    return run_in_place(thread);
+    return run_in_place(thread, thread->public.backend == TRACE_STEP ? STEP_ASKED : STEP_SEQUENCE);
+}
+
+static struct error *run_in_cache(struct thread *thread)
+{
+    enum entry_outcome outcome;
+    enum step_reason reason;
+    TRY(thread_enter_cache(thread, &outcome, &reason));
+    if (outcome == ENTRY_RETRY)
+        return thread_go(thread);
+    if (outcome == ENTRY_IN_PLACE)
+        return run_in_place(thread, reason);
+    thread_become(thread, outcome == ENTRY_PARKED ? THREAD_PARKED : THREAD_IN_CACHE);
+    return NULL;
 }
 
 static struct error *run_traced(struct thread *thread)
@@ -178,10 +124,14 @@ static struct error *run_traced(struct thread *thread)
                                                             .address = thread_pc(thread)});
     if (rseq_sections_find(&space->view.sections, thread_pc(thread)))
         return run_in_sequence(thread);
-    bool steps = thread->means == TRACE_STEP || thread->goal == GOAL_STEP ||
-                 thread->detour == DETOUR_STEP || space->has_no_cache ||
-                 registers_step_themselves(&thread->registers);
-    return steps ? run_in_place(thread) : run_in_cache(thread);
+    if (thread->public.backend == TRACE_STEP || thread->goal == GOAL_STEP)
+        return run_in_place(thread, STEP_ASKED);
+    if (thread->means == TRACE_STEP)
+        return run_in_place(thread, STEP_SHADOW_STACK);
+    if (registers_step_themselves(&thread->registers))
+        return run_in_place(thread, STEP_TRAP_FLAG);
+    return thread->detour == DETOUR_STEP ? run_in_place(thread, STEP_IMMOVABLE)
+                                         : run_in_cache(thread);
 }
 
 static bool may_run(struct thread *thread)
@@ -212,13 +162,23 @@ struct error *thread_go(struct thread *thread)
     if (thread_is_traced(thread) && !registers_are_64_bit(&thread->registers)) {
         warnings_add(thread->tracing->options.warnings,
                      "thread %d runs 32-bit code, so its trace ends here", tracee->tid);
+        thread->public.counts.is_partial = true;
         TRY(thread_set_backend(thread, TRACE_OFF, NULL));
     }
+    if (thread_is_traced(thread) && !space->view.files.are_open && !space->refusal)
+        space->refusal =
+            tracee_unless_vanished(process_files_open(&space->view.files, tracee->tid));
+    if (thread_is_traced(thread) && space->refusal &&
+        (thread->public.backend != TRACE_STEP || error_number(space->refusal) == EACCES)) {
+        thread_evict_others(thread);
+        TRY(thread_give_up(thread));
+    }
+    thread->call_started_at = 0;
     if (!may_run(thread))
         return park(thread);
     if (thread_is_traced(thread))
         return run_traced(thread);
-    return thread->goal == GOAL_STEP ? run_in_place(thread) : run_free(thread);
+    return thread->goal == GOAL_STEP ? run_in_place(thread, STEP_ASKED) : run_free(thread);
 }
 
 struct error *thread_go_unnoticed(struct thread *thread)
@@ -233,7 +193,9 @@ struct error *thread_go_unnoticed(struct thread *thread)
     if (is_at_call)
         thread_take_detour(thread, DETOUR_SETTLE);
     thread->in_place.call_number = NO_SYSTEM_CALL;
-    TRY(watched_call_adopt(&thread->call, tracee, &thread->registers));
+    struct call_host host = thread_call_host(thread);
+    TRY(watched_call_adopt(&thread->call, tracee, &host, thread->call_started_at,
+                           &thread->registers));
     return thread_go(thread);
 }
 
@@ -260,6 +222,8 @@ struct error *thread_deliver(struct thread *thread, int signal)
     TRY(thread_status_read(tracee->tid, &status));
     enum signal_effect effect = signal ? thread_status_effect(&status, signal) : SIGNAL_IGNORED;
     tracee->stop.signal = 0;
+    if (effect == SIGNAL_IGNORED && signal)
+        address_space_disturb(thread->space);
     if (effect == SIGNAL_IGNORED)
         return thread_go_unnoticed(thread);
     if (effect == SIGNAL_STOPS)
@@ -267,6 +231,7 @@ struct error *thread_deliver(struct thread *thread, int signal)
     if (watched_call_is_on(&thread->call))
         TRY(watched_call_suspend(&thread->call, tracee, &thread->registers));
     thread_take_detour(thread, DETOUR_NONE);
+    thread->call_started_at = 0;
     if (effect == SIGNAL_KILLS) {
         thread->fatal_signal = signal;
         TRY(tell_fatal_fault(thread, signal));

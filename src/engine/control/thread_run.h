@@ -10,5 +10,3 @@ MUST_CHECK struct error *thread_go(struct thread *thread);
 MUST_CHECK struct error *thread_go_unnoticed(struct thread *thread);
 /* The same at a STOP_SIGNAL, with that signal or another. */
 MUST_CHECK struct error *thread_deliver(struct thread *thread, int signal);
-/* For one that is asking in the cache. */
-MUST_CHECK struct error *thread_answer(struct thread *thread);

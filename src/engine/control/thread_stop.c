@@ -1,7 +1,7 @@
 #include "engine/control/thread_stop.h"
 
-#include "engine/cache/call_effects.h"
 #include "engine/cache/x86/processor.h"
+#include "engine/control/questions.h"
 #include "engine/control/thread_run.h"
 #include "kernel/thread_status.h"
 #include "kernel/trap.h"
@@ -72,35 +72,40 @@ static struct error *handle_plain_stop(struct thread *thread, bool is_mid_instru
 
 /* In the cache */
 
-static struct error *take_departure(struct thread *thread, const struct departure *departure)
+/* A call that may have been cut short is put back in the registers, as after a stop inside it. */
+static struct error *take_last_call(struct thread *thread, const struct system_call *call)
 {
+    struct tracee *tracee = thread_tracee(thread);
+    address_space_note_call(thread->space, tracee, call);
+    thread->call_started_at = questions_call_start(thread);
+    if (registers_call(&thread->registers).number != NO_SYSTEM_CALL ||
+        !thread_doubts_call(thread, call))
+        return NULL;
+    registers_set_call(&thread->registers, call);
+    return tracee_set_registers(tracee, &thread->registers);
+}
+
+static struct error *leave_cache(struct thread *thread, struct departure *departure)
+{
+    TRY(visit_end(&thread->visit, &thread->tracing->path_storage, departure));
     thread->registers = departure->registers;
+    thread->in_place.instruction.form.kind = FORM_SYSCALL;
     thread_take_detour(thread, departure->must_step ? DETOUR_STEP : DETOUR_NONE);
-    return thread_consult(thread, ran_in_cache, &departure->path);
+    TRY(thread_consult(thread, ran_in_cache, &departure->path));
+    return departure->call.number == NO_SYSTEM_CALL ? NULL
+                                                    : take_last_call(thread, &departure->call);
 }
 
 struct error *thread_leave_cache(struct thread *thread)
 {
     struct departure departure;
-    TRY(visit_end(&thread->visit, &thread->tracing->path_storage, &departure));
-    return take_departure(thread, &departure);
-}
-
-static struct error *answer(void *thread)
-{
-    return thread_answer(thread);
+    return leave_cache(thread, &departure);
 }
 
 static struct error *stop_in_cache(struct thread *thread)
 {
-    struct tracing *tracing = thread->tracing;
-    struct visit_host host = {thread, answer, &tracing->pacing, &tracing->path_storage,
-                              .wants_end = tracing->is_holding || thread->space->wants_flush};
     struct departure departure;
-    TRY(visit_take_stop(&thread->visit, &host, &departure));
-    if (visit_is_on(&thread->visit))
-        return NULL;
-    TRY(take_departure(thread, &departure));
+    TRY(leave_cache(thread, &departure));
     return handle_plain_stop(thread, departure.is_mid_instruction);
 }
 
@@ -143,7 +148,14 @@ static struct error *return_from_call(struct thread *thread)
     if (in_place->instruction.form.kind == FORM_INT_80)
         code_view_forget(&thread->space->view, 0, UINT64_MAX);
     else
-        call_effects_note(&call, &thread->space->view);
+        address_space_note_call(thread->space, thread_tracee(thread), &call);
+    if (confinement_is_changed_by(&call)) {
+        TRY(confinement_note_call(&thread->space->confinement, thread_tracee(thread), &call));
+        if (thread->space->cache)
+            cache_review_calls(thread->space->cache);
+    }
+    if (thread->space->sole_user == thread)
+        thread->space->sole_user = NULL;
     if (in_place->call_number == CALL_RT_SIGRETURN) {
         TRY(thread_consult(thread, ran_in_place, &in_place->instruction, thread_pc(thread)));
     } else {
@@ -162,13 +174,18 @@ static struct error *stop_in_call(struct thread *thread)
 {
     struct tracee *tracee = thread_tracee(thread);
     if (tracee->stop.kind == STOP_SYSCALL) {
-        struct call_host host = {thread, enter_call, .wants_stop = thread->tracing->is_holding};
+        struct call_host host = thread_call_host(thread);
+        host.entered = enter_call;
         TRY(watched_call_take_stop(&thread->call, tracee, &host, &thread->registers));
         return watched_call_is_on(&thread->call) ? NULL : return_from_call(thread);
     }
     replant(thread);
-    watched_call_drop_unless_made(&thread->call);
     TRY(tracee_get_registers(tracee, &thread->registers));
+    /* Syscall user dispatch turns a call into a signal before it is entered. */
+    if (thread->call.stage == STAGE_BEFORE &&
+        thread_pc(thread) != thread->in_place.instruction.address)
+        TRY(enter_call(thread));
+    watched_call_drop_unless_made(&thread->call);
     return handle_plain_stop(thread, false);
 }
 
@@ -185,9 +202,12 @@ static struct error *tell_step(struct thread *thread)
         warnings_add(thread->tracing->options.warnings,
                      "the instruction at %#" PRIx64 " cannot be read, so the trace has a gap there",
                      instruction->address);
+        thread->public.counts.is_partial = true;
         return thread_consult(thread, flush);
     }
     thread->public.counts.stepped++;
+    shortfalls_note_step(&thread->tracing->shortfalls, thread->in_place.reason,
+                         thread->tracing->options.warnings);
     return thread_consult(thread, ran_in_place, instruction, thread_pc(thread));
 }
 

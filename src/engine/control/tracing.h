@@ -27,6 +27,10 @@ MUST_CHECK struct error *tracing_attach(struct tracing *tracing, pid_t pid);
  * A signal that was reported and not yet passed on is delivered. */
 MUST_CHECK struct error *tracing_detach(struct tracing *tracing);
 
+/* The same, but only for as long as `meanwhile` takes. Then it attaches to those that are left,
+ * without their breakpoints, and leaves them held. */
+MUST_CHECK struct error *tracing_step_aside(struct tracing *tracing, void (*meanwhile)(void));
+
 /* Oldest first. A new thread joins silently, with the back end of the one that made it, and runs.
  */
 size_t tracing_thread_count(const struct tracing *tracing);
@@ -44,14 +48,17 @@ MUST_CHECK struct error *tracing_resume(struct tracing *tracing, struct traced_t
 MUST_CHECK struct error *tracing_resume_all(struct tracing *tracing);
 /* Keeps the threads going until something happens that the caller must hear of. It also returns,
  * with TRACING_NOTHING, after `timeout_ms` (at most, and if negative, 100) and when `wake_fd`
- * (negative: none) polls readable. Threads make no progress in the cache between calls. */
+ * (negative: none) polls readable. Threads in the cache soon wait for the next call. */
 MUST_CHECK struct error *tracing_wait(struct tracing *tracing, int timeout_ms, int wake_fd,
                                       struct tracing_event *event);
 /* Holds every thread, unnoticed by the program. An event that a thread meets on the way is kept,
- * and reported once it is resumed; a breakpoint is simply met again. */
+ * and reported once it is resumed; a breakpoint is simply met again. It gives up on a thread that
+ * does not stop only if perfloom has been told to end. */
 MUST_CHECK struct error *tracing_hold_all(struct tracing *tracing);
 /* Hands the sink all that the held threads have run. */
 MUST_CHECK struct error *tracing_flush(struct tracing *tracing);
+
+const struct shortfalls *tracing_shortfalls(const struct tracing *tracing);
 
 /* The signals that are reported, as bit N-1 for signal N. At first none: all are passed on. */
 void tracing_report_signals(struct tracing *tracing, u64 signals);

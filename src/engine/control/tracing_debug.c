@@ -22,7 +22,7 @@ struct error *tracing_add_breakpoint(struct tracing *tracing, pid_t pid, u64 add
     TRY(breakpoints_add(&space->view.breakpoints, address));
     space->has_unplanted = true;
     if (space->cache)
-        cache_invalidate(space->cache, address, address + 1);
+        linker_invalidate(&space->cache->linker, address, address + 1);
     return NULL;
 }
 

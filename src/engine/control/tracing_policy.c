@@ -37,7 +37,10 @@ static struct error *close_chunk(struct trace_log *log)
         .instructions = log->thread->counts->instructions - log->first_instruction,
         .code_version = log->version,
     };
-    return log->thread->sink->chunk(log->thread->sink->context, &chunk);
+    pthread_mutex_lock(log->thread->sink_lock);
+    struct error *error = log->thread->sink->chunk(log->thread->sink->context, &chunk);
+    pthread_mutex_unlock(log->thread->sink_lock);
+    return error;
 }
 
 static bool needs_chunk(const struct trace_log *log, u32 version)
@@ -117,9 +120,9 @@ static size_t encode_edges(struct trace_log *log, const struct path *given, size
     u64 tally = 0;
     for (; index < path.count && encoder.next < full; index++) {
         const struct edge *edge = &path.edges[path.numbers[index]];
-        if (UNLIKELY(edge->version > version))
-            break;
         u8 kind = edge->kind;
+        if (UNLIKELY(edge->version > version || kind == BRANCH_SYSTEM_CALL))
+            break;
         tally += edge->tally;
         pt_encoder_outcomes(&encoder, edge->conditionals, edge->is_conditional);
         if (kind >= BRANCH_CALL && kind != BRANCH_NONE)
@@ -128,27 +131,6 @@ static size_t encode_edges(struct trace_log *log, const struct path *given, size
     log->encoder = encoder;
     trace_counts_add_tally(log->thread->counts, tally);
     return index;
-}
-
-static struct error *ran_in_cache(struct policy_thread *thread, const struct path *path)
-{
-    struct trace_log *log = log_of(thread);
-    const struct path_part *part = &path->part;
-    for (size_t index = 0; index < path->count;) {
-        const struct edge *edge = &path->edges[path->numbers[index]];
-        TRY(arrive(log, edge->start, edge->version));
-        size_t reached = encode_edges(log, path, index);
-        if (reached > index)
-            log->address = path_target(path, reached - 1);
-        index = reached;
-    }
-    if (part->instructions) {
-        TRY(arrive(log, path->after, part->version));
-        pt_encoder_outcomes(&log->encoder, part->not_taken, 0);
-        log->address += part->size;
-    }
-    trace_counts_add_part(thread->counts, part);
-    return NULL;
 }
 
 static struct error *begin_instruction(struct trace_log *log,
@@ -191,6 +173,34 @@ static struct error *log_kernel_entry(struct trace_log *log,
     TRY(begin_instruction(log, instruction));
     if (log->is_enabled)
         disable(log);
+    return NULL;
+}
+
+static struct error *ran_in_cache(struct policy_thread *thread, const struct path *path)
+{
+    struct trace_log *log = log_of(thread);
+    const struct path_part *part = &path->part;
+    for (size_t index = 0; index < path->count;) {
+        const struct edge *edge = &path->edges[path->numbers[index]];
+        if (edge->kind == BRANCH_SYSTEM_CALL) {
+            struct placed_instruction call = {
+                {.kind = FORM_SYSCALL, .branch = BRANCH_NONE}, edge->start, edge->version};
+            TRY(log_kernel_entry(log, &call));
+            index++;
+            continue;
+        }
+        TRY(arrive(log, edge->start, edge->version));
+        size_t reached = encode_edges(log, path, index);
+        if (reached > index)
+            log->address = path_target(path, reached - 1);
+        index = reached;
+    }
+    if (part->instructions) {
+        TRY(arrive(log, path->after, part->version));
+        pt_encoder_outcomes(&log->encoder, part->not_taken, 0);
+        log->address += part->size;
+    }
+    trace_counts_add_part(thread->counts, part);
     return NULL;
 }
 
@@ -239,6 +249,7 @@ static struct error *flush(struct policy_thread *thread)
 
 const struct policy tracing_policy = {
     .state_size = sizeof(struct trace_log),
+    .is_concurrent = true,
     .ran_in_cache = ran_in_cache,
     .ran_in_place = ran_in_place,
     .enters_call = enters_call,

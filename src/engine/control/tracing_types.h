@@ -3,6 +3,7 @@
 
 #include "base/warnings.h"
 #include "engine/control/policy.h"
+#include "engine/control/shortfalls.h"
 
 enum trace_backend {
     TRACE_OFF, /* runs natively, still under control */
@@ -28,7 +29,7 @@ struct traced_thread {
     struct tracee *tracee;
     enum trace_backend backend;
     bool is_held;               /* stopped until tracing_resume() */
-    struct trace_counts counts; /* exact while it is held */
+    struct trace_counts counts; /* up to date once it is held and flushed */
     void *data;                 /* the caller's */
 };
 

@@ -5,7 +5,7 @@
 #include "kernel/x86/registers.h"
 
 enum { TRAP_OPCODE = 0xcc, TRAP_SIZE = 1, RETURN_OPCODE = 0xc3 };
-enum { INJECTION_CODE_SIZE = 184, TRANSFER_CODE_SIZE = 128 };
+enum { INJECTION_CODE_SIZE = 160, TRANSFER_CODE_SIZE = 128 };
 
 /* After its call it sets the signal mask to the one at `mask`, and goes on as `home` would have. */
 void stub_write_injection(u8 code[INJECTION_CODE_SIZE], struct registers home, u64 mask);

@@ -12,7 +12,7 @@ static const double NEW_RANGE_WORK = 126, CHECK_STEP_WORK = 0.39;
 static const double SLOWNESS_EXPONENT = 1.3, INSTRUCTION_COST = 0.077, SURPRISE_COST = 4.5;
 
 static const double WHOLE_BURST_PACE = 3; /* a burst at this pace is kept whole */
-static const double LARGEST_SHARE = 4;
+static const double LEAST_SHARE = 0.02, LARGEST_SHARE = 4;
 
 enum { SEEN_BITS = 16, PREDICTOR_BITS = 14, HISTORY_LENGTH = 16 };
 static const u64 GOLDEN_RATIO = 0x9e3779b97f4a7c15;
@@ -70,5 +70,5 @@ double burst_weight(const struct burst *burst)
     double work = 1 + NEW_RANGE_WORK * traits.new_ranges + CHECK_STEP_WORK * traits.check_steps;
     double hidden = 1 + INSTRUCTION_COST * traits.instructions + SURPRISE_COST * traits.surprises;
     double pace = pow(traits.ns / work, SLOWNESS_EXPONENT) * hidden;
-    return pace * LARGEST_SHARE > WHOLE_BURST_PACE ? WHOLE_BURST_PACE / pace : LARGEST_SHARE;
+    return MIN(MAX(WHOLE_BURST_PACE / pace, LEAST_SHARE), LARGEST_SHARE);
 }

@@ -24,7 +24,7 @@ static const struct ratio {
 
 static bool has_value(const struct count *count)
 {
-    return count->state == COUNT_MEASURED || count->state == COUNT_EXACT;
+    return count->state == COUNT_MEASURED || count->state >= COUNT_EXACT;
 }
 
 static const char *modifiers_of(const struct count *count)
@@ -95,14 +95,14 @@ static const char *format_thread(const struct thread_counts *thread, char text[V
 static void write_remarks(struct output *output, const struct count *count, struct metric metric)
 {
     bool is_scaled = count->state == COUNT_MEASURED && count->running_ns < count->enabled_ns;
-    if (metric.unit || is_scaled || count->state == COUNT_EXACT)
+    if (metric.unit || is_scaled || count->state >= COUNT_EXACT)
         output_repeat(output, ' ', 24 - MIN(24, strlen(count->event)));
     if (metric.unit)
         output_printf(output, " # %8.3f %s", metric.value, metric.unit);
     if (is_scaled)
         output_printf(output, " (scaled from %.2f%% of the time)", percent_running(count));
-    if (count->state == COUNT_EXACT)
-        output_text(output, " (exact)");
+    if (count->state >= COUNT_EXACT)
+        output_text(output, count->state == COUNT_EXACT ? " (exact)" : " (at least)");
 }
 
 void count_table_write(struct output *output, const count_vec *counts,
@@ -162,6 +162,9 @@ void count_table_write_json(struct output *output, const count_vec *counts,
         if (metric.unit)
             output_printf(output, ", \"metric-value\": %f, \"metric-unit\": \"%s\"", metric.value,
                           metric.unit);
-        output_text(output, count->state == COUNT_EXACT ? ", \"exact\": true}\n" : "}\n");
+        if (count->state >= COUNT_EXACT)
+            output_printf(output, ", \"exact\": %s",
+                          count->state == COUNT_EXACT ? "true" : "false");
+        output_text(output, "}\n");
     }
 }

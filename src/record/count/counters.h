@@ -12,6 +12,7 @@ enum count_state {
     COUNT_NOT_COUNTED, /* it never got a hardware counter while the program ran */
     COUNT_FORBIDDEN,   /* it happens in the kernel, which this user may not measure */
     COUNT_EXACT,       /* from the code cache */
+    COUNT_PARTIAL,     /* the same, but some of the program ran outside it */
 };
 
 struct count {

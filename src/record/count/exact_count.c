@@ -37,8 +37,9 @@ static struct error *add_counts(const struct exact_count *count, const struct tr
     TRY(vec_extend_to(counts, count->events.count));
     for (size_t i = 0; i < count->events.count; i++) {
         u32 event = count->events.items[i];
+        bool is_partial = traced->is_partial || counts->items[i].state == COUNT_PARTIAL;
         counts->items[i] = (struct count){.event = event_names[event],
-                                          .state = COUNT_EXACT,
+                                          .state = is_partial ? COUNT_PARTIAL : COUNT_EXACT,
                                           .raw = counts->items[i].raw + values[event]};
     }
     return NULL;
@@ -78,6 +79,7 @@ struct error *exact_count_run(const struct stat_options *options, struct warning
     u64 start = clock_now();
     TRY(supervisor_run(&supervisor));
     result->elapsed_ns = clock_now() - start;
+    shortfalls_tell(tracing_shortfalls(supervisor.tracing), false, warnings);
     result->exit_status = supervisor_wait(&supervisor);
     return NULL;
 }

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "kernel/thread_status.h"
 #include "kernel/tracer.h"
+#include "kernel/watched_call.h"
 #include "record/gdb_jit/gdb_jit_process.h"
 
 /* A thread in an uninterruptible sleep, or the parent of a held vfork, does not stop. */
@@ -16,6 +17,7 @@ struct gdb_jit_watch {
     struct gdb_jit_session session;
     struct tracer tracer;
     VEC(struct gdb_jit_process) processes;
+    struct call_damage damage;
     int wakeup;
     bool command_has_started, is_closing;
 };
@@ -69,10 +71,28 @@ static struct error *examine(struct gdb_jit_watch *watch, struct tracee *thread)
     return trap == SITE_HOOK || is_attaching ? gdb_jit_process_update(process, thread) : NULL;
 }
 
+/* Resumes it as if it were not traced. Its `data` is a call that an ignored signal has disturbed.
+ */
+static struct error *pass(struct gdb_jit_watch *watch, struct tracee *thread)
+{
+    struct call_host host = {.damage = &watch->damage};
+    struct registers registers;
+    if (!thread->data)
+        TRY_ALLOC(thread->data = calloc(1, sizeof(struct watched_call)));
+    struct error *error = watched_call_mend(thread->data, thread, &host, &registers);
+    if (!watched_call_is_on(thread->data))
+        free(TAKE(thread->data));
+    if (error || !thread->is_stopped)
+        return error;
+    return tracee_resume(thread, thread->stop.kind == STOP_GROUP ? RESUME_LISTEN : RESUME_RUN,
+                         thread->stop.kind == STOP_SIGNAL ? thread->stop.signal : 0);
+}
+
 /* Whatever goes wrong costs detail, never the program or the rest of the recording. */
 static struct error *serve_thread(struct gdb_jit_watch *watch, struct tracee *thread)
 {
     if (thread->stop.kind == STOP_GONE) {
+        free(TAKE(thread->data));
         note_end(watch, thread);
         return NULL;
     }
@@ -80,12 +100,12 @@ static struct error *serve_thread(struct gdb_jit_watch *watch, struct tracee *th
                        error_context(tracee_unless_vanished(examine(watch, thread)),
                                      "--gdb-jit may have missed code"));
     const struct gdb_jit_process *process = find_process(watch, thread->pid);
-    if (watch->is_closing && thread->stop.kind != STOP_EXITING &&
-        !(process && gdb_jit_process_owes_trap(process, thread)))
+    if (watch->is_closing && thread->stop.kind == STOP_SYSCALL) /* in place of the one asked for */
+        error_free(tracee_interrupt(thread));
+    else if (watch->is_closing && thread->stop.kind != STOP_EXITING &&
+             !(process && gdb_jit_process_owes_trap(process, thread)))
         return NULL;
-    bool was_our_trap = thread->stop.kind == STOP_SIGNAL && !thread->stop.signal;
-    return tracee_unless_vanished(was_our_trap ? tracee_resume(thread, RESUME_RUN, 0)
-                                               : tracee_pass(thread));
+    return tracee_unless_vanished(pass(watch, thread));
 }
 
 int gdb_jit_watch_fd(const struct gdb_jit_watch *watch)
@@ -95,12 +115,19 @@ int gdb_jit_watch_fd(const struct gdb_jit_watch *watch)
 
 struct error *gdb_jit_watch_serve(struct gdb_jit_watch *watch)
 {
-    tracee_wakeup_clear(watch->wakeup);
+    tracer_expect(&watch->tracer, tracee_wakeup_clear(watch->wakeup));
+    vec_for_each (thread, &watch->tracer.threads)
+        if ((*thread)->data)
+            watched_call_keep_time((*thread)->data, *thread, clock_now());
     for (u64 end = clock_now() + TURN_MS * NS_PER_MS; clock_now() < end;) {
         struct tracer_event event;
         TRY(tracer_wait(&watch->tracer, false, &event));
-        if (!event.tracee)
+        if (!event.tracee && !watch->tracer.owes_sweep)
             return NULL;
+        if (!event.tracee)
+            continue;
+        if (event.replaced)
+            free(TAKE(event.replaced->data));
         if (event.child)
             TRY(serve_thread(watch, event.child));
         TRY(serve_thread(watch, event.tracee));
@@ -160,6 +187,7 @@ struct error *gdb_jit_watch_start(struct gdb_jit_watch *watch)
 
 void gdb_jit_watch_conclude(const struct gdb_jit_watch *watch)
 {
+    call_damage_tell(&watch->damage, false, watch->session.warnings);
     if (!watch->session.has_found_hook)
         warnings_add(watch->session.warnings,
                      "--gdb-jit found no " GDB_JIT_HOOK ": the program has no GDB JIT interface, "
@@ -206,6 +234,11 @@ void gdb_jit_watch_close(struct gdb_jit_watch *watch)
     if (!watch)
         return;
     stop_and_restore(watch);
+    vec_for_each (thread, &watch->tracer.threads) {
+        if ((*thread)->data && (*thread)->is_stopped)
+            error_free(watched_call_suspend((*thread)->data, *thread, &(struct registers){0}));
+        free(TAKE((*thread)->data));
+    }
     tracer_close(&watch->tracer);
     vec_for_each (process, &watch->processes)
         gdb_jit_process_free(process);

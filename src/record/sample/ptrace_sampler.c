@@ -21,6 +21,7 @@ struct ptrace_sampler {
     struct branch_windows windows;
     struct live_code code;
     struct ptrace_summary summary;
+    struct call_damage damage;
     bool has_warned[BURST_END_COUNT];
 };
 
@@ -155,14 +156,13 @@ static struct error *start_burster(struct ptrace_sampler *sampler)
     signal_mask(SIG_BLOCK, SIGTSTP);
     struct burst_callbacks callbacks = {
         .context = sampler, .started = read_thread, .finished = record_visit};
-    return burster_create(&callbacks, &sampler->burster);
+    return burster_create(&callbacks, &sampler->damage, &sampler->burster);
 }
 
 /* A thread that perfloom held on to while suspended would stand still for as long. */
 static struct error *suspend_if_asked(struct ptrace_sampler *sampler)
 {
-    sigset_t pending;
-    if (sigpending(&pending) != 0 || !sigismember(&pending, SIGTSTP))
+    if (!signal_is_pending(SIGTSTP))
         return NULL;
     ptrace_sampler_stop(sampler);
     return start_burster(sampler);
@@ -274,6 +274,7 @@ void ptrace_sampler_stop(struct ptrace_sampler *sampler)
 {
     if (sampler->burster)
         burster_close(TAKE(sampler->burster));
+    call_damage_tell(&sampler->damage, true, sampler->warnings);
     signal_mask(SIG_UNBLOCK, SIGTSTP);
 }
 

@@ -19,6 +19,7 @@ struct kept_process {
     VEC(struct version_start) versions;
     struct map described; /* the start of each mapping that has a record, to a hash of the rest */
     bool has_kept_code;
+    u32 jitdumps_seen_at; /* one more than its `file_mappings` then */
 };
 
 u64 code_keeper_now(struct code_keeper *keeper)
@@ -44,18 +45,16 @@ static struct error *get_process(struct code_keeper *keeper, pid_t pid,
     return map_set(&keeper->process_by_pid, (u32)pid, 0, keeper->processes.count - 1);
 }
 
-/* Says whether it wrote a record. */
 static struct error *describe_once(struct code_keeper *keeper, struct kept_process *process,
-                                   pid_t pid, const struct proc_mapping *mapping, u64 time,
-                                   bool *is_new)
+                                   pid_t pid, const struct proc_mapping *mapping, u64 time)
 {
     struct map_entry *entry;
     TRY_ALLOC(entry = map_get(&process->described, mapping->start, 0));
     u64 hash = hash_pair(hash_pair(mapping->end, mapping->offset),
                          hash_bytes(mapping->path, strlen(mapping->path)));
-    *is_new = entry->value != hash;
+    bool is_new = entry->value != hash;
     entry->value = hash;
-    return *is_new ? process_snapshot_mapping(keeper->recording, pid, mapping, time) : NULL;
+    return is_new ? process_snapshot_mapping(keeper->recording, pid, mapping, time) : NULL;
 }
 
 /* A JIT announces its dump by mapping it, and that mapping is never run. */
@@ -63,12 +62,11 @@ static struct error *describe_jitdumps(struct code_keeper *keeper, struct kept_p
                                        pid_t pid, u64 time)
 {
     SCOPED(proc_maps_free) struct proc_maps maps = {0};
-    bool is_new;
     if (error_discard(proc_maps_read(pid, &maps)))
         return NULL;
     vec_for_each (mapping, &maps.mappings)
         if ((mapping->protection & PROT_EXEC) && jitdump_is_named(mapping->path))
-            TRY(describe_once(keeper, process, pid, mapping, time, &is_new));
+            TRY(describe_once(keeper, process, pid, mapping, time));
     return NULL;
 }
 
@@ -81,7 +79,6 @@ struct error *code_keeper_add(struct code_keeper *keeper, const struct trace_cod
         TRY(vec_push(&process->versions, (struct version_start){code->version, time}));
 
     const struct proc_mapping *mapping = code->mapping;
-    bool is_new;
     if (!code->bytes.size) {
         if (process->has_kept_code)
             TRY(kept_code_clear(&keeper->kept, (u32)code->pid, time, mapping->start, mapping->end));
@@ -89,9 +86,12 @@ struct error *code_keeper_add(struct code_keeper *keeper, const struct trace_cod
         return process_snapshot_mapping(keeper->recording, code->pid, mapping, time);
     }
     process->has_kept_code = true;
-    TRY(describe_once(keeper, process, code->pid, mapping, time, &is_new));
-    if (is_new && mapping_is_anonymous(mapping->path))
+    TRY(describe_once(keeper, process, code->pid, mapping, time));
+    if (process->jitdumps_seen_at != code->file_mappings + 1 &&
+        mapping_is_anonymous(mapping->path)) {
+        process->jitdumps_seen_at = code->file_mappings + 1;
         TRY(describe_jitdumps(keeper, process, code->pid, time));
+    }
     return kept_code_add(&keeper->kept, (u32)code->pid, time, code->address, code->bytes);
 }
 
@@ -103,6 +103,7 @@ struct error *code_keeper_reset(struct code_keeper *keeper, pid_t pid, bool is_n
     if (is_new_process)
         process->versions.count = 0;
     map_clear(&process->described);
+    process->jitdumps_seen_at = 0;
     if (!process->has_kept_code)
         return NULL;
     process->has_kept_code = false;

@@ -189,7 +189,6 @@ static struct error *end_thread(struct software_trace *trace,
 {
     struct streamed_thread *thread = find_thread(trace, event->tid);
     trace->instructions += event->counts.instructions;
-    trace->stepped += event->counts.stepped;
     if (thread)
         TRY(name_thread(trace, thread, event->name, false));
     TRY(close_thread(trace, event->tid, event->fatal_signal));

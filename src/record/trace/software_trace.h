@@ -12,7 +12,7 @@ struct software_trace {
     struct supervisor *supervisor;
     u64 ring_size; /* for each thread; 0 keeps everything */
 
-    u64 instructions, stepped; /* of the threads that have ended */
+    u64 instructions; /* of the threads that have ended */
     u32 thread_count;
 
     struct code_keeper code;

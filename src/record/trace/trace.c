@@ -79,14 +79,14 @@ static struct error *finish(struct trace_job *job, const struct trace_options *o
                                    : software_trace_finish(&job->software));
     TRY(recording_finish(job->writer.recording));
     warn_of_shortfalls(job);
-    /* The engine steps through a process that cannot have a code cache, and warns of it. */
-    if (job->software.stepped && job->software.stepped == job->software.instructions)
-        job->method = TRACE_BY_STEP;
+    const struct shortfalls *shortfalls = tracing_shortfalls(job->supervisor.tracing);
+    shortfalls_tell(shortfalls, options->is_quiet, job->supervisor.warnings);
     struct trace_summary summary = {.method = job->method,
                                     .threads =
                                         job->software.thread_count + job->hardware.thread_count,
                                     .instructions = job->software.instructions,
                                     .size = recording_summary(job->writer.recording)->size,
+                                    .native_processes = shortfalls->native_processes,
                                     .reached_stop = job->supervisor.stopped_thread != 0};
     options->report(options->context, &summary);
     return NULL;

@@ -13,6 +13,7 @@ struct trace_summary {
     u64 instructions; /* 0 from the hardware, which does not count them */
     u64 size;
     bool reached_stop;
+    u64 native_processes; /* of which a part or all is missing */
 };
 
 struct trace_options {
@@ -22,6 +23,7 @@ struct trace_options {
     enum trace_method method;
     u64 last;            /* bytes to keep of each thread's trace; 0 keeps all */
     const char *stop_at; /* may be NULL */
+    bool is_quiet;       /* warn only of what is missing, or what the program can have noticed */
     /* Is called when the file is whole. The command may run on after that. */
     void (*report)(void *context, const struct trace_summary *summary);
     void *context;

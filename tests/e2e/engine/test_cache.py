@@ -2,30 +2,14 @@
 
 import json
 import os
-import re
-import signal
 from pathlib import Path
 
 import pytest
-from harness import PERFLOOM, compile_program, perfloom, run, tool, wait_until
-from sampling import service
-from traces import addresses, needs_libipt, perf_addresses, started_perfloom, trace
+from harness import PERFLOOM, compile_program, perfloom, run, tool
+from modes import built
+from traces import addresses, needs_libipt, perf_addresses, trace
 
 SANITIZER_OPTIONS = ("ASAN_OPTIONS", "UBSAN_OPTIONS")
-FLAGS = ("-O1", "-D_GNU_SOURCE", "-pthread")
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("programs")
-
-    def build(name, *flags):
-        output = folder / (Path(name).stem + "".join(flags))
-        if not output.exists():
-            compile_program(f"engine/{name}", *FLAGS, *flags, output=output)
-        return output
-
-    return build
 
 
 def trace_repeatably(backend, *command):
@@ -62,12 +46,12 @@ def compare_back_ends(*command):
         *("vdso", "jit", "hot-patch", "sequence"),
     ],
 )
-def test_translate_equals_step(built, scene):
+def test_translate_equals_step(scene):
     assert compare_back_ends(built("features.c", "-static", "-fno-pie"), scene)
 
 
 @needs_libipt
-def test_translate_equals_step_with_libraries_that_come_and_go(built):
+def test_translate_equals_step_with_libraries_that_come_and_go():
     for name, rounds in (("first", 3), ("second", 5)):
         flags = ("-O2", "-shared", "-fPIC", f"-DROUNDS={rounds}")
         compile_program("engine/library.c", *flags, output=f"{name}.so")
@@ -75,13 +59,13 @@ def test_translate_equals_step_with_libraries_that_come_and_go(built):
 
 
 @needs_libipt
-def test_translate_equals_step_with_exceptions(built):
+def test_translate_equals_step_with_exceptions():
     assert compare_back_ends(built("exceptions.cpp", "-static-pie"))
 
 
 @needs_libipt
 @pytest.mark.parametrize("scene", ["signals", "trap-flag", "rare-instructions", "sequence"])
-def test_stock_perf_reads_the_same(built, scene):
+def test_stock_perf_reads_the_same(scene):
     trace_repeatably("translate", built("features.c", "-static", "-fno-pie"), scene)
     assert perf_addresses("-i", "translate.data") == addresses("-i", "translate.data")
 
@@ -99,7 +83,7 @@ def assert_decodes():
         *("crowd", "exec-from-thread", "main-leaves-first"),
     ],
 )
-def test_behaviour_is_unchanged(built, scene):
+def test_behaviour_is_unchanged(scene):
     result = trace("-q", "--last", "64K", "--", built("races.c", "-static"), scene, status=None)
     if result.returncode == 77:
         pytest.skip("this machine has no restartable sequences")
@@ -107,7 +91,7 @@ def test_behaviour_is_unchanged(built, scene):
 
 
 @needs_libipt
-def test_a_threaded_cpp_program(built):
+def test_a_threaded_cpp_program():
     result = trace("--", built("exceptions.cpp"), "three", "more", "threads")
     assert result.stdout == f"{3 * (1 + 3 * 200)}\n"
     assert_decodes()
@@ -139,16 +123,3 @@ def exact_counts(rounds):
 def test_counts_are_exact():
     counts = exact_counts(10_000_000)
     assert counts == {"instructions:u": "40000004", "branches:u": "30000000", "calls:u": "10000000"}
-
-
-def count_caches(process):
-    return len(re.findall(r"r-xs .*perfloom-cache", Path(f"/proc/{process.pid}/maps").read_text()))
-
-
-def test_a_traced_process_outlives_a_killed_perfloom():
-    with service() as process:
-        for killed in range(6):
-            with started_perfloom("trace", "--last", "64K", "-p", process.pid) as tracing:
-                wait_until(lambda killed=killed: count_caches(process) > killed)
-                tracing.kill()
-                assert tracing.wait(60) == -signal.SIGKILL

@@ -47,8 +47,9 @@ static struct error *on_finished(void *context, const struct burst *burst)
 static void run_burst(u32 branches, struct outcome *outcome)
 {
     struct burst_callbacks callbacks = {outcome, on_started, on_finished, on_leaving};
+    struct call_damage damage = {0};
     OWNED(burster) burster = NULL;
-    assert_ok(burster_create(&callbacks, &burster));
+    assert_ok(burster_create(&callbacks, &damage, &burster));
     pid_t pid = specimen_start(outcome->specimen);
     while (!outcome->has_started) {
         assert_ok(burster_start(burster, pid, pid, branches, outcome));

@@ -2,10 +2,17 @@
  */
 #include "engine/cache/visit.h"
 
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "specimen.h"
 #include "support/check.h"
 
+enum { CACHE_SIZE = 1 << 20, USES = CACHE_FOR_TARGETS + 1, ARITHMETIC_FLAGS = 0x8d5 };
+
 struct trial {
+    struct confinement unconfined;
+    int doorbell;
     struct tracee tracee;
     struct code_view view;
     struct cache *cache;
@@ -13,6 +20,7 @@ struct trial {
     u32_vec storage;
     size_t done; /* the program's instructions */
     u64 seed;
+    struct map targets; /* by the branch and its target */
 };
 
 static void count(struct trial *trial, const struct path *path)
@@ -22,6 +30,42 @@ static void count(struct trial *trial, const struct path *path)
     trial->done += path->part.instructions;
 }
 
+static struct error *count_edge(void *trial, const struct edge *edge, u64 times)
+{
+    ((struct trial *)trial)->done += edge->instructions * times;
+    return NULL;
+}
+
+static struct error *count_target(void *trial, const struct edge *edge, u64 address, u64 times)
+{
+    return map_add(&((struct trial *)trial)->targets, edge->start + edge->end - edge->length,
+                   address, times);
+}
+
+static void check_targets(struct trial *trial, const struct oracle *oracle)
+{
+    for (const struct registers *at = oracle->states.items; at < vec_last(&oracle->states); at++) {
+        struct instruction_form form;
+        assert_true(
+            instruction_form_decode((struct bytes){(u8 *)at->rip, FORM_MAX_LENGTH}, 0, &form));
+        if (form.branch == BRANCH_INDIRECT_JUMP || form.branch == BRANCH_INDIRECT_CALL)
+            assert_ok(map_add(&trial->targets, at->rip, at[1].rip, UINT64_MAX));
+    }
+    assert_true(trial->targets.entries.count > 0);
+    vec_for_each (entry, &trial->targets.entries)
+        assert_int_equal(entry->value, 0);
+    map_free(&trial->targets);
+}
+
+static void open_cache(struct trial *trial, const struct specimen *specimen, enum cache_use use)
+{
+    specimen_start_stopped(specimen, &trial->tracee);
+    trial->doorbell = eventfd(0, EFD_CLOEXEC);
+    struct cache_options options = {use, CACHE_SIZE, .confinement = &trial->unconfined,
+                                    .doorbell_fd = trial->doorbell};
+    assert_ok(cache_create(&options, &trial->view, &trial->tracee, &trial->cache));
+}
+
 static void step(struct trial *trial)
 {
     assert_ok(tracee_resume(&trial->tracee, RESUME_STEP, 0));
@@ -29,19 +73,27 @@ static void step(struct trial *trial)
     assert_int_equal(trial->tracee.stop.signal, SIGTRAP);
 }
 
-static bool is_at(const struct trial *trial, u8 opcode)
+static bool is_at(const struct trial *trial, const char *code)
 {
     struct registers registers;
-    u8 present = 0;
+    char present[2] = "";
     assert_ok(tracee_get_registers(&trial->tracee, &registers));
-    tracee_read(&trial->tracee, registers.rip, &present, 1);
-    return present == opcode;
+    tracee_read(&trial->tracee, registers.rip, present, sizeof present);
+    return memcmp(present, code, strlen(code)) == 0;
 }
 
 static void step_in_cache(struct trial *trial, const struct visit_terms *terms)
 {
-    for (u64 left = random_below(&trial->seed, 60); left || is_at(trial, 0xf3); left -= left > 0) {
+    for (u64 left = random_below(&trial->seed, 60); left || is_at(trial, "\xf3");
+         left -= left > 0) {
+        bool is_call = is_at(trial, "\x0f\x05");
         step(trial);
+        if (is_call) { /* which has saved the trap flag */
+            struct registers registers;
+            assert_ok(tracee_get_registers(&trial->tracee, &registers));
+            registers.r11 &= ~(u64)TRAP_FLAG;
+            assert_ok(tracee_set_registers(&trial->tracee, &registers));
+        }
         if (!visit_is_asking(&trial->visit))
             continue;
         struct path path;
@@ -71,29 +123,40 @@ static void take_turn(struct trial *trial, const struct oracle *oracle, struct r
     struct departure departure;
     assert_ok(visit_end(&trial->visit, &trial->storage, &departure));
     count(trial, &departure.path);
+    assert_ok(
+        visit_take_counts(&trial->visit, &(struct count_taker){trial, count_edge, count_target}));
     *registers = departure.registers;
     assert_in_range(trial->done, 0, oracle->states.count - 1);
+    struct instruction_form next;
+    assert_true(
+        instruction_form_decode((struct bytes){(u8 *)registers->rip, FORM_MAX_LENGTH}, 0, &next));
+    if (next.overwrites_flags && trial->cache->options.use != CACHE_FOR_BURSTS)
+        registers->eflags ^=
+            (registers->eflags ^ oracle->states.items[trial->done].eflags) & ARITHMETIC_FLAGS;
     assert_same_registers(registers, &oracle->states.items[trial->done]);
 }
 
-static void check(struct bytes code, enum placement placement, u64 seed)
+static void check(struct bytes code, enum placement placement, enum cache_use use, u64 seed)
 {
     struct specimen specimen = specimen_load(code, placement);
     struct oracle oracle = {0};
     oracle_run(&specimen, &oracle);
     struct trial trial = {.seed = seed};
-    specimen_start_stopped(&specimen, &trial.tracee);
-    struct cache_options options = {.size = {1 << 20, 1}};
-    assert_ok(cache_create(&options, &trial.view, &trial.tracee, &trial.cache));
+    open_cache(&trial, &specimen, use);
     struct registers registers = oracle.states.items[0];
     while (trial.done + 1 < oracle.states.count) {
         take_turn(&trial, &oracle, &registers);
-        if (cache_room(trial.cache) < options.size.code - 100000)
+        if (cache_room(trial.cache) < CACHE_SIZE - 100000) {
+            visit_close(&trial.visit);
             assert_ok(cache_flush(trial.cache));
+        }
     }
     assert_int_equal(specimen_hash_data(&specimen, trial.tracee.pid), oracle.data_hash);
+    if (use == CACHE_FOR_TARGETS)
+        check_targets(&trial, &oracle);
     specimen_kill(trial.tracee.pid);
     cache_close(trial.cache);
+    close(trial.doorbell);
     code_view_free(&trial.view);
     vec_free(&trial.storage);
     vec_free(&oracle.states);
@@ -104,11 +167,10 @@ TEST(every_stop_shows_the_original_state)
 {
     specimen_use_one_processor();
     AUTO_VEC u8_vec code = {0};
-    for (u64 seed = 0; seed < 2 * PLACE_COUNT; seed++) {
+    for (u64 seed = 0; seed < USES * PLACE_COUNT; seed++) {
         specimen_generate(seed + 1000, &code);
-        check((struct bytes){code.items, code.count}, seed % PLACE_COUNT, seed);
-        if (seed < PLACE_COUNT)
-            check(specimen_corner_cases(), seed, seed);
+        check((struct bytes){code.items, code.count}, seed % PLACE_COUNT, seed / PLACE_COUNT, seed);
+        check(specimen_corner_cases(), seed % PLACE_COUNT, seed / PLACE_COUNT, seed);
     }
 }
 
@@ -116,16 +178,15 @@ TEST(every_stop_shows_the_original_state)
 static void abandon(const struct specimen *specimen, const struct oracle *oracle, u64 seed)
 {
     struct trial trial = {.seed = seed};
-    specimen_start_stopped(specimen, &trial.tracee);
-    struct cache_options options = {.size = {1 << 20, 1}, .checks_all_code = seed % 2};
-    assert_ok(cache_create(&options, &trial.view, &trial.tracee, &trial.cache));
-    struct visit_terms terms = {1 + (u32)random_below(&trial.seed, 8), (u32)seed % 3, 50};
+    open_cache(&trial, specimen, seed / 3);
+    struct visit_terms terms = {1 + (u32)random_below(&trial.seed, 8), (u32)seed % 5, 50};
     struct registers registers = oracle->states.items[0];
     enum obstacle obstacle;
     assert_ok(tracee_interrupt(&trial.tracee));
     assert_ok(visit_begin(&trial.visit, trial.cache, &trial.tracee, &registers, &terms, &obstacle));
     assert_ok(tracee_wait(&trial.tracee, true));
     cache_close(trial.cache);
+    close(trial.doorbell);
     assert_ok(tracee_resume(&trial.tracee, RESUME_RUN, 0));
     assert_ok(tracee_wait(&trial.tracee, true));
     assert_ok(tracee_get_registers(&trial.tracee, &registers));

@@ -79,7 +79,8 @@ TEST(a_policy_decides)
     close(go[pid == 0]);
     if (pid == 0)
         play(go[0]);
-    const struct policy policy = {.enters_call = enters_call,
+    const struct policy policy = {.sees_all_calls = true,
+                                  .enters_call = enters_call,
                                   .leaves_call = leaves_call,
                                   .gets_signal = gets_signal,
                                   .may_run = may_run};

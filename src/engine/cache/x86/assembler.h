@@ -1,17 +1,23 @@
-/* The few x86-64 instructions that the cache adds to a program. None of them changes the flags. */
+/* The few x86-64 instructions that the cache adds to a program. None here changes the flags. */
 #pragma once
 
-#include "engine/cache/cache_memory.h"
+#include "engine/cache/x86/context.h"
 
-enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R11 = 11 };
-
-#define SLOT(field) ((u32)offsetof(struct context, field))
+enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R10 = 10, R11 };
+enum { REX = 0x40, REX_W = 0x48, REX_R = 4, REX_X = 2, REX_B = 1 };
+enum { OPCODE_STORE = 0x89, OPCODE_LOAD = 0x8b, OPCODE_LEA = 0x8d, OPCODE_STORE_CONSTANT = 0xc7 };
+enum { OPCODE_JRCXZ = 0xe3, OPCODE_JUMP = 0xe9, OPCODE_SHORT_JUMP = 0xeb };
 
 /* Writes at `next`, for which the caller has made room. Places are offsets from `start`. */
 struct assembler {
-    u8 *start, *next;
+    u8 *start, *next, *end;
     u64 address; /* of `start` in the process */
 };
+
+static inline bool fits_i32(u64 value)
+{
+    return (u64)(i64)(i32)value == value;
+}
 
 static inline u32 assembler_place(const struct assembler *a)
 {
@@ -39,7 +45,7 @@ static inline void emit_u64(struct assembler *a, u64 value)
 /* An instruction whose memory operand is gs:[slot], of 64 bits or of 32. */
 static inline void emit_on_slot(struct assembler *a, u8 opcode, unsigned reg, u32 slot)
 {
-    EMIT(a, 0x65, 0x48 | (reg >> 3) << 2, opcode, 0x04 | (reg & 7) << 3, 0x25);
+    EMIT(a, 0x65, REX_W | (reg >> 3) << 2, opcode, 0x04 | (reg & 7) << 3, 0x25);
     emit_u32(a, slot);
 }
 
@@ -48,8 +54,6 @@ static inline void emit_on_slot32(struct assembler *a, u8 opcode, unsigned reg, 
     EMIT(a, 0x65, opcode, 0x04 | reg << 3, 0x25);
     emit_u32(a, slot);
 }
-
-enum { OPCODE_STORE = 0x89, OPCODE_LOAD = 0x8b, OPCODE_STORE_CONSTANT = 0xc7 };
 
 static inline void emit_save(struct assembler *a, unsigned reg, u32 slot)
 {
@@ -61,10 +65,41 @@ static inline void emit_restore(struct assembler *a, unsigned reg, u32 slot)
     emit_on_slot(a, OPCODE_LOAD, reg, slot);
 }
 
+/* An instruction of 64 bits whose memory operand is [r11 + offset]. */
+static inline void emit_beyond_log(struct assembler *a, u8 opcode, unsigned reg, u32 offset)
+{
+    EMIT(a, REX_W | REX_B | (reg >> 3) << 2, opcode, (offset < 128 ? 0x43 : 0x83) | (reg & 7) << 3);
+    if (offset < 128)
+        EMIT(a, (u8)offset);
+    else
+        emit_u32(a, offset);
+}
+
+/* It overwrites r10. */
+static inline void emit_count(struct assembler *a, u32 edge)
+{
+    u32 counter = COUNTERS_AT + edge * (u32)sizeof(u64);
+    emit_beyond_log(a, OPCODE_LOAD, R10, counter);
+    EMIT(a, REX_W | REX_R | REX_B, OPCODE_LEA, 0x52, 1); /* lea r10, [r10 + 1] */
+    emit_beyond_log(a, OPCODE_STORE, R10, counter);
+}
+
+static inline void emit_edge_number(struct assembler *a, u32 edge)
+{
+    EMIT(a, REX | REX_B, OPCODE_STORE_CONSTANT, 0x03); /* mov dword [r11], edge */
+    emit_u32(a, edge);
+}
+
 static inline void emit_constant(struct assembler *a, unsigned reg, u64 value)
 {
-    EMIT(a, 0x48 | reg >> 3, 0xb8 | (reg & 7));
-    emit_u64(a, value);
+    bool is_wide = value >> 32;
+    if (is_wide || reg >= 8)
+        EMIT(a, (is_wide ? REX_W : REX) | reg >> 3);
+    EMIT(a, 0xb8 | (reg & 7));
+    if (is_wide)
+        emit_u64(a, value);
+    else
+        emit_u32(a, (u32)value);
 }
 
 /* The 32-bit distance to a place, as the last part of an instruction. */
@@ -75,11 +110,9 @@ static inline void emit_distance(struct assembler *a, u32 place)
 
 static inline void emit_jump(struct assembler *a, u32 place)
 {
-    EMIT(a, 0xe9);
+    EMIT(a, OPCODE_JUMP);
     emit_distance(a, place);
 }
-
-enum { OPCODE_JRCXZ = 0xe3, OPCODE_SHORT_JUMP = 0xeb };
 
 /* A short branch forwards, to where assembler_land() is called with the result. */
 static inline u8 *emit_skip(struct assembler *a, u8 opcode)
@@ -98,22 +131,43 @@ static inline void emit_short_back(struct assembler *a, u8 opcode, u32 place)
     EMIT(a, opcode, (u8)(place - (assembler_place(a) + 2)));
 }
 
-/* A jump that can be redirected while threads run it. Returns the place of its distance, which
- * lies within one aligned word, so that no thread sees half of a change. */
-static inline u32 emit_link(struct assembler *a, u32 place)
+/* Skips if r10 holds the address. It overwrites rcx. */
+static inline u8 *emit_skip_if_target(struct assembler *a, u64 address)
 {
-    static const u8 nops[][3] = {{0x90}, {0x66, 0x90}, {0x0f, 0x1f, 0x00}};
-    u32 misalignment = (assembler_place(a) + 1) % 8;
-    if (misalignment > 4)
-        emit_bytes(a, nops[7 - misalignment], 8 - misalignment);
-    emit_jump(a, place);
+    if (fits_i32(-address)) {
+        EMIT(a, REX_W | REX_B, OPCODE_LEA, 0x8a); /* lea rcx, [r10 - address] */
+        emit_u32(a, (u32)-address);
+    } else {
+        emit_constant(a, RCX, -address);
+        EMIT(a, REX_W | REX_X, OPCODE_LEA, 0x0c, 0x11); /* lea rcx, [rcx + r10] */
+    }
+    return emit_skip(a, OPCODE_JRCXZ);
+}
+
+/* A branch that can be redirected while threads run it. Returns the place of its distance, which
+ * idle prefixes keep within one block that the processor fetches, so no thread sees half a change.
+ */
+static inline u32 emit_link(struct assembler *a, u8 first, u8 opcode)
+{
+    while ((assembler_place(a) + 2) % 16 > 12)
+        EMIT(a, 0x3e);
+    EMIT(a, first, opcode, 0, 0, 0, 0);
     return assembler_place(a) - 4;
 }
 
+static inline u32 emit_jump_link(struct assembler *a)
+{
+    return emit_link(a, REX | REX_B, OPCODE_JUMP);
+}
+
+/* A jump to the next instruction becomes `mov r10d, 0`, which differs from it in one byte. */
 static inline void assembler_relink(const struct assembler *a, u32 link, u32 place)
 {
-    u64 *word = (u64 *)(a->start + align_down(link, 8)), value = *word;
+    typedef u32 unaligned_u32 __attribute__((aligned(1)));
+    enum { OPCODE_IDLE = 0xb8 | (R10 & 7) };
+    u8 *opcode = a->start + link - 1;
     u32 distance = place - (link + 4);
-    memcpy((u8 *)&value + link % 8, &distance, sizeof distance);
-    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+    *(volatile unaligned_u32 *)(a->start + link) = distance;
+    if (*opcode == OPCODE_JUMP || *opcode == OPCODE_IDLE)
+        __atomic_store_n(opcode, distance ? OPCODE_JUMP : OPCODE_IDLE, __ATOMIC_RELEASE);
 }

@@ -1,25 +1,91 @@
-/* One thread's part of the memory that perfloom shares with a process. */
+/* What code in the cache finds in the memory that perfloom shares with its process. The program can
+ * write to all but the notices, so trust nothing. */
 #pragma once
+
+#include <pthread.h>
 
 #include "base/common.h"
 
-enum { LOG_HALF = 1 << 16 };
-
-/* What a thread in the cache reaches through gs. The program can write to it, so trust nothing. */
-struct context {
-    u64 rax, rcx, rdx, r11, rsi, rdi, spare; /* where registers wait while the cache borrows them */
-    u64 target;                              /* the original address that it is going to */
-    u32 position;                            /* of its next entry in the log */
-
-    /* The mailbox, on a cache line that perfloom can poll without slowing the thread. */
-    _Alignas(128) u32 is_asking;
-    u32 patience;            /* how long it polls for an answer before it stops */
-    u64 answer;              /* the routine to go to */
-    u64 next;                /* the fragment that the `resume` routine enters */
-    u32 entered_at, left_at; /* the low half of the time-stamp counter */
-    u64 self, gs_base, tail; /* for finding its own way out */
-
-    /* The edges that it took. It asks for more room when it comes to the end of a half, and can go
-     * on in the other one while this is read. */
-    _Alignas(128) u32 log[2 * LOG_HALF];
+enum {
+    LOG_ROOM = 1 << 15,
+    /* A thread looks at its room only where it could leave a page or go round a loop. */
+    LOG_SLACK = 4096 + 64,
+    LOG_HALF = LOG_ROOM + LOG_SLACK,
+    COUNTERS_MAX = 1 << 20,
+    CONTEXTS_MAX = 1 << 14,
+    LOOKUP_SLOTS = 1 << 16,
+    RETURN_SLOTS = 1 << 8,
 };
+
+/* Offsets from the log's next entry, beyond which all is free. A counting thread's never moves. */
+enum {
+    SCRATCH_RCX = 8,
+    SCRATCH_KEY = 16,    /* what landings compare */
+    SCRATCH_TARGET = 24, /* where targets are counted; elsewhere the key is the target */
+    COUNTERS_AT = 32,
+};
+
+enum question { QUESTION_PLAIN, QUESTION_INDIRECT, QUESTION_STALE };
+enum answer { ANSWER_NONE, ANSWER_RESUME, ANSWER_STOP };
+
+/* One thread's, which it reaches through gs. */
+struct context {
+    /* In the cache r10 is scratch, r11 is the log's next entry, and the program's own are here. */
+    u64 r10, r11, spare;
+    u64 position; /* r11, whenever that holds something else */
+    u64 limit, negated_limit;
+
+    u64 call; /* the system call that it makes or has to report, or else NO_SYSTEM_CALL */
+    u64 calls;
+    u32 handling;       /* an enum call_handling */
+    u32 permit;         /* is added to that, to let one watched call through */
+    u32 is_undisturbed; /* or else it reports every call */
+
+    /* The mailbox, on cache lines that perfloom can use without slowing the thread. */
+    _Alignas(128) u32 is_asking;
+    u32 question, answer, is_sleeping;
+    u64 target; /* the original address that it is going to */
+    u64 next;   /* where the answer sends it */
+    u64 rax, rcx, rdx, rsi, rdi, r8, r9;
+    u64 flag;                      /* its byte of `asking` */
+    u64 self, gs_base, exit, tail; /* for finding its own way out */
+
+    /* By the low byte of a return address: the code after the latest call that pushed such a one.
+     */
+    _Alignas(128) u64 returns[RETURN_SLOTS];
+    /* The edges that it took, in two halves, so that it can go on in one while the other is read.
+     * Or else its counters. */
+    _Alignas(128) u32 log[];
+};
+
+struct notices {
+    /* Robust, and locked by perfloom, so the kernel clears the owner in its first word at its
+     * death.
+     */
+    pthread_mutex_t lifeline;
+    u32 patience;  /* how long a thread polls for an answer */
+    u32 may_sleep; /* or else it polls for ever, and makes no system call of its own */
+    u32 may_write_gs;
+    struct timespec nap;
+};
+
+/* What lies before the code. */
+struct cache_front {
+    u32 knock; /* a futex: some thread has given up polling */
+    _Alignas(128) u32 is_any_asking;
+    _Alignas(128) u8 asking[CONTEXTS_MAX];
+    struct {
+        u64 target, rdx;
+    } exits[CONTEXTS_MAX];
+    /* by the low bits of an indirect branch's target: its landings */
+    _Alignas(4096) u32 lookup[LOOKUP_SLOTS];
+
+    /* From here on the process can only read and run. */
+    _Alignas(4096) struct notices notices;
+    u8 handlings[1 << 16]; /* by the low bits of a system call's number */
+    _Alignas(4096) u8 code[];
+};
+
+#define SLOT(field) ((u32)offsetof(struct context, field))
+/* As a place, which is an offset from the code. */
+#define FRONT(field) ((i32)offsetof(struct cache_front, field) - (i32)sizeof(struct cache_front))

@@ -7,7 +7,7 @@
 #include "base/cursor.h"
 
 enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8, MAP_VECTOR = 0xff };
-enum { RCX = 1, RBX = 3, CH = 5, RSI = 6, RDI = 7 };
+enum { RBP = 5, RSI = 6, RDI = 7 };
 
 /* What either decoder finds, beyond the fields of the form that it fills in itself. */
 struct parts {
@@ -224,10 +224,10 @@ static enum form_kind kind_of(const struct instruction_form *form, u8 modrm, i64
     }
 }
 
-/* With a memory operand, only cmpxchg16b uses one of these three unnamed, and it gets the first. */
+/* With a memory operand, no instruction uses one of these three unnamed. */
 static u8 spare_register(u8 modrm, const struct parts *parts)
 {
-    static const u8 candidates[] = {RSI, RDI, RBX};
+    static const u8 candidates[] = {RSI, RDI, RBP};
     const u8 *spare = candidates;
     while (*spare == (modrm >> 3 & 7) || *spare == parts->vector_register)
         spare++;
@@ -236,34 +236,62 @@ static u8 spare_register(u8 modrm, const struct parts *parts)
 
 /* `field` has the register in its low three bits, and `high_bit` is the bit of REX that extends it.
  */
-static bool names_rcx(const struct instruction_form *form, unsigned field, unsigned high_bit)
+static bool names_r10_or_r11(const struct instruction_form *form, unsigned field, unsigned high_bit)
 {
-    return (field & 7) == RCX && !(form->rex & high_bit);
+    return (field & 6) == 2 && (form->rex & high_bit);
 }
 
-static bool operands_name_rcx(const struct instruction_form *form, const u8 *modrm)
+/* No instruction that can move uses either unnamed. */
+static bool may_use_r10_or_r11(const u8 *code, const struct instruction_form *form)
 {
-    bool is_register = modrm[0] >= 0xc0;
-    bool may_name_ch = !form->rex && (form->map || form->opcode % 2 == 0);
-    if (may_name_ch && ((modrm[0] >> 3 & 7) == CH || (is_register && (modrm[0] & 7) == CH)))
+    const u8 *modrm = code + form->modrm_at;
+    if (form->map == MAP_VECTOR)
         return true;
-    if (names_rcx(form, modrm[0] >> 3, REX_R))
+    if (!form->modrm_at)
+        return names_r10_or_r11(form, form->opcode, REX_B);
+    if (names_r10_or_r11(form, modrm[0] >> 3, REX_R) || names_r10_or_r11(form, modrm[0], REX_B))
         return true;
-    if (is_register || (modrm[0] & 7) != 4)
-        return names_rcx(form, modrm[0], REX_B);
-    return names_rcx(form, modrm[1], REX_B) || names_rcx(form, modrm[1] >> 3, REX_X);
+    return modrm[0] < 0xc0 && (modrm[0] & 7) == 4 &&
+           (names_r10_or_r11(form, modrm[1], REX_B) ||
+            names_r10_or_r11(form, modrm[1] >> 3, REX_X));
 }
 
-/* Of the common opcodes only the shifts by cl use it unnamed. Nothing is claimed of the others. */
-static bool spares_rcx(const u8 *code, const struct instruction_form *form)
+static u8 bit_of(ZydisRegister name)
 {
-    unsigned opcode = form->map << 8 | form->opcode;
-    bool is_common = form->map <= 1 && shapes[form->map][form->opcode];
-    if ((!is_common && opcode != 0x0ff && opcode != 0x11e) || opcode == 0x0d2 || opcode == 0x0d3)
+    name = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+    return (u8)((name == ZYDIS_REGISTER_R10) | (name == ZYDIS_REGISTER_R11) << 1);
+}
+
+static void find_uses(const u8 *code, struct instruction_form *form)
+{
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code, form->length, &decoded, operands))) {
+        form->uses = form->changes = 3;
+        return;
+    }
+    for (const ZydisDecodedOperand *o = operands; o < operands + decoded.operand_count; o++) {
+        u8 bit = o->type == ZYDIS_OPERAND_TYPE_REGISTER ? bit_of(o->reg.value) : 0;
+        form->uses |= bit;
+        form->changes |= (o->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) ? bit : 0;
+        if (o->type == ZYDIS_OPERAND_TYPE_MEMORY)
+            form->uses |= bit_of(o->mem.base) | bit_of(o->mem.index);
+    }
+}
+
+/* add, or, and, sub, xor, cmp and test. */
+static bool overwrites_flags(const struct instruction_form *form, unsigned extension)
+{
+    enum { ADC = 2, SBB = 3 };
+    unsigned opcode = form->opcode, operation = opcode < 0x40 ? opcode >> 3 : extension;
+    if (form->map)
         return false;
-    if (form->modrm_at)
-        return !operands_name_rcx(form, code + form->modrm_at);
-    return !((opcode == 0x051 || opcode == 0x059 || opcode == 0x0b9) && !(form->rex & REX_B));
+    if ((opcode < 0x40 && opcode % 8 < 6) || (opcode & 0xfc) == 0x80)
+        return operation != ADC && operation != SBB;
+    return (opcode & 0xfe) == 0x84 || (opcode & 0xfe) == 0xa8 ||
+           ((opcode & 0xfe) == 0xf6 && !extension);
 }
 
 static void classify(const u8 *code, u64 address, const struct parts *parts,
@@ -273,7 +301,9 @@ static void classify(const u8 *code, u64 address, const struct parts *parts,
     u64 next = address + form->length;
     form->branch = (u8)branch_of(form, modrm >> 3 & 7);
     form->kind = form->branch == BRANCH_NONE ? kind_of(form, modrm, parts->immediate) : FORM_BRANCH;
-    form->spares_rcx = spares_rcx(code, form);
+    form->overwrites_flags = overwrites_flags(form, modrm >> 3 & 7);
+    if (may_use_r10_or_r11(code, form))
+        find_uses(code, form);
     form->is_rip_relative = (modrm & 0xc7) == 0x05;
     if (form->is_rip_relative) {
         form->operand = next + (u64)(i64)(i32)load_u32(code + form->modrm_at + 1);

@@ -29,8 +29,9 @@ struct instruction_form {
     u8 modrm_at; /* 0 if it has no ModRM byte */
     u8 spare;    /* a register that it does not use, and that could be its memory operand's base */
     bool is_rip_relative, has_fs, has_address_size, has_repeat;
-    bool spares_rcx; /* it is known neither to read nor to write any part of rcx */
-    u16 popped;      /* by a return, besides the address */
+    bool overwrites_flags; /* all six arithmetic ones, and it reads none */
+    u8 uses, changes;      /* which of r10 and r11, as bits 0 and 1 */
+    u16 popped;            /* by a return, besides the address */
 };
 
 /* False if `code`, which lies at `address`, does not start with a whole and valid instruction. */

@@ -11,15 +11,6 @@ static inline void processor_relax(void)
 #endif
 }
 
-static inline u64 processor_cycles(void)
-{
-#ifdef __x86_64__
-    return __builtin_ia32_rdtsc();
-#else
-    return 0;
-#endif
-}
-
 /* A step shows in the flags that its instruction may just have pushed. */
 MUST_CHECK static inline struct error *processor_hide_step(const struct tracee *tracee,
                                                            const struct instruction_form *form,

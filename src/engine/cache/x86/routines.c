@@ -1,130 +1,189 @@
 #include "engine/cache/x86/routines.h"
 
-enum { SITE_COUNT = 8, TAIL_SIZE = 16, ARCH_SET_GS_BASE = 0x1001 };
-enum { SAVED_ALL = SAVED_RAX | SAVED_RCX | SAVED_RDX_R11 };
+#include <linux/futex.h>
+#include <sys/auxv.h>
 
-static void mark(struct translation *translation, enum site_kind kind, u8 saved)
+enum { ARCH_SET_GS_BASE = 0x1001, HAS_GS_INSTRUCTIONS = 2, NAP_NS = 100000000 };
+enum { FIRST_DISPLACEMENT_AT = 3 };
+
+/* Where things are in the code below. */
+struct routine_places {
+    u32 end_edge, leave, leave_stale, look_up, lost_return, resume, in_scratch, asking, size;
+};
+
+extern const u8 routine_code[] __attribute__((visibility("hidden")));
+extern const struct routine_places routine_places __attribute__((visibility("hidden")));
+
+#define DEFINE(name, value) __asm__(".set .L" #name ", %c0" : : "i"(value))
+#define DEFINE_SLOT(name) DEFINE(name, SLOT(name))
+#define DEFINE_FRONT(name, field)                                                                  \
+    __asm__(".set .L" #name ", routine_code + %c0" : : "i"(FRONT(field)))
+
+__attribute__((used)) static void define_names(void)
 {
-    translation_mark(translation, (struct site){.kind = kind, .saved = saved});
+    DEFINE_SLOT(rax);
+    DEFINE_SLOT(rcx);
+    DEFINE_SLOT(rdx);
+    DEFINE_SLOT(rsi);
+    DEFINE_SLOT(rdi);
+    DEFINE_SLOT(r8);
+    DEFINE_SLOT(r9);
+    DEFINE_SLOT(r10);
+    DEFINE_SLOT(r11);
+    DEFINE_SLOT(position);
+    DEFINE_SLOT(is_asking);
+    DEFINE_SLOT(question);
+    DEFINE_SLOT(answer);
+    DEFINE_SLOT(is_sleeping);
+    DEFINE_SLOT(target);
+    DEFINE_SLOT(next);
+    DEFINE_SLOT(flag);
+    DEFINE_SLOT(self);
+    DEFINE_SLOT(gs_base);
+    DEFINE_SLOT(exit);
+    DEFINE_SLOT(tail);
+    DEFINE_FRONT(knock, knock);
+    DEFINE_FRONT(is_any_asking, is_any_asking);
+    DEFINE_FRONT(lookup, lookup);
+    DEFINE_FRONT(lifeline, notices.lifeline);
+    DEFINE_FRONT(patience, notices.patience);
+    DEFINE_FRONT(may_sleep, notices.may_sleep);
+    DEFINE_FRONT(may_write_gs, notices.may_write_gs);
+    DEFINE_FRONT(nap, notices.nap);
+    DEFINE(lookup_slots, LOOKUP_SLOTS);
+    DEFINE(scratch_rcx, SCRATCH_RCX);
+    DEFINE(scratch_key, SCRATCH_KEY);
+    DEFINE(scratch_target, SCRATCH_TARGET);
+    DEFINE(indirect, QUESTION_INDIRECT);
+    DEFINE(stale, QUESTION_STALE);
+    DEFINE(resume_answer, ANSWER_RESUME);
+    DEFINE(futex, CALL_FUTEX);
+    DEFINE(wake, FUTEX_WAKE);
+    DEFINE(wait, FUTEX_WAIT);
+    DEFINE(arch_prctl, CALL_ARCH_PRCTL);
+    DEFINE(set_gs, ARCH_SET_GS_BASE);
+
+    /* Nothing here changes the flags. It is data to perfloom, which copies it. */
+    __asm__(".pushsection .rodata\n"
+            "routine_code:\n" /* first, since an empty slot of the lookup table leads to place 0 */
+            "   mov .Lscratch_target(%r11), %r10; mov .Lscratch_rcx(%r11), %rcx\n"
+            "   movl $.Lindirect, %gs:.Lquestion\n"
+            ".Lend_edge: lea 4(%r11), %r11\n"
+            ".Lleave:\n"
+            "   mov %r10, %gs:.Ltarget; mov %r11, %gs:.Lposition\n"
+            "   .irp r, rax, rcx, rdx, rsi, rdi, r8, r9; mov %\\r, %gs:.L\\r; .endr\n"
+            ".Lasking:\n"
+            "   movl $0, %gs:.Lanswer; movl $1, %gs:.Lis_asking\n"
+            "   mov %gs:.Lflag, %rax; movb $1, (%rax); movl $1, .Lis_any_asking(%rip)\n"
+            "   mov .Lpatience(%rip), %eax\n"
+            ".Lpoll:\n"
+            "   mov %gs:.Lanswer, %ecx; jrcxz 1f\n"
+            "   lea -.Lresume_answer(%rcx), %ecx; jrcxz .Lresume; jmp .Limpatient\n"
+            "1: mov %eax, %ecx; jrcxz .Limpatient; lea -1(%rax), %eax; pause; jmp .Lpoll\n"
+            ".Lresume:\n"
+            "   .irp r, rax, rcx, rdx, rsi, rdi; mov %gs:.L\\r, %\\r; .endr\n"
+            "   mov %gs:.Lposition, %r11; jmp *%gs:.Lnext\n"
+            ".Limpatient:\n" /* The two highest bits of the lifeline are not the owner's id. */
+            "   mov .Llifeline(%rip), %ecx; lea (,%rcx,4), %ecx; jrcxz 2f\n"
+            "   mov .Lmay_sleep(%rip), %ecx; jrcxz 1f; jmp .Lknocking\n"
+            "1: mov $1, %eax; jmp .Lpoll\n"
+            "2: jmp .Labandoned\n"
+            ".Lknocking:\n"
+            "   lea .Lknock(%rip), %rdi; movl $1, (%rdi); mov $.Lwake, %esi; mov $1, %edx\n"
+            "   mov $.Lfutex, %eax; syscall\n"
+            "   mov $1, %eax; xchg %eax, %gs:.Lis_sleeping\n"
+            "   mov %gs:.Lanswer, %ecx; jrcxz 1f; jmp 2f\n"
+            "1: mov %gs:.Lself, %rdi; lea .Lanswer(%rdi), %rdi; mov $.Lwait, %esi; mov $0, %edx\n"
+            "   lea .Lnap(%rip), %r10; mov $.Lfutex, %eax; syscall\n"
+            "2: movl $0, %gs:.Lis_sleeping; mov $0, %eax; jmp .Lpoll\n"
+
+            /* Nobody watches what this thread will do to the code, so the others must leave too. */
+            ".Labandoned:\n"
+            "   lea .Llookup(%rip), %rdx; mov $.Llookup_slots, %ecx\n"
+            "1: movl $0, -4(%rdx,%rcx,4); loop 1b\n"
+            /* Once gs is the program's again the context is reached through rdx, and the last two
+             * values by the context's own tail, which knows where they are. */
+            "   mov %gs:.Lexit, %rdx; mov %gs:.Ltarget, %rax; mov %rax, (%rdx)\n"
+            "   mov %gs:.Lrdx, %rax; mov %rax, 8(%rdx)\n"
+            "   mov %gs:.Lself, %rdx; mov %gs:.Lgs_base, %rsi\n"
+            "   mov .Lmay_write_gs(%rip), %ecx; jrcxz 1f; wrgsbase %rsi; jmp 2f\n"
+            "1: mov .Lmay_sleep(%rip), %ecx; jrcxz 2f\n"
+            "   mov $.Lset_gs, %edi; mov $.Larch_prctl, %eax; syscall\n"
+            "2: .irp r, rax, rcx, rsi, rdi, r10, r11; mov .L\\r(%rdx), %\\r; .endr\n"
+            "   jmp *.Ltail(%rdx)\n"
+
+            ".Lleave_stale: movl $.Lstale, %gs:.Lquestion; jmp .Lleave\n"
+            ".Llost_return: mov %r10, -8(%rsp)\n"
+            ".Llook_up: mov %r10, .Lscratch_target(%r11); mov %r10, .Lscratch_key(%r11)\n"
+            ".Lin_scratch:\n"
+            "   movzwl %r10w, %ecx; lea .Llookup(%rip), %r10; mov (%r10,%rcx,4), %ecx\n"
+            "   lea routine_code(%rip), %r10; lea (%rcx,%r10), %rcx; jmp *%rcx\n"
+            ".Lsize:\n"
+            ".p2align 2\n"
+            "routine_places:\n"
+            "   .irp p, end_edge, leave, leave_stale, look_up, lost_return, resume, in_scratch, "
+            "asking\n"
+            "   .long .L\\p - routine_code\n"
+            "   .endr\n"
+            "   .long .Lsize - routine_code\n"
+            ".popsection\n");
 }
 
-static void emit_clear_answer(struct assembler *a)
+static void mark(struct lane *lane, u32 place, enum site_kind kind, u8 state)
 {
-    emit_on_slot(a, OPCODE_STORE_CONSTANT, 0, SLOT(answer));
-    emit_u32(a, 0);
+    lane->code.next = lane->code.start + place;
+    lane_mark(lane, (struct site){.kind = kind, .state = state});
 }
 
-static void emit_time_stamp(struct assembler *a, u32 slot)
+void routines_write(struct translation *translation)
 {
-    EMIT(a, 0x0f, 0x31); /* rdtsc */
-    emit_on_slot32(a, OPCODE_STORE, RAX, slot);
+    const struct routine_places *at = &routine_places;
+    struct lane *lane = &translation->cold;
+    memcpy(lane->code.start, routine_code, at->size);
+    lane->code.start[FIRST_DISPLACEMENT_AT] = translation_target_scratch(translation);
+    if (translation->counts)
+        lane->code.start[at->leave - 1] = 0; /* how far the log moves */
+    mark(lane, 0, SITE_TARGET_SCRATCH, SAVED_RCX);
+    mark(lane, at->end_edge, SITE_TARGET_IN_R10, 0);
+    mark(lane, at->leave, SITE_LEAVING, 0);
+    mark(lane, at->asking, SITE_ASKING, LOST_R11);
+    mark(lane, at->leave_stale, SITE_LEAVING, 0);
+    mark(lane, at->lost_return, SITE_RETURNING, SAVED_RCX);
+    mark(lane, at->in_scratch, SITE_TARGET_SCRATCH, SAVED_RCX);
+    lane->code.next = lane->code.start + at->size;
+    translation->routines = (struct routines){at->end_edge, at->leave,       at->leave_stale,
+                                              at->look_up,  at->lost_return, at->resume};
 }
 
-static void emit_system_call(struct assembler *a, u32 number)
+void routines_prepare_context(struct translation *translation, const struct cache_memory *memory,
+                              size_t index)
 {
-    EMIT(a, 0xb8); /* mov eax, number */
-    emit_u32(a, number);
-    EMIT(a, 0x0f, 0x05);
+    struct assembler *a = &translation->cold.code;
+    struct cache_front *front = memory->front;
+    u64 self;
+    struct context *context = cache_memory_context(memory, index, &self);
+    context->self = self;
+    context->flag = cache_memory_address(memory, &front->asking[index]);
+    context->exit = cache_memory_address(memory, &front->exits[index]);
+    context->tail = a->address + assembler_place(a);
+    for (size_t i = 0; i < RETURN_SLOTS; i++)
+        context->returns[i] = a->address + translation->routines.lost_return;
+    EMIT(a, REX_W, OPCODE_LOAD, 0x15); /* mov rdx, [rip + ...] */
+    emit_distance(a, (u32)((u8 *)&front->exits[index].rdx - a->start));
+    EMIT(a, 0xff, 0x25); /* jmp [rip + ...] */
+    emit_distance(a, (u32)((u8 *)&front->exits[index].target - a->start));
 }
 
-/* Returns the branch that is taken when patience runs out. */
-static u8 *emit_ask(struct assembler *a)
+void routines_confine(struct cache_memory *memory, const struct confinement *confinement)
 {
-    emit_time_stamp(a, SLOT(left_at));
-    emit_clear_answer(a);
-    emit_on_slot32(a, OPCODE_LOAD, RAX, SLOT(patience));
-    emit_on_slot32(a, OPCODE_STORE_CONSTANT, 0, SLOT(is_asking));
-    emit_u32(a, 1);
-    u32 poll = assembler_place(a);
-    EMIT(a, 0x89, 0xc1); /* mov ecx, eax */
-    u8 *impatient = emit_skip(a, OPCODE_JRCXZ);
-    EMIT(a, 0x8d, 0x40, 0xff); /* lea eax, [rax - 1] */
-    EMIT(a, 0xf3, 0x90);       /* pause */
-    emit_restore(a, RCX, SLOT(answer));
-    emit_short_back(a, OPCODE_JRCXZ, poll);
-    EMIT(a, 0xff, 0xe1); /* jmp rcx */
-    return impatient;
-}
-
-/* Once gs is the program's again the context is reached through rdx, and at last by the context's
- * own tail, which knows its address. */
-static void emit_abandoned(struct assembler *a)
-{
-    static const struct {
-        u8 reg, slot;
-    } borrowed[] = {
-        {RAX, SLOT(rax)}, {RCX, SLOT(rcx)}, {R11, SLOT(r11)}, {RSI, SLOT(rsi)}, {RDI, SLOT(rdi)}};
-    emit_save(a, RSI, SLOT(rsi));
-    emit_save(a, RDI, SLOT(rdi));
-    emit_restore(a, RDX, SLOT(self));
-    emit_constant(a, RDI, ARCH_SET_GS_BASE);
-    emit_restore(a, RSI, SLOT(gs_base));
-    emit_system_call(a, CALL_ARCH_PRCTL);
-    for (size_t i = 0; i < COUNT_OF(borrowed); i++) /* mov reg, [rdx + slot] */
-        EMIT(a, 0x48 | (borrowed[i].reg >> 3) << 2, OPCODE_LOAD, 0x42 | (borrowed[i].reg & 7) << 3,
-             borrowed[i].slot);
-    EMIT(a, 0xff, 0xa2); /* jmp [rdx + tail] */
-    emit_u32(a, SLOT(tail));
-}
-
-static void emit_leave(struct translation *translation)
-{
-    struct assembler *a = &translation->code;
-    translation->routines.leave = assembler_place(a);
-    mark(translation, SITE_TARGET_SAVED, SAVED_RAX | SAVED_RCX);
-    emit_save(a, RDX, SLOT(rdx));
-    emit_save(a, R11, SLOT(r11));
-    mark(translation, SITE_TARGET_SAVED, SAVED_ALL);
-    u8 *impatient = emit_ask(a);
-    translation->routines.stop = assembler_place(a);
-    emit_clear_answer(a);
-    assembler_land(a, impatient);
-    emit_system_call(a, CALL_GETPID);
-    emit_restore(a, RCX, SLOT(answer));
-    u8 *unanswered = emit_skip(a, OPCODE_JRCXZ);
-    EMIT(a, 0xff, 0xe1); /* jmp rcx */
-    assembler_land(a, unanswered);
-    emit_abandoned(a);
-}
-
-static void emit_resume(struct translation *translation)
-{
-    struct assembler *a = &translation->code;
-    translation->routines.resume = assembler_place(a);
-    emit_time_stamp(a, SLOT(entered_at));
-    emit_restore(a, RAX, SLOT(rax));
-    emit_restore(a, RDX, SLOT(rdx));
-    emit_restore(a, R11, SLOT(r11));
-    emit_on_slot32(a, 0xff, 4, SLOT(next)); /* jmp */
-}
-
-struct error *routines_write(struct translation *translation, const struct cache_memory *memory)
-{
-    TRY(vec_reserve(&translation->sites, SITE_COUNT));
-    struct assembler *a = &translation->code;
-    emit_leave(translation); /* first, since an empty slot of the lookup table leads to place 0 */
-    emit_resume(translation);
-    translation->routines.leave_to_rcx = assembler_place(a);
-    mark(translation, SITE_TARGET_IN_RCX, SAVED_RCX);
-    emit_save(a, RCX, SLOT(target));
-    emit_save(a, RAX, SLOT(rax));
-    emit_jump(a, translation->routines.leave);
-    translation->routines.tails = assembler_place(a);
-    a->next += memory->size.contexts * TAIL_SIZE;
-    return NULL;
-}
-
-void routines_prepare_context(const struct translation *translation,
-                              const struct cache_memory *memory, size_t index)
-{
-    struct context *context = cache_memory_context(memory, index);
-    struct assembler a = translation->code;
-    a.next = a.start + translation->routines.tails + index * TAIL_SIZE;
-    context->self = cache_memory_address(memory, context);
-    context->tail = cache_memory_address(memory, a.next);
-    u32 place = (u32)((u8 *)context - a.start);
-    EMIT(&a, 0x48, OPCODE_LOAD, 0x15); /* mov rdx, [rip + ...] */
-    emit_distance(&a, place + SLOT(rdx));
-    EMIT(&a, 0xff, 0x25); /* jmp [rip + ...] */
-    emit_distance(&a, place + SLOT(target));
+    struct notices *notices = &memory->front->notices;
+    u64 word = cache_memory_address(memory, &memory->front->knock);
+    const struct system_call wake = {CALL_FUTEX, {word, FUTEX_WAKE, 1}, 0};
+    const struct system_call wait = {CALL_FUTEX, {word, FUTEX_WAIT, 0, word}, 0};
+    const struct system_call set_gs = {CALL_ARCH_PRCTL, {ARCH_SET_GS_BASE}, 0};
+    notices->nap.tv_nsec = NAP_NS;
+    notices->may_write_gs = getauxval(AT_HWCAP2) & HAS_GS_INSTRUCTIONS;
+    notices->may_sleep = confinement_allows(confinement, &wake) &&
+                         confinement_allows(confinement, &wait) &&
+                         (notices->may_write_gs || confinement_allows(confinement, &set_gs));
 }

@@ -1,26 +1,21 @@
 /* Translated code, and the tables that lead back from it to the program.
  *
  * A fragment is a copy of the program's code from one address up to the first branch that is always
- * taken. A thread leaves it by an edge, whose number it logs: that tells the whole way that it went
- * through the fragment. Sites tell, for every address in the cache, what the program's own state is
- * there. A fragment is entered with rcx still saved in the context, where it stays until needed.
- * Fragments and edges are numbered from 1, and last until the translation is freed. */
+ * taken. A thread leaves it by an edge, which tells the whole way that it went through the
+ * fragment. A thread that logs writes each edge's number before it comes to the branch, and the
+ * next fragment moves the log on: in between the edge is pending. A thread that counts has a
+ * counter for the stretch of code before each edge. Sites tell, for every address in the cache,
+ * what the program's own state is there. Fragments, edges and links are numbered from 1, and last
+ * until the translation is freed. */
 #pragma once
 
+#include "engine/cache/cache_memory.h"
 #include "engine/cache/x86/assembler.h"
 #include "engine/cache/x86/instruction_form.h"
-
-enum {
-    FRAGMENT_MAX_BYTES = 255,
-    FRAGMENT_MAX_INSTRUCTIONS = 64,
-    FRAGMENT_MAX_CONDITIONALS = 8,
-    FRAGMENT_MAX_CODE = 4096, /* what one can grow to */
-};
 
 /* An edge's instructions, branches and calls in one number, of which LOG_HALF can be added up. */
 enum { TALLY_BRANCHES_SHIFT = 24, TALLY_CALLS_SHIFT = 44 };
 
-/* What encoding a trace needs comes first. */
 struct edge {
     u64 start; /* of its fragment */
     u64 tally;
@@ -28,11 +23,8 @@ struct edge {
     u8 end;          /* the offset from `start` that follows its last instruction */
     u8 conditionals; /* from `start` on; only the last can have been taken */
     u8 is_conditional;
-    u8 kind;       /* an enum branch_kind; BRANCH_NONE if the fragment was only too long */
-    u64 to;        /* 0 for an indirect branch */
-    u32 link;      /* the place of its jump, or 0 for an indirect branch */
-    u32 next_link; /* the next edge with the same `to`: see cache.c */
-    u16 popped;
+    u8 kind;      /* an enum branch_kind; BRANCH_NONE if the fragment only stops there */
+    i32 distance; /* from its end to where a direct branch goes; for a return, what else it pops */
     u8 instructions; /* from `start` on */
     u8 length;       /* of its branch */
     u8 check_steps;  /* that entering its fragment takes */
@@ -42,24 +34,53 @@ struct fragment {
     u64 start;
     u32 place;
     u32 first_edge;
-    u32 next_in_page; /* see cache.c */
-    u8 size, edge_count;
-    bool
-        is_checked; /* it compares the original with what was copied each time that it is entered */
+    u32 next_in_page; /* see linker.c */
+    u32 first_address;
+    u8 size, edge_count, address_count;
+    bool stays_in_mapping;   /* as far as its direct branches go */
+    bool is_near;            /* it reaches the program's data by its distance from the cache */
+    bool is_checked;         /* it compares the original with what was copied, each time */
+    bool is_system_call;     /* and nothing else */
     u64 instruction_ends[4]; /* a bit for each offset from `start` */
 };
 
-enum site_kind {
-    SITE_BEFORE,        /* before the instruction at `offset` in the fragment `subject` */
-    SITE_COPY,          /* the same, and the instructions that follow have their original lengths */
-    SITE_ENTRY,         /* before the fragment, and maybe reading the original code */
-    SITE_UNLOGGED,      /* has taken the edge `subject` but not logged it; if indirect, to rax */
-    SITE_LOGGED,        /* has taken and logged the direct edge `subject` */
-    SITE_TARGET_IN_RCX, /* between fragments */
-    SITE_TARGET_SAVED,  /* between fragments, going to the context's `target` */
+/* A branch in the cache that is to lead to the fragment for an address. */
+struct cache_link {
+    u64 to;
+    u32 place;
+    u32 next; /* with the same `to`: see linker.c */
 };
 
-enum { SAVED_RAX = 1, SAVED_RCX = 2, SAVED_RDX_R11 = 4, SAVED_SPARE = 8 };
+enum site_kind {
+    SITE_BEFORE, /* before the instruction at `offset` in the fragment `subject` */
+    SITE_COPY,   /* the same, and the instructions that follow have their original lengths */
+    SITE_CHECK,  /* before the fragment, and maybe reading the original code */
+    /* An edge is pending, and the thread is going to: */
+    SITE_ENTRY,          /* the fragment `subject` */
+    SITE_WAY_OUT,        /* the address that the instruction here loads */
+    SITE_TARGET_IN_R10,  /* the address there */
+    SITE_TARGET_SCRATCH, /* the address at translation_target_scratch() */
+    SITE_JUMPING,        /* where the edge `subject` leads */
+    SITE_CALLING,        /* where the call `subject` leads; rsp is `offset` too high */
+    SITE_RETURNING,      /* r10; rsp is `offset` too low */
+    SITE_CALLED_KERNEL,  /* the end of the system call `subject` */
+    /* No edge is pending, and the thread is going to: */
+    SITE_LEAVING, /* r10 */
+    SITE_ASKING,  /* the context's `target`, and its registers are there too */
+};
+
+/* How a site differs from the usual state, in which r10 and r11 are the cache's. */
+enum {
+    OWN_R10 = 1 << 0, /* it holds the program's value */
+    OWN_R11 = 1 << 1,
+    LOST_R11 = 1 << 2, /* it holds nothing */
+    SAVED_RCX = 1 << 3,
+    SAVED_SPARE = 1 << 4,
+    HAS_COUNTED = 1 << 5, /* the stretch that it is in */
+    HAS_BEGUN = 1 << 6,   /* the instruction has read its operand */
+};
+
+enum { WAY_OUT_ADDRESS_AT = 2 };
 
 /* Holds from `place` up to the next site. */
 struct site {
@@ -67,60 +88,104 @@ struct site {
     u32 subject;
     u8 kind; /* an enum site_kind */
     u8 offset;
-    u8 saved; /* the registers whose values are in the context */
+    u8 state;
     u8 spare;
 };
 
 /* The code that all fragments share: see routines.h. */
 struct routines {
-    u32 leave, leave_to_rcx, resume, stop, tails;
+    u32 end_edge, leave, leave_stale, look_up, lost_return, resume;
 };
 
-struct translation {
+/* Code that runs often is kept apart from code that hardly does. */
+struct lane {
     struct assembler code;
-    struct routines routines;
-    VEC(struct fragment) fragments;
-    VEC(struct edge) edges;
     VEC(struct site) sites; /* by place */
 };
 
-/* The instructions of a fragment to be. All are FORM_PLAIN, FORM_LAST or FORM_BRANCH. */
-struct fragment_plan {
-    u64 start;
-    const u8 *bytes;
-    u32 version;
-    bool is_checked;
-    size_t size, count;
-    struct instruction_form forms[FRAGMENT_MAX_INSTRUCTIONS];
+struct translation {
+    bool counts;         /* or else it logs */
+    bool counts_targets; /* of each indirect jump and call */
+    struct lane hot, cold;
+    u32 used; /* by both lanes, in whole chunks */
+    struct routines routines;
+    VEC(struct fragment) fragments;
+    VEC(struct edge) edges;
+    VEC(struct cache_link) links;
+    u32_vec addresses; /* the places of those in fragments that are 64 bits wide, or of their
+                          negations */
 };
 
-/* Starts an empty or freed translation in `memory`. The routines must come next. */
+/* Starts an empty or freed translation, whose first two fields are set, in `memory`. The routines
+ * must come next. */
 MUST_CHECK struct error *translation_start(struct translation *translation,
                                            const struct cache_memory *memory);
 void translation_free(struct translation *translation);
 
-/* These two need room for FRAGMENT_MAX_CODE bytes. */
+/* Readies it for one more fragment with its ways out, a landing and a context, unless it is full.
+ */
+MUST_CHECK struct error *translation_make_room(struct translation *translation,
+                                               struct cache_memory *memory, bool *has_room);
 
-/* The fragment becomes the last one. Its edges are unlinked. */
-MUST_CHECK struct error *translation_add_fragment(struct translation *translation,
-                                                  const struct fragment_plan *plan);
-/* Code for the lookup table to point to: it passes an indirect branch to `address` on through
- * `link`, which is unlinked, and any other to the place `otherwise`. */
-MUST_CHECK struct error *translation_add_landing(struct translation *translation, u64 address,
-                                                 u32 otherwise, u32 *place, u32 *link);
+/* Code that leaves the cache for an address, for links to lead to while that has no fragment. */
+u32 translation_add_way_out(struct translation *translation, u64 address);
+/* Code for the lookup table to point to: it passes an indirect branch to `address` on through a new
+ * link, and any other to the place `otherwise`. Unless `from` is 0 it is only for that edge, and
+ * counts on a new one. */
+u32 translation_add_landing(struct translation *translation, u64 address, u32 from, u32 otherwise);
 
-/* Where an unlinked edge's jump goes. A landing's goes to the routine `leave`. */
-static inline u32 edge_way_out(const struct edge *edge)
+/* What an edge adds to its target, to find landings of its own. */
+static inline u64 landing_salt(u32 edge)
 {
-    return edge->link + 4;
+    return edge ? ((u64)edge << 47) + ((u64)(edge >> 17) << 40) + (u16)(edge * 0x9e37 | 1) : 0;
 }
 
-/* Starts a site at the next instruction. The caller has reserved it. */
-static inline void translation_mark(struct translation *translation, struct site site)
+static inline bool translation_counts_target_of(const struct translation *translation, u32 edge)
 {
-    site.place = assembler_place(&translation->code);
-    translation->sites.items[translation->sites.count++] = site;
+    u8 kind = edge < translation->edges.count ? translation->edges.items[edge].kind : BRANCH_NONE;
+    return translation->counts_targets &&
+           (kind == BRANCH_INDIRECT_JUMP || kind == BRANCH_INDIRECT_CALL);
 }
 
-/* Whether this processor can run the code that checks a fragment. */
-bool translation_is_supported(void);
+static inline u8 translation_target_scratch(const struct translation *translation)
+{
+    return translation->counts_targets ? SCRATCH_TARGET : SCRATCH_KEY;
+}
+
+/* For code that the next process has elsewhere. Only what lay so high that all addresses near it
+ * are wide can move. */
+static inline bool translation_can_move(u64 address)
+{
+    return address >> 33;
+}
+
+void translation_move_fragment(struct translation *translation, struct fragment *fragment,
+                               u64 distance, u32 version);
+void translation_move_way_out(const struct translation *translation, u32 place, u64 address);
+void translation_move_landing(const struct translation *translation, u32 place, u64 key,
+                              u32 otherwise);
+
+/* NULL if there is no code at that place. */
+const struct site *translation_find_site(const struct translation *translation, u64 place);
+
+/* Where a thread enters that has no edge pending. */
+static inline u32 translation_body(const struct translation *translation,
+                                   const struct fragment *fragment)
+{
+    enum { COMMIT_SIZE = 4 };
+    return fragment->place + (translation->counts ? 0 : COMMIT_SIZE);
+}
+
+/* Starts a site at the next instruction. */
+static inline void lane_mark(struct lane *lane, struct site site)
+{
+    site.place = assembler_place(&lane->code);
+    lane->sites.count -= lane->sites.count && vec_last(&lane->sites)->place == site.place;
+    lane->sites.items[lane->sites.count++] = site;
+}
+
+static inline void translation_link(struct translation *translation, u32 place, u64 to)
+{
+    translation->links.items[translation->links.count++] =
+        (struct cache_link){.to = to, .place = place};
+}

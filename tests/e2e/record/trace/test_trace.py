@@ -171,16 +171,16 @@ def test_attaching_lasts_as_long_as_a_command():
     assert threads()[0]["tid"] == busy.pid
 
 
-def test_auto_steps_where_the_code_cache_cannot_be_set_up():
+def test_a_process_whose_filter_cannot_be_read_runs_natively():
+    """Under a filter of its own, even root may not look."""
     refuse = compile_program("branches/refuse.c")
-    with piped(refuse, "perf", build("busy.c", "-O2"), 0) as busy:
+    with piped(refuse, "perf", refuse, "ptrace", build("busy.c", "-O2"), 0) as busy:
         assert busy.stdout.readline() == "ready\n"
-        environment = {**standin(), "STANDIN_SYSFS": "nowhere"}
-        result = perfloom("trace", "--stop-at", "even", "-p", busy.pid, env=environment)
+        flags = ("--backend", "translate", "--stop-at", "even", "-p", busy.pid)
+        result = run(refuse, "perf", PERFLOOM, "trace", *flags)
         assert busy.poll() is None
-    assert "seccomp" in result.stderr
-    assert "with the step back end" in result.stderr
-    assert functions(calls()[-2:]) == ["collatz", "even"]
+    assert re.search(r"runs natively.*seccomp", result.stderr)
+    assert "up to even" in result.stderr and "1 process ran natively" in result.stderr
 
 
 def test_without_ptrace_the_command_does_not_run():

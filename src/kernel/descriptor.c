@@ -1,0 +1,72 @@
+#include "kernel/descriptor.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+enum { CALL_BORROW = 438 }; /* pidfd_getfd, on every processor */
+
+static bool blocks(pid_t tid, int fd)
+{
+    AUTO_FREE char *text = NULL;
+    if (error_discard(file_read_text(&text, "/proc/%d/fdinfo/%d", tid, fd)))
+        return false;
+    const char *flags = strstr(text, "flags:");
+    return flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
+}
+
+static int option(int fd, int name)
+{
+    int value = 0;
+    getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+static u64 limit(int fd, int name)
+{
+    struct timeval value = {0};
+    getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+    return (u64)value.tv_sec * NS_PER_SECOND + (u64)value.tv_usec * 1000;
+}
+
+static bool borrow_socket(pid_t pid, int number, struct open_file *descriptor)
+{
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    AUTO_CLOSE int fd = (int)syscall(CALL_BORROW, process, number, 0);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0 || status.st_ino != descriptor->status.st_ino)
+        return false;
+    struct pollfd asked = {fd, POLLPRI, 0};
+    poll(&asked, 1, 0);
+    descriptor->events = asked.revents;
+    descriptor->is_stream = option(fd, SO_TYPE) == SOCK_STREAM;
+    descriptor->is_local = option(fd, SO_DOMAIN) == AF_UNIX;
+    descriptor->send_limit = limit(fd, SO_SNDTIMEO);
+    descriptor->receive_limit = limit(fd, SO_RCVTIMEO);
+    return true;
+}
+
+bool descriptor_read(const struct tracee *tracee, u64 number, struct open_file *descriptor)
+{
+    char path[64], protocol[32] = "";
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, (int)number);
+    *descriptor = (struct open_file){0};
+    if (stat(path, &descriptor->status) != 0)
+        return false;
+    descriptor->blocks = blocks(tracee->tid, (int)number);
+    if (descriptor->blocks && S_ISSOCK(descriptor->status.st_mode) &&
+        !borrow_socket(tracee->pid, (int)number, descriptor)) {
+        getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
+        descriptor->is_stream = strstr(protocol, "TCP") || strstr(protocol, "STREAM");
+        descriptor->is_local = starts_with(protocol, "UNIX");
+    }
+    return true;
+}
