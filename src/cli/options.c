@@ -59,7 +59,7 @@ static struct error *parse_number(const struct option_spec *option, const char *
 
 static struct error *split_ids(const struct option_spec *option, const char *text)
 {
-    static const char separators[] = ", \n"; /* pidof and pgrep print the latter two */
+    static const char separators[] = ", \t\r\n"; /* pidof and pgrep print no commas */
     const char *next = text + strspn(text, separators);
     do {
         char *end;
