@@ -124,6 +124,31 @@ static bool bring_up_to_date(struct live_process *process, pid_t tid, ino_t prog
            hash_of_binaries(&process->maps) == before;
 }
 
+/* A server's forked workers may be more than there are slots. They all have the same binaries, so
+ * one takes those of another in place of opening its own. */
+static bool take_over_sibling(struct live_code *code, pid_t pid, pid_t tid, ino_t program,
+                              struct live_process **process)
+{
+    SCOPED(proc_maps_free) struct proc_maps maps = {0};
+    if (!program || error_discard(proc_maps_read(tid, &maps)))
+        return false;
+    for (size_t i = 0; i < LIVE_PROCESS_LIMIT; i++) {
+        struct live_process *sibling = code->processes[i];
+        if (sibling->program != program ||
+            hash_of_binaries(&sibling->maps) != hash_of_binaries(&maps))
+            continue;
+        struct proc_maps former = sibling->maps;
+        sibling->maps = maps;
+        maps = former;
+        sibling->pid = pid;
+        sibling->read_at = sibling->used_at = clock_now();
+        snprintf(sibling->root, sizeof sibling->root, "/proc/%d/root", pid);
+        *process = sibling;
+        return true;
+    }
+    return false;
+}
+
 struct error *live_code_find(struct live_code *code, pid_t pid, pid_t tid, u64 address,
                              struct live_process **process)
 {
@@ -132,11 +157,14 @@ struct error *live_code_find(struct live_code *code, pid_t pid, pid_t tid, u64 a
     snprintf(path, sizeof path, "/proc/%d/exe", tid);
     ino_t program = stat(path, &status) == 0 ? status.st_ino : 0;
     struct live_process **slot = slot_for(code, pid);
+    if (*slot && (*slot)->pid != pid && take_over_sibling(code, pid, tid, program, process))
+        return NULL;
     if (!*slot || (*slot)->pid != pid || !bring_up_to_date(*slot, tid, program, address)) {
         struct live_process *fresh;
         TRY(read_process(pid, tid, program, &fresh));
         live_process_close(*slot);
         *slot = fresh;
+        code->openings++;
     }
     (*slot)->used_at = clock_now();
     *process = *slot;
@@ -158,7 +186,7 @@ struct error *live_process_unwind(struct live_process *process, const struct reg
     u64 values[SAMPLED_REGISTER_COUNT];
     sampled_registers_fill(registers, values);
     struct perf_sample sample = {.event = &event,
-                                 .origin = {.pid = (u32)process->pid},
+                                 .origin = {.pid = process->described.space->pid},
                                  .cpumode = PERF_RECORD_MISC_USER,
                                  .register_abi = PERF_SAMPLE_REGS_ABI_64,
                                  .registers = {(const u8 *)values, sizeof values},

@@ -11,6 +11,7 @@ struct live_process;
 
 struct live_code {
     struct live_process *processes[LIVE_PROCESS_LIMIT];
+    u64 openings; /* how often binaries were opened afresh, which takes milliseconds */
 };
 
 /* The thread has just run at `address`. The result lasts until the next call. A process that has

@@ -12,6 +12,9 @@
 
 static const struct chore_pace LOOK_PACE = {
     .rest_per_cost = 80, .shortest_rest_ms = 3, .longest_rest_ms = 200};
+/* Resting as long after opening a new process's binaries would miss all of a short-lived one. */
+static const struct chore_pace OPENING_PACE = {
+    .rest_per_cost = 5, .shortest_rest_ms = 3, .longest_rest_ms = 200};
 
 struct off_cpu {
     struct wait_ledger ledger;
@@ -90,10 +93,13 @@ struct error *off_cpu_serve(struct off_cpu *off_cpu, u64 noted_until)
     if (noted_until < looking->due)
         return NULL;
     ledger->gap_ns = MAX(noted_until - looking->begun_at, NS_PER_MS);
+    u64 openings = ledger->reader.code.openings;
     chore_begin(looking);
     TRY(ledger->timer ? polled_waits_look(ledger, off_cpu->switched.target)
                       : switched_waits_look(&off_cpu->switched));
-    chore_end(looking, LOOK_PACE);
+    bool has_opened = ledger->reader.code.openings != openings;
+    chore_end(looking, has_opened ? OPENING_PACE : LOOK_PACE);
+    looking->last_cost = has_opened ? 0 : looking->last_cost;
     /* Looks must not fall in step with the program. */
     double rest_ns =
         (double)(looking->due - looking->begun_at) * (0.4 + dice_throw(&off_cpu->dice));

@@ -100,6 +100,13 @@ def test_a_thread_that_sleeps_through_the_whole_recording(refused):
     assert sum(time for stack, time in found.items() if "read" in stack[0]) > 1.0
 
 
+def test_many_forked_workers_and_short_lived_commands_have_stacks():
+    script = "for i in $(seq 40); do (sleep 0.3; :) & sleep 0.01; done; wait"
+    record("--off-cpu", "-F", "100", "--", "sh", "-c", script)
+    found = seconds_by_stack()
+    assert seconds_in(found, "__libc_start_main") > 0.8 * found.total() > 15
+
+
 def test_reports_show_either_or_both(waits):
     waited = sum(own_account(record("--off-cpu", "--", waits, "long", "500")).values())
     on, off = report()["events"]
