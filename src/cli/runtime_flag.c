@@ -2,15 +2,20 @@
 
 #include "record/sample/jvm_agent.h"
 
-/* An interpreter's stacks are deep, and at the usual rate their copies would take 65 MB a second.
- */
-enum { INTERPRETER_STACK_SIZE = 16384, INTERPRETER_FREQUENCY = 999 };
+/* Under a test runner or an import, Python's stacks are over 32 KB deep. Such copies would take
+ * 260 MB a second at the usual rate, but they compress thirty times. */
+enum { INTERPRETER_STACK_SIZE = 65528, INTERPRETER_FREQUENCY = 499 };
 
-static void copy_stacks(struct sampler_options *sampling, struct output *line)
+static void copy_stacks(struct record_options *options, struct output *line)
 {
+    struct sampler_options *sampling = &options->sampling;
     sampling->call_graph = CALL_GRAPH_DWARF;
     sampling->stack_size = INTERPRETER_STACK_SIZE;
     output_printf(line, "; recording with --call-graph dwarf,%d", INTERPRETER_STACK_SIZE);
+    if (!options->compression_level) {
+        options->compression_level = 1;
+        output_text(line, " -z");
+    }
     if (sampling->frequency || sampling->period)
         return;
     sampling->frequency = INTERPRETER_FREQUENCY;
@@ -41,6 +46,6 @@ struct error *runtime_flag_apply(const text_vec *words, bool has_chosen_stacks,
     if (switches->command.count)
         options->command = (char *const *)switches->command.items;
     if (switches->needs_dwarf)
-        copy_stacks(&options->sampling, &switches->line);
+        copy_stacks(options, &switches->line);
     return output_check(&switches->line);
 }

@@ -28,7 +28,8 @@
     .rest_is_in = RUNTIME_MAP, .split_name = runtime_split_v8,                                     \
     .own_names = "@(Builtin|BytecodeHandler|Stub):*",                                              \
     .unknown_frame = "*InterpreterEntryTrampoline*",                                               \
-    .for_callers = "start it with --interpreted-frames-native-stack",                              \
+    .for_callers = "--interpreted-frames-native-stack, which record -g sets, names all but "       \
+                   "built-in and cached code",                                                     \
     .for_lines = "only optimized code has lines, and only with --perf-prof",                       \
     .for_stacks = "record with -g; frame pointers lead through all of V8's code"
 
@@ -270,7 +271,7 @@ static const struct runtime runtimes[] = {
                      "start it with -X perf and record with --call-graph dwarf",
         .for_rest = "use -X perf in place of -X perf_jit, which loses what a child has buffered",
         .for_lines = "Python has no switch for lines",
-        .for_stacks = "record with --call-graph dwarf,16384, since this Python keeps no frame "
+        .for_stacks = "record with --call-graph dwarf,65528 -z, since this Python keeps no frame "
                       "pointers",
     },
 };

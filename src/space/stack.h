@@ -14,6 +14,7 @@ enum stack_end {
     STACK_NOT_UNWOUND, /* and if it is a chain of frame pointers, nothing is wrong with it */
     STACK_COMPLETE,
     STACK_COPY_TOO_SHORT,
+    STACK_TOO_DEEP_TO_COPY,
     STACK_PAGE_ABSENT, /* the kernel stops copying at a page that is not in memory */
     STACK_NO_RULE,     /* the last frame has no unwind information, or wrong information */
     STACK_NO_RULE_IN_JIT,

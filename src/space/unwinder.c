@@ -101,18 +101,23 @@ static bool is_mapped(const struct machine *machine, u32 place)
     return kind != MODULE_UNKNOWN && kind != MODULE_KERNEL;
 }
 
+static bool holds_code_address(const struct stack_walker *walker, u64 start, u64 size,
+                               struct stack_copy stack, u64 moment)
+{
+    u64 word;
+    for (u64 at = 0; at < size && stack_copy_read(&stack, start + at, &word); at += sizeof word)
+        if (space_mapping(walker->space, word, moment, &(struct validity){0}))
+            return true;
+    return false;
+}
+
 /* Of code that cannot be seen, only the stack tells. If the frame pointer is a caller's, the return
  * addresses of the frames that it skips lie below it. */
 static bool may_skip_frames(const struct stack_walker *walker, const struct frame_state *state,
                             struct stack_copy stack, u64 moment)
 {
-    u64 word;
-    for (u64 at = state->registers[UNWIND_SP];
-         at < state->registers[UNWIND_FRAME_POINTER] && stack_copy_read(&stack, at, &word);
-         at += sizeof word)
-        if (space_mapping(walker->space, word, moment, &(struct validity){0}))
-            return true;
-    return false;
+    u64 top = state->registers[UNWIND_SP], frame = state->registers[UNWIND_FRAME_POINTER];
+    return frame > top && holds_code_address(walker, top, frame - top, stack, moment);
 }
 
 /* For a frame without unwind rules. Leaves `row` without a CFA if nothing leads on for sure. */
@@ -127,7 +132,10 @@ static struct error *infer_row(struct stack_walker *walker, bool is_return,
     TRY(frame_chain_use_at(walker, id, &use));
     unsigned size = 0;
     bool is_stub = runtime && runtime->stub_frame_size && place.module->kind == MODULE_JIT;
-    if (use == FRAME_UNSEEN && is_stub && is_return) {
+    if (use == FRAME_UNSEEN && is_stub && !is_return &&
+        holds_code_address(walker, state->registers[UNWIND_SP], 1, *stack, moment)) {
+        size = sizeof(u64);
+    } else if (use == FRAME_UNSEEN && is_stub) {
         /* Some versions link the stub's frame, and some only align the stack. */
         use = FRAME_LINKED;
         if (state->registers[UNWIND_FRAME_POINTER] != state->registers[UNWIND_SP])
@@ -150,6 +158,10 @@ static enum stack_end explain_end(const struct stack_walker *walker,
 {
     if (!stack->was_overrun)
         return STACK_NO_RULE;
+    /* The kernel shortens the largest copies, so that the whole record fits in 64 KB. */
+    enum { SURE_TO_FIT = UINT16_MAX - 2048 };
+    if (stack->bytes.size >= SURE_TO_FIT)
+        return STACK_TOO_DEEP_TO_COPY;
     if (stack->bytes.size >= sample->event->attr.sample_stack_user)
         return STACK_COPY_TOO_SHORT;
     /* After a guess, it is likelier that the stack has simply ended. */

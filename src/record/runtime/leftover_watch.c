@@ -21,15 +21,20 @@ static struct switched_process *find_process(const struct leftover_watch *watch,
     return entry ? &watch->processes.items[entry->value] : NULL;
 }
 
+static char *working_folder(u32 pid)
+{
+    char link[64];
+    snprintf(link, sizeof link, "/proc/%u/cwd", pid);
+    return realpath(link, NULL);
+}
+
 static struct error *add_process(struct leftover_watch *watch, u32 pid,
                                  const struct runtime *runtime, unsigned files)
 {
     i64 inner_pid = pid;
     proc_status_number((pid_t)pid, "NSpid", &inner_pid);
     AUTO_CLOSE int tmp = proc_open_private_tmp((pid_t)pid);
-    char link[64];
-    snprintf(link, sizeof link, "/proc/%u/cwd", pid);
-    AUTO_FREE char *cwd = realpath(link, NULL);
+    AUTO_FREE char *cwd = working_folder(pid);
     struct switched_process process = {runtime, pid, (u32)inner_pid, files,
                                        .has_own_tmp = tmp >= 0};
     if (cwd)
@@ -54,13 +59,23 @@ static struct error *observe_mapping(struct leftover_watch *watch, const struct 
     if (!process || !jitdump_is_named(mmap->path))
         return NULL;
     TRY_ALLOC(process->folder = arena_copy(&watch->arena, mmap->path,
-                                           (size_t)(path_base(mmap->path) - mmap->path)));
+                                           (size_t)MAX(path_base(mmap->path) - mmap->path - 1, 1)));
     /* The dump's name has the id that the process knows, even if it is gone by now. */
     process->inner_pid = (u32)strtoul(path_base(mmap->path) + strlen("jit-"), NULL, 10);
-    if (!same_text(process->folder, "/tmp/"))
+    if (!same_text(process->folder, "/tmp"))
         leftovers_remove(process->runtime, process->files & ~(unsigned)RUNTIME_MAP, process->folder,
                          process->inner_pid, watch->started);
     return NULL;
+}
+
+/* Each of node's workers starts a log in the working folder, which may have changed by then. */
+static struct error *observe_thread(struct leftover_watch *watch,
+                                    const struct switched_process *process)
+{
+    AUTO_FREE char *cwd = process->files & RUNTIME_LOG ? working_folder(process->pid) : NULL;
+    if (!cwd || (process->folder && same_text(cwd, process->folder)))
+        return NULL;
+    return add_process(watch, process->pid, process->runtime, process->files);
 }
 
 struct error *leftover_watch_observe(struct leftover_watch *watch, const struct perf_record *record)
@@ -77,7 +92,9 @@ struct error *leftover_watch_observe(struct leftover_watch *watch, const struct 
     struct perf_task task;
     TRY(perf_task_parse(record, &task));
     const struct switched_process *parent = find_process(watch, task.parent_pid, NULL);
-    if (!parent || task.pid == task.parent_pid || find_process(watch, task.pid, NULL))
+    if (parent && task.pid == task.parent_pid)
+        return observe_thread(watch, parent);
+    if (!parent || find_process(watch, task.pid, NULL))
         return NULL;
     TRY(add_process(watch, task.pid, parent->runtime, parent->files));
     vec_last(&watch->processes)->is_inherited = true;

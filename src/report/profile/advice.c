@@ -51,6 +51,8 @@ static const struct advice gaps[] = {
 static const struct advice stack_ends[STACK_END_COUNT] = {
     [STACK_COPY_TOO_SHORT] = {"copy-short", "are deeper than their copy",
                               "record with a larger --call-graph dwarf,SIZE"},
+    [STACK_TOO_DEEP_TO_COPY] = {"too-deep-to-copy", "are deeper than the largest copy, 64 KB",
+                                "only frame pointers and --call-graph fp reach further"},
     [STACK_PAGE_ABSENT] = {"page-absent",
                            "were copied only up to a page that was untouched or swapped out",
                            "frame pointers and -g get past it"},

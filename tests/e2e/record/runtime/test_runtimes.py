@@ -13,7 +13,7 @@ from runtimes import QUIET, RUNTIMES, SOURCES, outcome
 from sampling import record
 
 # For about half a second each. .NET takes a while to reach its last tier.
-ROUNDS = {"python": 60, "erlang": 60, "dotnet": 300}
+ROUNDS = {"python": 200, "erlang": 60, "dotnet": 300}
 
 
 def command_of(name, rounds=None):
@@ -96,6 +96,15 @@ def test_a_list_reaches_what_cannot_be_seen():
     assert "in JAVA_TOOL_OPTIONS" in perfloom("record", "--runtime=node,java", *command).stderr
     assert outcome(PERFLOOM).hot > 50
     assert "not 'cobol'" in perfloom("record", "--runtime=cobol", "true", status=2).stderr
+
+
+def test_a_worker_in_another_folder_leaves_no_log():
+    Path("worker.js").write_text(
+        "process.chdir('tmp');\n"
+        "new (require('worker_threads').Worker)('setTimeout(() => {}, 300)', {eval: true});\n"
+    )
+    perfloom("record", tool("node"), "worker.js")
+    assert not list(Path().rglob("isolate-*"))
 
 
 def test_the_timer_tidies_up_too():
