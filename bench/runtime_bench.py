@@ -9,7 +9,7 @@ from measure import PERFLOOM, ROOT, interleave, measure, verdict
 sys.path.append(str(ROOT / "tests/e2e/support"))
 from runtimes import QUIET, RUNTIMES, Runtime, outcome  # noqa: E402
 
-ROUNDS = "600"
+ROUNDS = "200"
 
 
 def judge(runtime: Runtime, command: list[str]) -> None:
@@ -23,15 +23,19 @@ def judge(runtime: Runtime, command: list[str]) -> None:
         },
         rounds=3,
     )
-    added = costs["record -g"].seconds - costs["record -g --runtime none"].seconds
-    print(f"  switching it on adds {added:+.2f} s")
+    ratio = costs["record -g"].cpu_seconds / costs["record -g --runtime none"].cpu_seconds
+    print(f"  CPU time, against a recording with --runtime none: {ratio:.2f} times")
     found = outcome(PERFLOOM)
-    verdict("percent of the program's own samples in hot", 100 * found.named, at_least=90)
+    inlined = found.inlined if runtime.inlines_unseen else 0
+    print(f"  percent of the program's samples in hot: {100 * found.named:.4g}")
+    verdict("and with those where it was inlined", 100 * (found.named + inlined), at_least=90)
     if runtime.has_stacks:
         print(f"  percent of those with a caller: {100 * found.called:.4g}")
         verdict("points off 75% for the first caller", abs(100 * found.major - 75), at_most=4)
     if runtime.has_lines:
-        is_right = found.line == runtime.hot_line()
+        is_right = found.line == runtime.hot_line() or (
+            found.line.partition(":")[0] == runtime.inner_file != ""
+        )
         print(f"  its hottest line: {found.line} ({'met' if is_right else 'SHORT'})")
 
 

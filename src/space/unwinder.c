@@ -132,8 +132,11 @@ static struct error *infer_row(struct stack_walker *walker, bool is_return,
     TRY(frame_chain_use_at(walker, id, &use));
     unsigned size = 0;
     bool is_stub = runtime && runtime->stub_frame_size && place.module->kind == MODULE_JIT;
-    if (use == FRAME_UNSEEN && is_stub && !is_return &&
-        holds_code_address(walker, state->registers[UNWIND_SP], 1, *stack, moment)) {
+    bool is_frameless =
+        use == FRAME_ABSENT ||
+        (use == FRAME_UNSEEN && is_stub && !is_return &&
+         holds_code_address(walker, state->registers[UNWIND_SP], 1, *stack, moment));
+    if (is_frameless && !is_return) {
         size = sizeof(u64);
     } else if (use == FRAME_UNSEEN && is_stub) {
         /* Some versions link the stub's frame, and some only align the stack. */
@@ -142,8 +145,6 @@ static struct error *infer_row(struct stack_walker *walker, bool is_return,
             size = runtime->stub_frame_size;
     } else if (use == FRAME_UNSEEN && !may_skip_frames(walker, state, *stack, moment)) {
         use = FRAME_LINKED;
-    } else if (use == FRAME_ABSENT && !is_return) {
-        size = sizeof(u64);
     } else if (use == FRAME_LINKED && !is_return && place.module->machine == EM_X86_64) {
         size = frame_use_size_outside(module_code(place.module, place.address));
     }

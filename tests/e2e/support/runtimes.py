@@ -57,6 +57,8 @@ class Runtime:
     compile: Callable[[Path, Path], None] | None = None
     has_stacks: bool = True
     has_lines: bool = True
+    inlines_unseen: bool = False  # it soon inlines `hot`, and does not say so
+    inner_file: str = ""  # the hot line calls into this file, whose lines take its place
 
     def program(self) -> Path | None:
         paths = (
@@ -96,9 +98,9 @@ RUNTIMES = {
         compile_csharp,
         has_lines=False,
     ),
-    "deno": Runtime("deno/bin/deno deno", "split.js", "run split.js"),
-    "bun": Runtime("bun/bin/bun bun", "split.js", "split.js", has_lines=False),
-    "julia": Runtime("julia/bin/julia julia", "split.jl", "split.jl"),
+    "deno": Runtime("deno/bin/deno deno", "split.js", "run split.js", inlines_unseen=True),
+    "bun": Runtime("bun/bin/bun bun", "split.js", "split.js", has_lines=False, inlines_unseen=True),
+    "julia": Runtime("julia/bin/julia julia", "split.jl", "split.jl", inner_file="int.jl"),
     "ruby": Runtime("ruby/bin/ruby", "split.rb", "split.rb", has_stacks=False, has_lines=False),
 }
 
@@ -107,6 +109,7 @@ RUNTIMES = {
 class Outcome:
     hot: int  # samples in it, or below it
     named: float  # their share of those in or below any of the three functions, or in unnamed code
+    inlined: float  # the share that is in a caller itself
     called: float  # the share of `hot` that has one of its two callers
     major: float  # and of that, the first one's
     stray: float  # the share of `hot` that has neither, and is not marked as lacking a caller
@@ -127,6 +130,7 @@ def outcome(perfloom: Path) -> Outcome:
         counts["own"] += int(count) * bool(found or stack.endswith(";[jit]"))
         is_marked = re.search(r";(\[jit\]|Interpreter);[^;]*\bhot\b", stack)
         counts["stray"] += int(count) * (found == ["hot"] and not is_marked)
+        counts["inlined"] += int(count) * (bool(found) and "hot" not in found)
         counts.update(dict.fromkeys(found if "hot" in found else [], int(count)))
     lines: Counter[str] = Counter()
     for row in json.loads(call(*report, "json"))["events"][0]["rows"]:
@@ -137,6 +141,7 @@ def outcome(perfloom: Path) -> Outcome:
     return Outcome(
         counts["hot"],
         hot / max(counts["own"], 1),
+        counts["inlined"] / max(counts["own"], 1),
         (counts["major"] + counts["minor"]) / hot,
         counts["major"] / max(counts["major"] + counts["minor"], 1),
         counts["stray"] / hot,
