@@ -9,6 +9,7 @@
 #include "base/common.h"
 
 enum { PT_ENCODER_SIZE = 8192, PT_ENCODER_STEP = 64, PT_RETURN_DEPTH = 64 };
+#define PT_OUTCOMES_FULL (UINT64_C(1) << 39) /* a packet holds 47 */
 
 enum pt_address_packet {
     PT_PACKET_TIP = 0x0d,     /* where an indirect branch went */
@@ -89,7 +90,7 @@ static ALWAYS_INLINE void pt_encoder_address(struct pt_encoder *encoder,
 static ALWAYS_INLINE void pt_encoder_outcomes(struct pt_encoder *encoder, unsigned count, u64 bits)
 {
     encoder->outcomes = encoder->outcomes << count | bits;
-    if (UNLIKELY(encoder->outcomes >> 39)) /* a packet holds 47 */
+    if (UNLIKELY(encoder->outcomes >= PT_OUTCOMES_FULL))
         pt_encoder_flush_outcomes(encoder);
 }
 

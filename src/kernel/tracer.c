@@ -11,7 +11,7 @@
 
 /* The kernel always reports the first stopped thread of its list, which could starve the last. */
 enum { WAITS_PER_TURN = 16 };
-enum { FEW_THREADS = 64, REST_PER_SWEEP = 4, CLOSE_LIMIT_MS = 1000, CLOSE_POLL_US = 200 };
+enum { FEW_THREADS = 64, REST_PER_SWEEP = 10, CLOSE_LIMIT_MS = 1000, CLOSE_POLL_US = 200 };
 
 struct tracee *tracer_find(const struct tracer *tracer, pid_t tid)
 {

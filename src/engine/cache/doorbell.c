@@ -31,7 +31,8 @@ static void *pass_knocks_on(void *context)
 struct error *doorbell_open(struct doorbell *doorbell, u32 *knock, int fd)
 {
     pthread_attr_t attributes;
-    *doorbell = (struct doorbell){.knock = knock, .fd = fd};
+    *doorbell = (struct doorbell){.fd = fd};
+    doorbell->knock = knock;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     int failure =

@@ -55,7 +55,6 @@ static struct error *move_in(struct visit *visit, struct cache *cache, enum obst
     visit->cache = cache;
     visit->context =
         cache_memory_context(&cache->memory, visit->context_index, &visit->context_address);
-    visit->context->is_undisturbed = true;
     return NULL;
 }
 

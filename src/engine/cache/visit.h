@@ -19,6 +19,7 @@ struct visit {
     u32 unread, unread_end; /* what it logged before its last question */
     u64 target;             /* of that question */
     bool is_dismissed;
+    bool is_disturbed;          /* a signal that another thread took may have cut its call short */
     struct map targets;         /* by edge and address: those that the cache has not counted */
     u64 resumed_at, running_ns; /* between answers and questions; adds up over visits */
 };
@@ -46,6 +47,12 @@ MUST_CHECK struct error *visit_hear(struct visit *visit);
 static inline struct system_call visit_reported_call(const struct visit *visit)
 {
     return context_call(visit->context, true);
+}
+
+static inline void visit_set_disturbed(struct visit *visit, bool is_disturbed)
+{
+    visit->is_disturbed = is_disturbed;
+    visit->context->is_quiet = !is_disturbed;
 }
 
 /* The path lies in the spare capacity of `storage`. */

@@ -51,7 +51,7 @@ void address_space_disturb(struct address_space *space)
     space->disturbed_until = clock_now() + DISTURBED_MS * NS_PER_MS;
     for (size_t i = 0; !was_disturbed && space->cache && i < space->cache->tenants.count; i++)
         if (space->cache->tenants.items[i])
-            space->cache->tenants.items[i]->context->is_undisturbed = false;
+            visit_set_disturbed(space->cache->tenants.items[i], true);
 }
 
 bool address_space_is_disturbed(const struct address_space *space)

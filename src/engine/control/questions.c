@@ -1,6 +1,6 @@
 #include "engine/control/questions.h"
 
-#include "base/clock.h"
+#include "engine/control/call_clock.h"
 
 /* Encoding a shorter log takes less than waking another thread for it. */
 enum { SHARED_EDGES = 4096 };
@@ -16,23 +16,6 @@ static struct thread *thread_of(u64 visit)
     return (struct thread *)(visit - offsetof(struct thread, visit));
 }
 
-void questions_watch_calls(struct tracing *tracing)
-{
-    vec_for_each (entry, &tracing->threads) {
-        struct thread *thread = *entry;
-        if (visit_is_on(&thread->visit) && thread->visit.context->calls != thread->seen_calls) {
-            thread->seen_calls = thread->visit.context->calls;
-            thread->call_seen_at = clock_now();
-        }
-    }
-}
-
-u64 questions_call_start(const struct thread *thread)
-{
-    bool was_seen = thread->visit.context->calls == thread->seen_calls && thread->call_seen_at;
-    return was_seen ? thread->call_seen_at : clock_now();
-}
-
 /* Says whether the thread has to stop first. */
 static bool take_report(struct thread *thread)
 {
@@ -42,7 +25,8 @@ static bool take_report(struct thread *thread)
     struct address_space *space = thread->space;
     address_space_note_call(space, thread_tracee(thread), &call);
     bool is_cut = thread_doubts_call(thread, &call);
-    thread->visit.context->is_undisturbed = !address_space_is_disturbed(space);
+    if (!is_cut) /* its departure will look again */
+        call_clock_start(thread);
     return is_cut || space->refusal;
 }
 

@@ -26,10 +26,9 @@ struct call_host thread_call_host(struct thread *thread)
 
 bool thread_doubts_call(const struct thread *thread, const struct system_call *call)
 {
-    const struct context *context = thread->visit.context;
     if (call->result == -EINTR)
-        return !context->is_undisturbed || cut_call_only_waits(call);
-    return !context->is_undisturbed &&
+        return thread->visit.is_disturbed || cut_call_only_waits(call);
+    return thread->visit.is_disturbed &&
            cut_call_rest(thread_tracee(thread), call, false).kind != REST_NONE;
 }
 

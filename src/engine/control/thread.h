@@ -52,6 +52,12 @@ struct in_place {
     u32 free_guests; /* of its address space, that last until its call returns */
 };
 
+/* See call_clock.h. */
+struct call_clock {
+    u64 calls, since; /* how many it had made in the cache when perfloom last looked */
+    bool is_listed;
+};
+
 struct thread {
     struct traced_thread public; /* first */
     struct tracing *tracing;
@@ -67,8 +73,8 @@ struct thread {
     struct visit visit;
     struct watched_call call;
     struct in_place in_place;
-    u64 seen_calls, call_seen_at; /* its count of calls in the cache, and since when */
-    u64 call_started_at;          /* of the one that it has been stopped in, or 0 if unknown */
+    struct call_clock call_clock;
+    u64 call_started_at; /* of the one that it has been stopped in, or 0 if unknown */
 
     int sent_signal; /* by perfloom for the caller, so not to be reported */
     int fatal_signal;
@@ -95,6 +101,7 @@ struct tracing {
     VEC(struct tracing_event) events;
     bool is_holding;
     struct shortfalls shortfalls;
+    u32_vec clocked; /* the threads that call_clock.h looks at */
 
     /* For questions.h */
     u64_vec asking;

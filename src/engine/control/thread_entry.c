@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "engine/control/call_clock.h"
 #include "kernel/thread_status.h"
 
 enum { CACHE_SIZE = 128 << 20, LEAST_CACHE_SIZE = 128 << 10, RESERVED_CONTEXTS = 32 };
@@ -170,15 +171,13 @@ struct error *thread_enter_cache(struct thread *thread, enum entry_outcome *outc
         return make_cache(thread);
     struct visit_terms terms = pacing_terms(&thread->tracing->pacing, LOG_ROOM);
     enum obstacle obstacle;
-    bool is_new_tenant = !thread->visit.context;
     TRY(visit_begin(&thread->visit, space->cache, thread_tracee(thread), &thread->registers, &terms,
                     &obstacle));
     *outcome = obstacle ? ENTRY_IN_PLACE : ENTRY_MADE;
     *reason = obstacle == OBSTACLE_UNREADABLE ? STEP_UNREADABLE : STEP_IMMOVABLE;
     switch (obstacle) {
     case OBSTACLE_NONE:
-        thread->call_seen_at = is_new_tenant ? 0 : thread->call_seen_at;
-        thread->visit.context->is_undisturbed = !address_space_is_disturbed(space);
+        call_clock_start(thread);
         return NULL;
     case OBSTACLE_FULL:
         return flush(thread, outcome);

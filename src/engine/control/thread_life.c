@@ -251,6 +251,7 @@ static struct error *handle_exec(struct thread *thread, struct tracee *replaced)
         TRY(thread_set_backend(thread, thread->wanted, thread));
     pid_t former_tid = thread->subject.tid;
     thread->subject.tid = tracee->tid;
+    thread->call_clock.is_listed &= former_tid == tracee->tid;
     TRY(thread_tell(thread, (struct trace_thread_event){.change = TRACE_THREAD_EXEC,
                                                         .former_tid = former_tid}));
     thread_become(thread, THREAD_IN_EXEC);
@@ -322,7 +323,7 @@ struct error *thread_release_all(struct tracing *tracing)
         thread_free(thread);
     }
     tracer_close(&tracing->tracer);
-    tracing->events.count = 0;
+    tracing->events.count = tracing->clocked.count = 0;
     memset(tracing->count_in, 0, sizeof tracing->count_in);
     vec_for_each (thread, &tracing->ended)
         thread_free(*thread);

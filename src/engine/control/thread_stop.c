@@ -1,7 +1,7 @@
 #include "engine/control/thread_stop.h"
 
 #include "engine/cache/x86/processor.h"
-#include "engine/control/questions.h"
+#include "engine/control/call_clock.h"
 #include "engine/control/thread_run.h"
 #include "kernel/thread_status.h"
 #include "kernel/trap.h"
@@ -77,7 +77,7 @@ static struct error *take_last_call(struct thread *thread, const struct system_c
 {
     struct tracee *tracee = thread_tracee(thread);
     address_space_note_call(thread->space, tracee, call);
-    thread->call_started_at = questions_call_start(thread);
+    thread->call_started_at = call_clock_read(thread);
     if (registers_call(&thread->registers).number != NO_SYSTEM_CALL ||
         !thread_doubts_call(thread, call))
         return NULL;

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/signals.h"
 #include "engine/cache/x86/processor.h"
+#include "engine/control/call_clock.h"
 #include "engine/control/questions.h"
 #include "engine/control/thread_life.h"
 #include "engine/control/thread_run.h"
@@ -54,6 +55,7 @@ void tracing_close(struct tracing *tracing)
     vec_free(&tracing->events);
     vec_free(&tracing->path_storage);
     vec_free(&tracing->spaces);
+    vec_free(&tracing->clocked);
     cache_pool_free(&tracing->pool);
     questions_free(tracing);
     fd_close(&tracing->doorbell);
@@ -138,7 +140,7 @@ static void keep_time(struct tracing *tracing, u64 now)
 {
     if (now - tracing->watched_at >= WATCH_NS) {
         tracing->watched_at = now;
-        questions_watch_calls(tracing);
+        call_clock_tick(tracing);
     }
     if (!tracing->deadline || now < tracing->deadline)
         return;
@@ -200,7 +202,7 @@ static u64 prepare_sleep(const struct tracing *tracing, u64 now, u64 idle_ns, u6
         if (cache && cache_has_silent_visitors(cache))
             until = MIN(until, now + MIN(SHORTEST_NAP_NS + idle_ns / 4, LONGEST_NAP_NS));
     }
-    if (tracing->count_in[THREAD_IN_CACHE])
+    if (tracing->clocked.count)
         until = MIN(until, tracing->watched_at + WATCH_NS);
     if (tracing->tracer.owes_sweep)
         until = MIN(until, tracing->tracer.sweep_due);

@@ -111,26 +111,37 @@ static ALWAYS_INLINE void encode_branch(struct pt_encoder *encoder, u8 kind, u64
 
 /* Goes on from edge `index` for as long as the chunk may, and returns where it stopped. This loop
  * sets the speed of tracing. Its copies stay in registers, whatever the encoder writes. */
-static size_t encode_edges(struct trace_log *log, const struct path *given, size_t index)
+static __attribute__((noinline)) size_t encode_edges(struct trace_log *log, const struct path *path,
+                                                     size_t index)
 {
-    const struct path path = *given;
+    const struct edge *edges = path->edges;
+    const u32 *number = path->numbers + index, *last = path->numbers + path->count - 1;
     const u32 version = log->version;
-    const u8 *full = log->room.bytes + CHUNK_SIZE;
     struct pt_encoder encoder = log->encoder;
+    encoder.room = &log->room;
     u64 tally = 0;
-    for (; index < path.count && encoder.next < full; index++) {
-        const struct edge *edge = &path.edges[path.numbers[index]];
-        u8 kind = edge->kind;
-        if (UNLIKELY(edge->version > version || kind == BRANCH_SYSTEM_CALL))
+    for (; number <= last; number++) {
+        const struct edge *edge = &edges[*number];
+        if (UNLIKELY(edge->version > version))
+            break;
+        u64 outcomes = encoder.outcomes * edge->outcome_scale + edge->is_conditional;
+        /* Most edges only add outcomes. The scale of any other is 0, which fails this test too. */
+        if (LIKELY(outcomes - 1 < PT_OUTCOMES_FULL - 1)) {
+            encoder.outcomes = outcomes;
+            tally += edge->tally;
+            continue;
+        }
+        if (edge->kind == BRANCH_SYSTEM_CALL || encoder.next >= log->room.bytes + CHUNK_SIZE)
             break;
         tally += edge->tally;
         pt_encoder_outcomes(&encoder, edge->conditionals, edge->is_conditional);
-        if (kind >= BRANCH_CALL && kind != BRANCH_NONE)
-            encode_branch(&encoder, kind, edge->start + edge->end, path_target(&path, index));
+        if (!edge->outcome_scale)
+            encode_branch(&encoder, edge->kind, edge->start + edge->end,
+                          number < last ? edges[number[1]].start : path->after);
     }
     log->encoder = encoder;
     trace_counts_add_tally(log->thread->counts, tally);
-    return index;
+    return (size_t)(number - path->numbers);
 }
 
 static struct error *begin_instruction(struct trace_log *log,

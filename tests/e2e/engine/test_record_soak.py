@@ -1,4 +1,5 @@
-"""Real programs give the same results under branch sampling at ten times the default rate.
+"""Real programs give the same results under branch sampling at ten times the default rate, and in the
+cache.
 
 PERFLOOM_SOAK multiplies the work; bench/soak_bench.py sets it.
 """
@@ -9,7 +10,8 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, run, tool
+from harness import PROGRAMS, missing, run, tool
+from modes import MODES, watcher
 from sampling import record
 
 SOAK = PROGRAMS / "branches" / "soak"
@@ -61,3 +63,47 @@ def test_same_results(program, refused):
     print(program.__name__, summary, sep="\n")
     assert int(re.findall(r"(\d+) of \d+ bursts were complete", summary)[0]) > 5 * SIZE
     Path("perf.data").unlink()
+
+
+# The short form takes a few tests of each kind, and only the modes that run all in the cache.
+SOAKED_MODES = list(MODES) if SIZE > 1 else ["count"]
+CPYTHON_TESTS = (
+    ["signal", "threading", "thread", "subprocess", "io", "socketserver", "select", "epoll", "mmap"]
+    if SIZE > 1
+    else ["epoll", "thread"]
+)
+# They touch nothing outside their own processes and folder.
+STRESSORS = [
+    *("pipe", "sigq", "pthread", "mprotect", "vfork", "sockpair"),
+    *(
+        "clock context cpu eventfd fault fork futex funcret get itimer jpeg longjmp madvise malloc mmap "
+        "mremap msg mutex nanosleep poll qsort rseq sem sendfile sigfd sigfpe signal signest sigpending "
+        "sigpipe sigsegv sigsuspend sigtrap splice switch tee timer timerfd vdso wait yield zero"
+    ).split()
+    * (SIZE > 1),
+]
+
+
+def cpython_outcomes(*prefix, name):
+    python = tool("/usr/bin/python3")
+    if run(python, "-c", "import test.test_epoll", status=None).returncode:
+        missing("CPython's test suite")
+    command = (*prefix, python, "-m", "unittest", "-v", f"test.test_{name}")
+    said = run(*command, status=None, timeout=1800).stderr
+    return re.findall(r"^Ran \d+|^(?:FAIL|ERROR): .*|^OK.*|^FAILED.*", said, re.M)
+
+
+@pytest.mark.parametrize("mode", SOAKED_MODES)
+@pytest.mark.parametrize("name", CPYTHON_TESTS)
+def test_cpython_tests_end_alike(name, mode):
+    alone = cpython_outcomes(name=name)
+    assert alone[0].startswith("Ran")
+    assert cpython_outcomes(*watcher(mode), "--", name=name) == alone
+
+
+@pytest.mark.parametrize("mode", SOAKED_MODES)
+@pytest.mark.parametrize("stressor", STRESSORS)
+def test_stressors_verify_their_results(stressor, mode):
+    flags = (f"--{stressor}", 1, f"--{stressor}-ops", 20 * SIZE**2, "--timeout", 2, "--verify")
+    alone = run(tool("stress-ng"), *flags, status=None).returncode
+    assert "fail:" not in run(*watcher(mode), "--", "stress-ng", *flags, status=alone).stderr

@@ -37,9 +37,9 @@ struct context {
 
     u64 call; /* the system call that it makes or has to report, or else NO_SYSTEM_CALL */
     u64 calls;
-    u32 handling;       /* an enum call_handling */
-    u32 permit;         /* is added to that, to let one watched call through */
-    u32 is_undisturbed; /* or else it reports every call */
+    u32 handling; /* an enum call_handling */
+    u32 permit;   /* is added to that, to let one watched call through */
+    u32 is_quiet; /* or else it reports the next call, whichever that is */
 
     /* The mailbox, on cache lines that perfloom can use without slowing the thread. */
     _Alignas(128) u32 is_asking;

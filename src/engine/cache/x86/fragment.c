@@ -216,6 +216,8 @@ static void describe_edge(const struct builder *b, u32 number, const struct inst
                                                     : form->popped;
     }
     u64 is_call = edge.kind == BRANCH_CALL || edge.kind == BRANCH_INDIRECT_CALL;
+    edge.outcome_scale =
+        edge.kind < BRANCH_CALL || edge.kind == BRANCH_NONE ? 1U << edge.conditionals : 0;
     edge.tally = edge.instructions |
                  (u64)(b->not_taken + (edge.kind < BRANCH_NONE)) << TALLY_BRANCHES_SHIFT |
                  is_call << TALLY_CALLS_SHIFT;
@@ -606,7 +608,7 @@ static void emit_call_report(struct builder *b)
     EMIT(a, OPCODE_LEA, 0x48, ERROR_INTERRUPTED); /* lea ecx, [rax + EINTR] */
     reports[0] = emit_skip(a, OPCODE_JRCXZ);
     reports[1] = emit_skip_if_slot_is(a, SLOT(handling), HANDLING_REPORTED);
-    reports[2] = emit_skip_if_slot_is(a, SLOT(is_undisturbed), false);
+    reports[2] = emit_skip_if_slot_is(a, SLOT(is_quiet), false);
     EMIT(a, OPCODE_LOAD, 0x0d); /* mov ecx, [the lifeline] */
     emit_distance(a, (u32)FRONT(notices.lifeline));
     EMIT(a, OPCODE_LEA, 0x0c, 0x8d, 0, 0, 0, 0); /* lea ecx, [4 * rcx] */

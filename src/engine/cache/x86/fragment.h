@@ -3,7 +3,7 @@
 
 #include "engine/cache/x86/translation.h"
 
-enum { FRAGMENT_MAX_BYTES = 255, FRAGMENT_MAX_INSTRUCTIONS = 64, FRAGMENT_MAX_CONDITIONALS = 8 };
+enum { FRAGMENT_MAX_BYTES = 255, FRAGMENT_MAX_INSTRUCTIONS = 64, FRAGMENT_MAX_CONDITIONALS = 7 };
 
 /* All its instructions are FORM_PLAIN, FORM_LAST or FORM_BRANCH, or it is one FORM_SYSCALL. */
 struct fragment_plan {

@@ -19,7 +19,7 @@ extern const struct routine_places routine_places __attribute__((visibility("hid
 #define DEFINE_FRONT(name, field)                                                                  \
     __asm__(".set .L" #name ", routine_code + %c0" : : "i"(FRONT(field)))
 
-__attribute__((used)) static void define_names(void)
+static ALWAYS_INLINE void define_names(void)
 {
     DEFINE_SLOT(rax);
     DEFINE_SLOT(rcx);
@@ -62,8 +62,12 @@ __attribute__((used)) static void define_names(void)
     DEFINE(wait, FUTEX_WAIT);
     DEFINE(arch_prctl, CALL_ARCH_PRCTL);
     DEFINE(set_gs, ARCH_SET_GS_BASE);
+}
 
-    /* Nothing here changes the flags. It is data to perfloom, which copies it. */
+/* Nothing here changes the flags. It is data to perfloom, which copies it. */
+__attribute__((used)) static void define_code(void)
+{
+    define_names();
     __asm__(".pushsection .rodata\n"
             "routine_code:\n" /* first, since an empty slot of the lookup table leads to place 0 */
             "   mov .Lscratch_target(%r11), %r10; mov .Lscratch_rcx(%r11), %rcx\n"

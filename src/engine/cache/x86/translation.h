@@ -25,9 +25,10 @@ struct edge {
     u8 is_conditional;
     u8 kind;      /* an enum branch_kind; BRANCH_NONE if the fragment only stops there */
     i32 distance; /* from its end to where a direct branch goes; for a return, what else it pops */
-    u8 instructions; /* from `start` on */
-    u8 length;       /* of its branch */
-    u8 check_steps;  /* that entering its fragment takes */
+    u8 instructions;  /* from `start` on */
+    u8 length;        /* of its branch */
+    u8 outcome_scale; /* 1 << conditionals, or 0 if it ends in a call, a return or the like */
+    u8 check_steps;   /* that entering its fragment takes */
 };
 
 struct fragment {

@@ -128,10 +128,10 @@ static void copying(void)
     EACH_ROUND(ftruncate(to, 0) == 0 && fallocate(to, 0, 0, SIZE) == 0);
 }
 
-static void describe_messages(struct mmsghdr *messages, struct iovec *pieces, unsigned char *data)
+static void describe_messages(struct mmsghdr *messages, struct iovec *pieces, void *data)
 {
     for (int i = 0; i < MESSAGES; i++) {
-        pieces[i] = (struct iovec){data + i * (SIZE / 32), SIZE / 32};
+        pieces[i] = (struct iovec){(char *)data + i * (SIZE / 32), SIZE / 32};
         messages[i] = (struct mmsghdr){{.msg_iov = &pieces[i], .msg_iovlen = 1}, 0};
     }
 }
