@@ -1,5 +1,7 @@
 #include "engine/control/thread.h"
 
+#include <sched.h>
+
 void thread_become(struct thread *thread, enum thread_state state)
 {
     thread->tracing->count_in[thread->state]--;
@@ -36,6 +38,8 @@ struct error *thread_hold(struct thread *thread)
 {
     struct tracee *tracee = thread_tracee(thread);
     thread_become(thread, THREAD_HELD);
+    if (thread->space->sole_user == thread) /* or the others would wait for the caller too */
+        thread->space->sole_user = NULL;
     if (!watched_call_is_on(&thread->call) || tracee->stop.kind == STOP_SPAWNED)
         return NULL;
     thread->call_started_at = thread->call.started_at;
@@ -57,6 +61,17 @@ struct error *thread_abort_sequence(struct thread *thread)
     return rseq_abort(&space->view.sections, thread_tracee(thread), &thread->registers);
 }
 
+u64 thread_clone_flags(const struct thread *thread)
+{
+    struct system_call call = registers_call(&thread->registers);
+    u64 flags = 0;
+    if (call.number == CALL_CLONE3)
+        tracee_read(thread_tracee(thread), call.arguments[0], &flags, sizeof flags);
+    if (call.number == CALL_CLONE)
+        flags = call.arguments[0];
+    return call.number == CALL_VFORK ? CLONE_VM | CLONE_VFORK : flags;
+}
+
 void thread_note_call(struct thread *thread, bool is_inside)
 {
     if (watched_call_is_on(&thread->call))
@@ -67,6 +82,12 @@ void thread_note_call(struct thread *thread, bool is_inside)
 }
 
 /* Telling the policy and the sink */
+
+void thread_note_loss(struct thread *thread, const char *what)
+{
+    thread->public.counts.is_partial = true;
+    warnings_add(thread->tracing->options.warnings, "%s", what);
+}
 
 static struct error *pass_count(void *context, const struct edge *edge, u64 times)
 {
@@ -82,8 +103,9 @@ static struct error *pass_target(void *context, const struct edge *edge, u64 add
 
 struct error *thread_flush(struct thread *thread)
 {
-    /* It has been killed, with no stop to say where it was. */
-    thread->public.counts.is_partial |= visit_is_on(&thread->visit);
+    if (visit_is_on(&thread->visit))
+        thread_note_loss(thread, "a thread ended with no stop to say where it was, so its last "
+                                 "instructions are missing");
     TRY(visit_take_counts(&thread->visit, &(struct count_taker){thread, pass_count, pass_target}));
     return thread_consult(thread, flush);
 }

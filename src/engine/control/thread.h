@@ -147,9 +147,13 @@ MUST_CHECK struct error *thread_hold(struct thread *thread);
 MUST_CHECK struct error *thread_report(struct thread *thread, struct tracing_event event);
 /* Gives up the restartable sequence that it is in, if any, as the kernel would. */
 MUST_CHECK struct error *thread_abort_sequence(struct thread *thread);
+/* Of the call that it is in; 0 if that makes no thread or process. */
+u64 thread_clone_flags(const struct thread *thread);
 /* It is at the entry of a system call, or inside one, that it may have made natively. */
 void thread_note_call(struct thread *thread, bool is_inside);
 
+/* Warns, and marks its counts as partial. */
+void thread_note_loss(struct thread *thread, const char *what);
 /* Has the policy pass on all that it has run. */
 MUST_CHECK struct error *thread_flush(struct thread *thread);
 /* Gives up its context in the cache, with what it has counted there. */

@@ -95,17 +95,6 @@ struct error *thread_add(struct tracing *tracing, struct tracee *tracee,
     return vec_push(&tracing->threads, TAKE(thread));
 }
 
-static u64 clone_flags(const struct thread *parent)
-{
-    struct system_call call = registers_call(&parent->registers);
-    u64 flags = 0;
-    if (call.number == CALL_CLONE3)
-        tracee_read(thread_tracee(parent), call.arguments[0], &flags, sizeof flags);
-    if (call.number == CALL_CLONE)
-        flags = call.arguments[0];
-    return call.number == CALL_VFORK ? CLONE_VM | CLONE_VFORK : flags;
-}
-
 static struct error *copy_breakpoints(const struct address_space *from, struct breakpoints *to)
 {
     return vec_append(&to->all, from->view.breakpoints.all.items, from->view.breakpoints.all.count);
@@ -161,9 +150,9 @@ static struct error *handle_spawn(struct thread *parent, struct tracee *child)
     thread_note_call(parent, true);
     struct error *error = tracee_get_registers(thread_tracee(parent), &parent->registers);
     if (child && child->pid != parent->subject.pid && !parent->tracing->options.follow_forks)
-        error = error_first(error, set_child_free(parent, child, clone_flags(parent)));
+        error = error_first(error, set_child_free(parent, child, thread_clone_flags(parent)));
     else if (child)
-        error = error_first(error, adopt_child(parent, child, clone_flags(parent)));
+        error = error_first(error, adopt_child(parent, child, thread_clone_flags(parent)));
     TRY(tracee_unless_vanished(error));
     return thread_go(parent);
 }

@@ -1,5 +1,7 @@
 #include "engine/control/thread_stop.h"
 
+#include <sched.h>
+
 #include "engine/cache/x86/processor.h"
 #include "engine/control/call_clock.h"
 #include "engine/control/thread_run.h"
@@ -149,6 +151,10 @@ static struct error *return_from_call(struct thread *thread)
         code_view_forget(&thread->space->view, 0, UINT64_MAX);
     else
         address_space_note_call(thread->space, thread_tracee(thread), &call);
+    if (thread_is_traced(thread) && call.result > 0 &&
+        (thread_clone_flags(thread) & CLONE_UNTRACED))
+        thread_note_loss(
+            thread, "the program has made a thread that cannot be traced, which runs natively");
     if (confinement_is_changed_by(&call)) {
         TRY(confinement_note_call(&thread->space->confinement, thread_tracee(thread), &call));
         if (thread->space->cache)

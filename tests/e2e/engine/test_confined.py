@@ -67,3 +67,9 @@ def test_where_it_cannot_run_the_program_runs_natively(scene, cause):
     assert "runs natively" in warning and cause in warning
     assert [count["exact"] for count in instruction_counts(said)] == [False]
     assert "ran natively, and that part is not in the trace" in play_unprivileged("trace", scene)
+
+
+def test_a_child_that_cannot_be_traced_makes_the_count_partial():
+    said = play("count", built("confined.c"), "untraced-child")
+    assert "cannot be traced" in said
+    assert [count["exact"] for count in instruction_counts(said)] == [False]

@@ -186,6 +186,15 @@ static void hidden(void)
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
 }
 
+static void untraced_child(void)
+{
+    int status;
+    pid_t child = (pid_t)syscall(SYS_clone, CLONE_UNTRACED | SIGCHLD, 0, 0, 0, 0);
+    if (child == 0)
+        _exit(collatz());
+    REQUIRE(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 111);
+}
+
 static void locked(void)
 {
     long size, resident;
@@ -215,6 +224,7 @@ int main(int argc, char **argv)
                                           {"dispatch", dispatch},
                                           {"hidden", hidden},
                                           {"locked", locked},
+                                          {"untraced-child", untraced_child},
                                           {0}};
     return play_scene(scenes, argc, argv);
 }
