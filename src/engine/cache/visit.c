@@ -31,8 +31,9 @@ static void grant(struct visit *visit, const struct visit_terms *terms,
                   const struct cache_entry *entry)
 {
     struct context *context = visit->context;
-    bool is_first_half_busy = visit->unread < MIN(visit->unread_end, LOG_HALF);
-    visit->start = is_first_half_busy ? LOG_HALF : 0;
+    u32 first = counts(visit) ? 0 : COUNTERS_AT / sizeof(u32);
+    bool is_first_half_busy = visit->unread < MIN(visit->unread_end, first + LOG_HALF);
+    visit->start = first + (is_first_half_busy ? LOG_HALF : 0);
     context->position = log_address(visit) + visit->start * sizeof(u32);
     context->limit = context->position + terms->room * sizeof(u32);
     context->negated_limit = -context->limit;

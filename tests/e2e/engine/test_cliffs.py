@@ -15,7 +15,7 @@ from traces import addresses, needs_libipt, threads, trace
 )
 def test_it_runs_in_the_cache(mode, scene, count):
     said = play(mode, built("cliffs.c"), scene, count)
-    assert "single-step" not in said and "runs natively" not in said
+    assert "single-step" not in said and "natively from here" not in said
     if (mode, scene) == ("bursts", "execute-only"):
         assert int(re.findall(r"(\d+) of \d+ bursts were complete", said)[0]) > 0
 

@@ -23,7 +23,7 @@ def play_unprivileged(mode, scene, **options):
     [
         (mode, scene)
         for mode in ["native", *MODES]
-        for scene in [*SCENES, "forks-without-files", "crowd", "hidden"]
+        for scene in [*SCENES, "forks-without-files", "crowd", "hidden", "alignment-checks"]
         # The kernel refuses it under the filter that calls for the timer.
         if scene != "strict" or "timer" not in mode
     ],

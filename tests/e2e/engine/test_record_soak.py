@@ -1,5 +1,5 @@
-"""Real programs give the same results under branch sampling at ten times the default rate, and in the
-cache.
+"""Real programs give the same results under branch sampling at ten times the default rate, and
+in the cache.
 
 PERFLOOM_SOAK multiplies the work; bench/soak_bench.py sets it.
 """
@@ -73,15 +73,13 @@ CPYTHON_TESTS = (
     else ["epoll", "thread"]
 )
 # They touch nothing outside their own processes and folder.
-STRESSORS = [
-    *("pipe", "sigq", "pthread", "mprotect", "vfork", "sockpair"),
-    *(
-        "clock context cpu eventfd fault fork futex funcret get itimer jpeg longjmp madvise malloc mmap "
-        "mremap msg mutex nanosleep poll qsort rseq sem sendfile sigfd sigfpe signal signest sigpending "
-        "sigpipe sigsegv sigsuspend sigtrap splice switch tee timer timerfd vdso wait yield zero"
-    ).split()
-    * (SIZE > 1),
-]
+STRESSORS = ["pipe", "sigq", "pthread", "mprotect", "vfork", "sockpair"]
+MORE_STRESSORS = """
+    clock context cpu eventfd fault fork futex funcret get itimer jpeg longjmp madvise malloc mmap
+    mremap msg mutex nanosleep poll qsort rseq sem sendfile sigfd sigfpe signal signest sigpending
+    sigpipe sigsegv sigsuspend sigtrap splice switch tee timer timerfd vdso wait yield zero
+"""
+STRESSORS += MORE_STRESSORS.split() if SIZE > 1 else []
 
 
 def cpython_outcomes(*prefix, name):
@@ -107,3 +105,16 @@ def test_stressors_verify_their_results(stressor, mode):
     flags = (f"--{stressor}", 1, f"--{stressor}-ops", 20 * SIZE**2, "--timeout", 2, "--verify")
     alone = run(tool("stress-ng"), *flags, status=None).returncode
     assert "fail:" not in run(*watcher(mode), "--", "stress-ng", *flags, status=alone).stderr
+
+
+@pytest.mark.parametrize("mode", ["trace", "count"])
+@pytest.mark.parametrize("program", [python, node, java, gcc, go, xz] if SIZE > 1 else [xz])
+def test_same_results_in_the_cache(program, mode):
+    command = program()
+    alone = run(*command, text=False).stdout
+    assert run(*watcher(mode), "--", *command, text=False, timeout=1800).stdout == alone
+
+
+@pytest.mark.parametrize("mode", ["trace", "count"])
+def test_the_jvm_starts(mode):
+    assert "Runtime Environment" in run(*watcher(mode), "--", tool("java"), "-version").stderr

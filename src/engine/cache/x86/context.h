@@ -17,12 +17,14 @@ enum {
     RETURN_SLOTS = 1 << 8,
 };
 
-/* Offsets from the log's next entry, beyond which all is free. A counting thread's never moves. */
+/* Offsets in `log`. A counting thread's r11 stays at its start, where it notes its last indirect
+ * edge. All that the cache touches is aligned, since a program can have the processor check that.
+ */
 enum {
     SCRATCH_RCX = 8,
     SCRATCH_KEY = 16,    /* what landings compare */
     SCRATCH_TARGET = 24, /* where targets are counted; elsewhere the key is the target */
-    COUNTERS_AT = 32,
+    COUNTERS_AT = 32,    /* or else the edges */
 };
 
 enum question { QUESTION_PLAIN, QUESTION_INDIRECT, QUESTION_STALE };

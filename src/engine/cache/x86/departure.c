@@ -43,7 +43,7 @@ struct system_call context_call(const struct context *context, bool is_made)
 
 static u64 scratch(const struct reckoning *r, size_t offset)
 {
-    return load_u64((const u8 *)r->visitor->context->log + r->position + offset);
+    return load_u64((const u8 *)r->visitor->context->log + offset);
 }
 
 static void restore_borrowed(const struct reckoning *r)
@@ -147,7 +147,7 @@ static void undo_last_branch(const struct reckoning *r, size_t *log_end)
 {
     const struct translation *translation = r->visitor->translation;
     struct departure *departure = r->departure;
-    if (!translation->counts && !*log_end)
+    if (!translation->counts && *log_end <= COUNTERS_AT / sizeof(u32))
         return;
     u32 number = r->visitor->context->log[translation->counts ? 0 : *log_end - 1];
     if (!number || number >= translation->edges.count)
@@ -229,7 +229,7 @@ struct error *departure_make(const struct stopped_visitor *visitor, struct depar
     u64 position = r.site->state & (OWN_R11 | LOST_R11) ? visitor->context->position : r.found.r11;
     r.position = position - (visitor->context_address + SLOT(log));
     /* A damaged log must not keep the thread from getting its registers back. */
-    bool is_damaged = r.position > visitor->log_size - COUNTERS_AT;
+    bool is_damaged = r.position >= visitor->log_size;
     r.position = is_damaged ? 0 : r.position;
     departure->registers = r.found;
     restore_borrowed(&r);

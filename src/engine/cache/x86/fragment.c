@@ -3,7 +3,6 @@
  * after which it is finished, when a thread stops in it. */
 #include "engine/cache/x86/fragment.h"
 
-#include "base/cursor.h"
 #include "engine/cache/call_effects.h"
 
 enum { PAGE = 4096, CHECK_BIAS = 128, PREFETCH_DISTANCE = 512, NOWHERE = UINT8_MAX };
@@ -262,7 +261,7 @@ static u32 add_early_exit(const struct builder *b, u8 state, u32 routine)
     u32 place = assembler_place(a);
     lane_mark(&translation->cold, site_before(b, state));
     if (state & SAVED_RCX)
-        emit_beyond_log(a, OPCODE_LOAD, RCX, SCRATCH_RCX);
+        emit_on_scratch(b->translation, a, OPCODE_LOAD, RCX, SCRATCH_RCX);
     if (b->index) {
         u32 edge = add_edge(b);
         describe_edge(b, edge, NULL);
@@ -314,7 +313,7 @@ static void land_full(struct builder *b)
 static void emit_room_check(struct builder *b, bool has_gap_nearby)
 {
     struct assembler *a = b->a;
-    emit_beyond_log(a, OPCODE_STORE, RCX, SCRATCH_RCX);
+    emit_on_scratch(b->translation, a, OPCODE_STORE, RCX, SCRATCH_RCX);
     mark_before(b, SAVED_RCX);
     emit_room_in_rcx(a);
     b->full = emit_skip(a, OPCODE_JRCXZ);
@@ -324,7 +323,7 @@ static void emit_room_check(struct builder *b, bool has_gap_nearby)
         land_full(b);
         assembler_land(a, over);
     }
-    emit_beyond_log(a, OPCODE_LOAD, RCX, SCRATCH_RCX);
+    emit_on_scratch(b->translation, a, OPCODE_LOAD, RCX, SCRATCH_RCX);
     mark_before(b, 0);
 }
 
@@ -395,6 +394,7 @@ static void fill_gap(struct builder *b)
     land_full(b);
     if (!b->return_address_place)
         return;
+    a->next = a->start + align_up(assembler_place(a), sizeof(u64));
     u32 distance = assembler_place(a) - (b->return_address_place + 4);
     memcpy(a->start + b->return_address_place, &distance, sizeof distance);
     note_address(b, assembler_place(a), following(b));
@@ -430,14 +430,15 @@ static void emit_look_up(struct builder *b)
 {
     struct assembler *a = b->a;
     mark(b, (struct site){.kind = SITE_TARGET_IN_R10});
-    emit_beyond_log(a, OPCODE_STORE, RCX, SCRATCH_RCX);
-    emit_beyond_log(a, OPCODE_STORE, R10, translation_target_scratch(b->translation));
+    emit_on_scratch(b->translation, a, OPCODE_STORE, RCX, SCRATCH_RCX);
+    emit_on_scratch(b->translation, a, OPCODE_STORE, R10,
+                    translation_target_scratch(b->translation));
     mark(b, (struct site){.kind = SITE_TARGET_SCRATCH, .state = SAVED_RCX});
     if (b->translation->counts_targets) {
         bool is_own = translation_counts_target_of(b->translation, b->edge);
         emit_constant(a, RCX, landing_salt(is_own ? b->edge : 0));
         EMIT(a, REX_W | REX_R | REX_X, OPCODE_LEA, 0x14, 0x11); /* lea r10, [rcx + r10] */
-        emit_beyond_log(a, OPCODE_STORE, R10, SCRATCH_KEY);
+        emit_on_scratch(b->translation, a, OPCODE_STORE, R10, SCRATCH_KEY);
     }
     EMIT(a, REX | REX_B, 0x0f, 0xb7, 0xca);   /* movzx ecx, r10w */
     EMIT(a, REX_W | REX_R, OPCODE_LEA, 0x15); /* lea r10, [the start of the code] */
@@ -483,7 +484,7 @@ static void emit_call(struct builder *b, const struct instruction_form *form)
 
     assembler_land(a, expected);
     mark(b, returning);
-    emit_beyond_log(a, OPCODE_LOAD, RCX, SCRATCH_RCX);
+    emit_on_scratch(b->translation, a, OPCODE_LOAD, RCX, SCRATCH_RCX);
     link_jump(b, following(b));
 }
 
@@ -507,7 +508,7 @@ static void emit_return(struct builder *b, const struct instruction_form *form)
         emit_look_up(b);
         return;
     }
-    emit_beyond_log(a, OPCODE_STORE, RCX, SCRATCH_RCX);
+    emit_on_scratch(b->translation, a, OPCODE_STORE, RCX, SCRATCH_RCX);
     mark_before(b, HAS_BEGUN | SAVED_RCX);
     EMIT(a, REX | REX_B, 0x0f, 0xb6, 0xca);        /* movzx ecx, r10b */
     EMIT(a, 0x65, REX_W, OPCODE_LOAD, 0x0c, 0xcd); /* mov rcx, gs:[returns + 8 * rcx] */
@@ -583,7 +584,7 @@ static void emit_call_handling(struct builder *b)
 {
     struct assembler *a = b->a;
     mark_before(b, 0);
-    emit_beyond_log(a, OPCODE_STORE, RCX, SCRATCH_RCX);
+    emit_on_scratch(b->translation, a, OPCODE_STORE, RCX, SCRATCH_RCX);
     b->state |= SAVED_RCX;
     mark_before(b, 0);
     EMIT(a, 0x0f, 0xb7, 0xc8);                /* movzx ecx, ax */
@@ -652,31 +653,40 @@ bool fragment_checks_are_supported(void)
     return __builtin_cpu_supports("sse4.2");
 }
 
-__attribute__((target("sse4.2"))) static u32 add_to_sum(u32 sum, const u8 *bytes, size_t size)
+__attribute__((target("sse4.2"))) static u32 sum_of(const u8 *bytes, size_t size)
 {
-    return size == 8 ? (u32)__builtin_ia32_crc32di(sum, load_u64(bytes))
-                     : __builtin_ia32_crc32qi(sum, *bytes);
+    u32 sum = 0;
+    for (size_t i = 0; i < size; i++)
+        sum = __builtin_ia32_crc32qi(sum, bytes[i]);
+    return sum;
+}
+
+/* crc32 rcx, [r10 + offset] */
+static void emit_sum(struct assembler *a, size_t offset, size_t size)
+{
+    if (size == 2)
+        EMIT(a, 0x66);
+    EMIT(a, 0xf2, (size == 8 ? REX_W : REX) | REX_B, 0x0f, 0x38, size == 1 ? 0xf0 : 0xf1, 0x4a,
+         (u8)offset);
 }
 
 static void emit_check(struct builder *b)
 {
     struct assembler *a = b->a;
-    size_t size = b->plan->size, step = size >= 8 ? 8 : 1;
-    emit_beyond_log(a, OPCODE_STORE, RCX, SCRATCH_RCX);
+    size_t size = b->plan->size;
+    emit_on_scratch(b->translation, a, OPCODE_STORE, RCX, SCRATCH_RCX);
     mark(b, (struct site){.kind = SITE_CHECK, .subject = b->fragment, .state = SAVED_RCX});
     emit_address(b, a, R10, b->plan->start + CHECK_BIAS);
     emit_constant(a, RCX, 0);
-    u32 sum = 0;
-    for (size_t done = 0; done < size; done += step) {
-        size_t offset = MIN(done, size - step); /* no byte beyond the fragment is read */
-        /* crc32 rcx, [r10 + ...] */
-        EMIT(a, 0xf2, REX_W | REX_B, 0x0f, 0x38, step == 8 ? 0xf1 : 0xf0, 0x4a,
-             (u8)(offset - CHECK_BIAS));
+    for (size_t done = 0, step; done < size;
+         done += step) { /* no byte beyond the fragment is read */
+        for (step = 8; step > size - done || (b->plan->start + done) % step;)
+            step /= 2;
+        emit_sum(a, done - CHECK_BIAS, step);
         b->check_steps++;
-        sum = add_to_sum(sum, b->plan->bytes + offset, step);
     }
     EMIT(a, OPCODE_LEA, 0x89); /* lea ecx, [rcx - sum] */
-    emit_u32(a, -sum);
+    emit_u32(a, -sum_of(b->plan->bytes, size));
     u8 *same = emit_skip(a, OPCODE_JRCXZ);
     emit_jump(a, add_early_exit(b, SAVED_RCX, b->translation->routines.leave_stale));
     u32 full = assembler_place(a);
@@ -688,7 +698,7 @@ static void emit_check(struct builder *b)
         emit_room_in_rcx(a);
         emit_short_back(a, OPCODE_JRCXZ, full);
     }
-    emit_beyond_log(a, OPCODE_LOAD, RCX, SCRATCH_RCX);
+    emit_on_scratch(b->translation, a, OPCODE_LOAD, RCX, SCRATCH_RCX);
 }
 
 /* Fragments */

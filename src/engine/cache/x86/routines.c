@@ -4,7 +4,7 @@
 #include <sys/auxv.h>
 
 enum { ARCH_SET_GS_BASE = 0x1001, HAS_GS_INSTRUCTIONS = 2, NAP_NS = 100000000 };
-enum { FIRST_DISPLACEMENT_AT = 3 };
+enum { FIRST_DISPLACEMENT_AT = 5 };
 
 /* Where things are in the code below. */
 struct routine_places {
@@ -51,9 +51,9 @@ static ALWAYS_INLINE void define_names(void)
     DEFINE_FRONT(may_write_gs, notices.may_write_gs);
     DEFINE_FRONT(nap, notices.nap);
     DEFINE(lookup_slots, LOOKUP_SLOTS);
-    DEFINE(scratch_rcx, SCRATCH_RCX);
-    DEFINE(scratch_key, SCRATCH_KEY);
-    DEFINE(scratch_target, SCRATCH_TARGET);
+    DEFINE(scratch_rcx, SLOT(log) + SCRATCH_RCX);
+    DEFINE(scratch_key, SLOT(log) + SCRATCH_KEY);
+    DEFINE(scratch_target, SLOT(log) + SCRATCH_TARGET);
     DEFINE(indirect, QUESTION_INDIRECT);
     DEFINE(stale, QUESTION_STALE);
     DEFINE(resume_answer, ANSWER_RESUME);
@@ -70,7 +70,7 @@ __attribute__((used)) static void define_code(void)
     define_names();
     __asm__(".pushsection .rodata\n"
             "routine_code:\n" /* first, since an empty slot of the lookup table leads to place 0 */
-            "   mov .Lscratch_target(%r11), %r10; mov .Lscratch_rcx(%r11), %rcx\n"
+            "   mov %gs:.Lscratch_target, %r10; mov %gs:.Lscratch_rcx, %rcx\n"
             "   movl $.Lindirect, %gs:.Lquestion\n"
             ".Lend_edge: lea 4(%r11), %r11\n"
             ".Lleave:\n"
@@ -118,7 +118,7 @@ __attribute__((used)) static void define_code(void)
 
             ".Lleave_stale: movl $.Lstale, %gs:.Lquestion; jmp .Lleave\n"
             ".Llost_return: mov %r10, -8(%rsp)\n"
-            ".Llook_up: mov %r10, .Lscratch_target(%r11); mov %r10, .Lscratch_key(%r11)\n"
+            ".Llook_up: mov %r10, %gs:.Lscratch_target; mov %r10, %gs:.Lscratch_key\n"
             ".Lin_scratch:\n"
             "   movzwl %r10w, %ecx; lea .Llookup(%rip), %r10; mov (%r10,%rcx,4), %ecx\n"
             "   lea routine_code(%rip), %r10; lea (%rcx,%r10), %rcx; jmp *%rcx\n"
@@ -144,7 +144,8 @@ void routines_write(struct translation *translation)
     const struct routine_places *at = &routine_places;
     struct lane *lane = &translation->cold;
     memcpy(lane->code.start, routine_code, at->size);
-    lane->code.start[FIRST_DISPLACEMENT_AT] = translation_target_scratch(translation);
+    memcpy(lane->code.start + FIRST_DISPLACEMENT_AT,
+           &(u32){SLOT(log) + translation_target_scratch(translation)}, sizeof(u32));
     if (translation->counts)
         lane->code.start[at->leave - 1] = 0; /* how far the log moves */
     mark(lane, 0, SITE_TARGET_SCRATCH, SAVED_RCX);

@@ -69,9 +69,10 @@ u32 translation_add_way_out(struct translation *translation, u64 address)
     return place;
 }
 
-static void emit_landing_test(struct assembler *a, u64 key, u32 otherwise)
+static void emit_landing_test(const struct translation *translation, struct assembler *a, u64 key,
+                              u32 otherwise)
 {
-    emit_beyond_log(a, OPCODE_LOAD, R10, SCRATCH_KEY);
+    emit_on_scratch(translation, a, OPCODE_LOAD, R10, SCRATCH_KEY);
     u8 *hit = emit_skip_if_target(a, key);
     emit_jump(a, otherwise);
     assembler_land(a, hit);
@@ -82,7 +83,7 @@ u32 translation_add_landing(struct translation *translation, u64 address, u32 fr
     struct assembler *a = &translation->hot.code;
     u32 place = assembler_place(a);
     lane_mark(&translation->hot, (struct site){.kind = SITE_TARGET_SCRATCH, .state = SAVED_RCX});
-    emit_landing_test(a, address + landing_salt(from), otherwise);
+    emit_landing_test(translation, a, address + landing_salt(from), otherwise);
     if (from) {
         emit_count(a, (u32)translation->edges.count);
         translation->edges.items[translation->edges.count++] =
@@ -91,7 +92,7 @@ u32 translation_add_landing(struct translation *translation, u64 address, u32 fr
                   (struct site){.kind = SITE_TARGET_SCRATCH, .state = SAVED_RCX | HAS_COUNTED});
         emit_edge_number(a, 0); /* or perfloom would count it at the next question */
     }
-    emit_beyond_log(a, OPCODE_LOAD, RCX, SCRATCH_RCX);
+    emit_on_scratch(translation, a, OPCODE_LOAD, RCX, SCRATCH_RCX);
     translation_link(translation, emit_jump_link(a), address);
     return place;
 }
@@ -123,7 +124,7 @@ void translation_move_landing(const struct translation *translation, u32 place, 
 {
     struct assembler a = translation->hot.code;
     a.next = a.start + place;
-    emit_landing_test(&a, key, otherwise);
+    emit_landing_test(translation, &a, key, otherwise);
 }
 
 const struct site *translation_find_site(const struct translation *translation, u64 place)

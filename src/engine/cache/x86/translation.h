@@ -166,6 +166,15 @@ void translation_move_way_out(const struct translation *translation, u32 place, 
 void translation_move_landing(const struct translation *translation, u32 place, u64 key,
                               u32 otherwise);
 
+static inline void emit_on_scratch(const struct translation *translation, struct assembler *a,
+                                   u8 opcode, unsigned reg, u32 offset)
+{
+    if (translation->counts)
+        emit_beyond_log(a, opcode, reg, offset); /* which is shorter */
+    else
+        emit_on_slot(a, opcode, reg, SLOT(log) + offset);
+}
+
 /* NULL if there is no code at that place. */
 const struct site *translation_find_site(const struct translation *translation, u64 place);
 

@@ -62,6 +62,29 @@ static void no_time_stamps(void)
     work_awhile();
 }
 
+static SEPARATE int depth(int n)
+{
+    static int (*volatile again)(int) = depth;
+    return n ? again(n - 1) + depth(0) + 1 : 0;
+}
+
+/* As the JVM does when it starts. A fault would now end the program. */
+static void alignment_checks(void)
+{
+    enum { ALIGNMENT_CHECK = 1 << 18 };
+    sigset_t faults;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGBUS);
+    sigprocmask(SIG_BLOCK, &faults, NULL);
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | ALIGNMENT_CHECK);
+    work_awhile();
+    for (int i = 0; i < 100000; i++)
+        REQUIRE(depth(i % 9) == i % 9);
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~ALIGNMENT_CHECK);
+    sigprocmask(SIG_BLOCK, NULL, &faults);
+    REQUIRE(sigismember(&faults, SIGBUS));
+}
+
 static void strict(void)
 {
     work_awhile();
@@ -216,6 +239,7 @@ int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {{"no-time-stamps", no_time_stamps},
                                           {"strict", strict},
+                                          {"alignment-checks", alignment_checks},
                                           {"allow-list", allow_list},
                                           {"forks-with-files", forks_with_files},
                                           {"forks-without-files", forks_without_files},
