@@ -1,6 +1,7 @@
 #include "engine/cache/cache.h"
 
 #include "engine/cache/call_effects.h"
+#include "engine/cache/x86/check_code.h"
 #include "engine/cache/x86/routines.h"
 
 enum { GUESSES_MAX = 128, CHAIN_MAX = 6, CHECKED_CONDITIONALS = 3 };
@@ -269,7 +270,7 @@ static void listen_to_view(struct cache *cache)
 struct error *cache_create(const struct cache_options *options, struct code_view *view,
                            struct tracee *tracee, struct cache **created)
 {
-    if (!fragment_checks_are_supported())
+    if (!check_code_is_supported())
         return error_remedy(error_new("the code cache needs a processor with SSE 4.2"),
                             "in a virtual machine, pass the host's processor model through");
     TRY(look_at_process(view, tracee->tid));

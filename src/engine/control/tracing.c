@@ -1,7 +1,5 @@
-/* The interface, and the loop that keeps the threads going. */
 #include "engine/control/tracing.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -9,25 +7,13 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/signals.h"
-#include "engine/cache/x86/processor.h"
-#include "engine/control/call_clock.h"
+#include "engine/control/event_loop.h"
 #include "engine/control/questions.h"
 #include "engine/control/thread_life.h"
 #include "engine/control/thread_run.h"
-#include "engine/control/thread_stop.h"
 #include "kernel/scheduling.h"
 
-enum {
-    MAILBOX_POLLS = 32,
-    REVIEW_NS = 2000000,    /* how often the load, the clock and `wake_fd` are looked at */
-    BUSY_POLL_NS = 2000000, /* how long to poll for a thread that is sure to ask again */
-    CALL_POLL_NS = 100000,
-    WATCH_NS = 10000000, /* how much later than it should a time limit can end */
-    SHORTEST_NAP_NS = 20000,
-    LONGEST_NAP_NS = 2000000,
-    RETURN_MS = 100,
-    GIVE_UP_MS = 1000,
-};
+enum { GIVE_UP_MS = 1000 };
 
 struct error *tracing_create(const struct tracing_options *options, struct tracing **created)
 {
@@ -91,123 +77,7 @@ void tracing_report_signals(struct tracing *tracing, u64 signals)
     tracing->reported_signals = signals;
 }
 
-/* The loop */
-
-/* A thread that was killed will report its end. After any other error it stays where it is. */
-static struct error *survive(struct thread *thread, struct error *error)
-{
-    if (!error || !thread || thread->state == THREAD_ENDED)
-        return tracee_unless_vanished(error);
-    struct tracee *tracee = thread_tracee(thread);
-    if (tracee->is_stopped && visit_is_on(&thread->visit))
-        error_free(thread_leave_cache(thread));
-    if (tracee_vanished(error) && tracee->is_stopped) {
-        thread_become(thread, THREAD_SETTLING);
-        error_free(tracee_interrupt(tracee));
-        error_free(tracee_resume(tracee, RESUME_RUN, 0));
-    } else if (tracee->is_stopped) {
-        thread_become(thread, THREAD_HELD);
-    }
-    return tracee_unless_vanished(error);
-}
-
-static struct error *wake_parked(struct tracing *tracing)
-{
-    for (size_t i = 0; i < tracing->threads.count; i++) {
-        struct thread *thread = tracing->threads.items[i];
-        if (thread->state == THREAD_PARKED)
-            TRY(survive(thread, thread_go(thread)));
-    }
-    return NULL;
-}
-
-static size_t count_in(const struct tracing *tracing, enum thread_state first,
-                       enum thread_state last)
-{
-    size_t count = 0;
-    for (enum thread_state state = first; state <= last; state++)
-        count += tracing->count_in[state];
-    return count;
-}
-
-static void note_deadline(struct tracing *tracing, u64 deadline)
-{
-    if (deadline && (!tracing->deadline || deadline < tracing->deadline))
-        tracing->deadline = deadline;
-}
-
-static void keep_time(struct tracing *tracing, u64 now)
-{
-    if (now - tracing->watched_at >= WATCH_NS) {
-        tracing->watched_at = now;
-        call_clock_tick(tracing);
-    }
-    if (!tracing->deadline || now < tracing->deadline)
-        return;
-    tracing->deadline = 0;
-    vec_for_each (thread, &tracing->threads)
-        note_deadline(tracing,
-                      watched_call_keep_time(&(*thread)->call, thread_tracee(*thread), now));
-}
-
-static struct error *work(struct tracing *tracing, bool *has_worked)
-{
-    *has_worked = false;
-    int rounds = tracing->pacing.is_polling ? MAILBOX_POLLS : 1;
-    for (int round = 0; round < rounds && tracing->count_in[THREAD_IN_CACHE]; round++) {
-        TRY(questions_answer(tracing, has_worked));
-        processor_relax();
-    }
-    struct tracer_event event;
-    TRY(tracer_wait(&tracing->tracer, false, &event));
-    if (!event.tracee)
-        return NULL;
-    *has_worked = true;
-    struct thread *thread = event.tracee->data;
-    TRY(survive(thread, thread_handle_event(tracing, &event)));
-    if (thread && thread->state == THREAD_IN_CALL)
-        note_deadline(tracing, thread->call.deadline);
-    return tracing->count_in[THREAD_PARKED] ? wake_parked(tracing) : NULL;
-}
-
-static bool expects_more(const struct tracing *tracing, u64 idle_ns)
-{
-    if (!tracing->pacing.is_polling)
-        return false;
-    if (idle_ns < CALL_POLL_NS)
-        return count_in(tracing, THREAD_IN_CACHE, THREAD_TAKING_SIGNAL);
-    return idle_ns < BUSY_POLL_NS && count_in(tracing, THREAD_IN_CACHE, THREAD_STEPPING);
-}
-
-/* Says whether the caller's descriptor, or a signal handler, ended it. */
-static bool sleep_for(struct tracing *tracing, u64 ns, int wake_fd)
-{
-    struct pollfd fds[] = {
-        {tracing->wakeup, POLLIN, 0}, {tracing->doorbell, POLLIN, 0}, {wake_fd, POLLIN, 0}};
-    int ready = ppoll(fds, COUNT_OF(fds), &(struct timespec){0, (long)ns}, NULL);
-    if (ns && fds[0].revents)
-        tracer_expect(&tracing->tracer, tracee_wakeup_clear(tracing->wakeup));
-    if (ns && fds[1].revents)
-        eventfd_read(tracing->doorbell, &(eventfd_t){0});
-    return ready < 0 || fds[2].revents;
-}
-
-/* Tells the threads not to poll, and returns until when perfloom may sleep. */
-static u64 prepare_sleep(const struct tracing *tracing, u64 now, u64 idle_ns, u64 until)
-{
-    vec_for_each (space, &tracing->spaces) {
-        const struct cache *cache = (*space)->cache;
-        if (cache)
-            cache_set_patience(cache, 0);
-        if (cache && cache_has_silent_visitors(cache))
-            until = MIN(until, now + MIN(SHORTEST_NAP_NS + idle_ns / 4, LONGEST_NAP_NS));
-    }
-    if (tracing->clocked.count)
-        until = MIN(until, tracing->watched_at + WATCH_NS);
-    if (tracing->tracer.owes_sweep)
-        until = MIN(until, tracing->tracer.sweep_due);
-    return tracing->deadline ? MIN(until, tracing->deadline) : until;
-}
+/* Waiting */
 
 static bool has_event(const struct tracing *tracing)
 {
@@ -216,34 +86,7 @@ static bool has_event(const struct tracing *tracing)
 
 static bool are_all_held(const struct tracing *tracing)
 {
-    return count_in(tracing, THREAD_HELD, THREAD_HELD) == tracing->threads.count;
-}
-
-/* It comes back every so often, since it cannot tell when a signal handler runs while it works. */
-static struct error *run_until(struct tracing *tracing, bool (*is_done)(const struct tracing *),
-                               int timeout_ms, int wake_fd)
-{
-    u64 now = clock_now(), last_work = now;
-    timeout_ms = timeout_ms < 0 ? RETURN_MS : MIN(timeout_ms, RETURN_MS);
-    u64 deadline = now + (u64)timeout_ms * NS_PER_MS;
-    for (bool is_woken = false; !is_woken && !is_done(tracing);) {
-        bool has_worked;
-        TRY(work(tracing, &has_worked));
-        now = clock_now();
-        is_woken = now >= deadline;
-        keep_time(tracing, now);
-        if (has_worked)
-            last_work = now;
-        if (has_worked && now - tracing->reviewed_at >= REVIEW_NS) {
-            tracing->reviewed_at = now;
-            pacing_review(&tracing->pacing);
-            is_woken |= wake_fd >= 0 && sleep_for(tracing, 0, wake_fd);
-        } else if (!has_worked && !is_woken && !expects_more(tracing, now - last_work)) {
-            u64 until = prepare_sleep(tracing, now, now - last_work, deadline);
-            is_woken = sleep_for(tracing, until > now ? until - now : 1, wake_fd);
-        }
-    }
-    return NULL;
+    return tracing->count_in[THREAD_HELD] == tracing->threads.count;
 }
 
 static bool has_queued_event(const struct tracing *tracing, const struct thread *thread)
@@ -271,7 +114,7 @@ struct error *tracing_wait(struct tracing *tracing, int timeout_ms, int wake_fd,
 {
     *event = (struct tracing_event){0};
     free_reported(tracing);
-    TRY(run_until(tracing, has_event, timeout_ms, wake_fd));
+    TRY(event_loop_run(tracing, has_event, timeout_ms, wake_fd));
     if (tracing->events.count) {
         *event = tracing->events.items[0];
         memmove(tracing->events.items, tracing->events.items + 1,
@@ -310,13 +153,13 @@ static struct error *hold_all(struct tracing *tracing, bool is_ending)
     vec_for_each (entry, &tracing->threads) {
         struct thread *thread = *entry;
         if (thread->state == THREAD_PARKED)
-            error = error_first(error, survive(thread, thread_go(thread)));
+            error = error_first(error, event_loop_survive(thread, thread_go(thread)));
         else if (thread->state != THREAD_HELD)
             error_free(tracee_interrupt(thread_tracee(thread)));
     }
     for (size_t failures = 0; !are_all_held(tracing) && failures <= 4 * tracing->threads.count;) {
         size_t held = tracing->count_in[THREAD_HELD] + tracing->count_in[THREAD_ENDED];
-        struct error *failure = run_until(tracing, are_all_held, -1, -1);
+        struct error *failure = event_loop_run(tracing, are_all_held, -1, -1);
         if (held != tracing->count_in[THREAD_HELD] + tracing->count_in[THREAD_ENDED])
             give_up_at = clock_now() + GIVE_UP_MS * NS_PER_MS;
         if (!failure && clock_now() >= give_up_at && (is_ending || is_told_to_end())) {
@@ -362,7 +205,8 @@ struct error *tracing_resume(struct tracing *tracing, struct traced_thread *trac
         if (tgkill(tracee->pid, tracee->tid, signal) != 0 && errno != ESRCH)
             return error_system(errno, "cannot send signal %d to thread %d", signal, tracee->tid);
     }
-    return reports ? vec_push(&tracing->events, kept) : survive(thread, resume(thread, signal));
+    return reports ? vec_push(&tracing->events, kept)
+                   : event_loop_survive(thread, resume(thread, signal));
 }
 
 struct error *tracing_resume_all(struct tracing *tracing)
