@@ -12,7 +12,8 @@ static struct channel channel;
 
 static void on_alarm(int signal)
 {
-    REQUIRE(signal == SIGALRM && collatz() == 111);
+    if (signal != SIGALRM || collatz() != 111)
+        _Exit(1);
 }
 
 static void play_once(long role)
