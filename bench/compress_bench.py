@@ -1,5 +1,6 @@
-"""The size of record -z against that of perf record -z, for each sample."""
+"""The size of record -z against that of perf record -z."""
 
+import struct
 import subprocess
 from pathlib import Path
 
@@ -18,25 +19,30 @@ CASES: dict[str, tuple[Command, Command]] = {
     "python3, DWARF stacks": (["--call-graph", "dwarf"], ["/usr/bin/python3", "-c", PYTHON]),
     "node, -g, with its dump": (["-g"], NODE),
 }
+SAMPLES = 8000
 
 
-def bytes_per_sample(recorder: Command, flags: Command, command: Command) -> float:
+def size_of(recorder: Command, flags: Command, command: Command) -> float:
+    """With its records scaled to SAMPLES, since no two runs take equally long."""
     measure([*recorder, "-z", "-o", "z.data", "-F", "4000", *flags, "--", *command])
-    size = Path("z.data").stat().st_size
+    content = Path("z.data").read_bytes()
+    records: int = struct.unpack_from("<Q", content, 48)[0]
+    rest = len(content) - records
     for dump in Path().glob("jit-*.dump"):
         if recorder[0] == "perf":  # which leaves it outside, and needs it just as much
             packed = subprocess.run(["zstd", "-1c", dump], check=True, stdout=subprocess.PIPE)
-            size += len(packed.stdout)
+            rest += len(packed.stdout)
         dump.unlink()
     script: Command = [PERFLOOM, "script", "-i", "z.data", "-F", "tid"]
-    return size / len(subprocess.run(script, check=True, capture_output=True).stdout.split())
+    samples = len(subprocess.run(script, check=True, capture_output=True).stdout.split())
+    return rest + records * SAMPLES / samples
 
 
 def main() -> None:
     for name, (flags, command) in CASES.items():
-        ours = bytes_per_sample([PERFLOOM, "record"], flags, command)
-        theirs = bytes_per_sample(["perf", "record", "-N", "-k", "1"], flags, command)
-        print(f"  {name}: {ours:.1f} bytes a sample, and with perf {theirs:.1f}")
+        ours = size_of([PERFLOOM, "record"], flags, command)
+        theirs = size_of(["perf", "record", "-N", "-k", "1"], flags, command)
+        print(f"  {name}: {ours / 1000:.0f} kB, and with perf {theirs / 1000:.0f} kB")
         verdict("times the size", ours / theirs, at_most=1.2)
 
 

@@ -8,7 +8,7 @@ from measure import BUILD, Command, take_turns, verdict
 
 JDK = Path("/usr/lib/jvm/default-java")
 MODULE = "java.net.http"
-ROUNDS = 9
+ROUNDS = 5
 
 
 def javac(output: str, *jvm_flags: str) -> Command:

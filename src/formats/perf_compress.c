@@ -11,6 +11,8 @@ enum {
     /* perf makes this much room for what one record holds. */
     STATED_BUFFER_SIZE = 128 << 10,
     METHOD_ZSTD = 1,
+    /* They are compressed after the program has been measured, when time matters less. */
+    LEAST_ATTACHMENT_LEVEL = 6,
 };
 
 static struct error *start(struct perf_compressor *compressor)
@@ -64,6 +66,8 @@ struct error *perf_compress_attachment(struct perf_compressor *compressor, struc
     TRY(start(compressor));
     ZSTD_CCtx_reset(compressor->zstd, ZSTD_reset_session_only);
     ZSTD_CCtx_setParameter(compressor->zstd, ZSTD_c_checksumFlag, true);
+    ZSTD_CCtx_setParameter(compressor->zstd, ZSTD_c_compressionLevel,
+                           MAX(compressor->level, LEAST_ATTACHMENT_LEVEL));
     packed->count = 0;
     TRY(vec_reserve(packed, ZSTD_compressBound(content.size)));
     size_t size = ZSTD_compress2(compressor->zstd, packed->items, packed->capacity, content.data,

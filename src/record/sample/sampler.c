@@ -46,6 +46,7 @@ struct sampler {
     VEC(struct sampled_event) events;
     VEC(struct opened_event) opened;
     VEC(struct perf_ring) rings; /* one for each CPU */
+    u8_vec cleaned;              /* a copy of a sample */
     int epoll;
     struct arena arena;
 };
@@ -354,6 +355,7 @@ void sampler_close(struct sampler *sampler)
     vec_free(&sampler->events);
     vec_free(&sampler->tids);
     vec_free(&sampler->cpus);
+    vec_free(&sampler->cleaned);
     arena_free(&sampler->arena);
     free(sampler);
 }
@@ -373,12 +375,33 @@ const char *sampler_event_name(const struct sampler *sampler)
     return sampler->events.items[0].name;
 }
 
+/* Where a stack is shorter than its copy, the kernel leaves what the ring held before, which would
+ * compress badly. The copy is a sample's last field, but for its own length. */
+static struct error *clear_after_stack(struct sampler *sampler, const struct perf_record *framed,
+                                       struct bytes *record)
+{
+    struct perf_sample sample;
+    TRY(perf_sample_parse(framed, &sample));
+    if (!sample.stack.data)
+        return NULL;
+    size_t start = (size_t)(sample.stack.data + sample.stack.size - record->data);
+    size_t end = record->size - sizeof(u64);
+    if (start >= end)
+        return NULL;
+    sampler->cleaned.count = 0;
+    TRY(vec_append(&sampler->cleaned, record->data, record->size));
+    memset(sampler->cleaned.items + start, 0, end - start);
+    record->data = sampler->cleaned.items;
+    return NULL;
+}
+
 static struct error *take_record(void *context, struct bytes record)
 {
     struct sampler *sampler = context;
     struct cursor cursor = cursor_over(record, 0);
     struct perf_record framed;
-    bool is_plain = !sampler->ticks && !sampler->off_cpu && !sampler->first_time;
+    bool has_stacks = sampler->events.items[0].attr.sample_type & PERF_SAMPLE_STACK_USER;
+    bool is_plain = !has_stacks && !sampler->ticks && !sampler->off_cpu && !sampler->first_time;
     if (is_plain || !perf_record_frame(&cursor, &framed))
         return recording_add_record(sampler->recording, record);
     struct perf_event event = {.attr = sampler->events.items[0].attr};
@@ -390,6 +413,8 @@ static struct error *take_record(void *context, struct bytes record)
         TRY(off_cpu_note_record(sampler->off_cpu, &framed));
     if (framed.type == PERF_RECORD_SWITCH)
         return NULL;
+    if (framed.type == PERF_RECORD_SAMPLE && has_stacks)
+        TRY(clear_after_stack(sampler, &framed, &record));
     if (!sampler->ticks)
         return recording_add_record(sampler->recording, record);
     if (framed.type == PERF_RECORD_SAMPLE)
