@@ -46,6 +46,12 @@ static struct error *make_cache(struct thread *thread)
         cache_close(TAKE(space->cache));
     struct error *error =
         space->cache ? NULL : cache_create(&options, &space->view, tracee, &space->cache);
+    if (error &&
+        thread->tracing->pool.caches.count) { /* they may have used up one of perfloom's limits */
+        error_free(error);
+        cache_pool_free(&thread->tracing->pool);
+        error = cache_create(&options, &space->view, tracee, &space->cache);
+    }
     if (tracee_vanished(error))
         return error;
     space->refusal = error;

@@ -1,9 +1,10 @@
 """Many mappings, threads and processes, and code that is hard to get at. bench/ times them."""
 
 import re
+import resource
 
 import pytest
-from harness import compile_program, perfloom, run
+from harness import SANITIZED, compile_program, perfloom, run
 from modes import built, instruction_counts, play, watcher
 from traces import addresses, needs_libipt, threads, trace
 
@@ -72,3 +73,13 @@ def test_each_run_of_a_program_is_traced_at_its_own_addresses():
     assert len(courses) == 4
     assert len({tuple(address - course[0] for address in course) for course in courses}) == 1
     assert addresses("--all-threads")
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer needs more address space")
+def test_the_caches_of_ended_programs_give_way_under_a_limit():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    script = f"for i in $(seq 12); do cp {build_caller(9)} copy$i; ./copy$i; done; true"
+    said = run(*watcher("count"), "--", "sh", "-c", script, preexec_fn=limit).stderr
+    assert [count["exact"] for count in instruction_counts(said)] == [True]
