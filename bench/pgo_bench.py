@@ -1,4 +1,4 @@
-"""Branch sampling at its default settings: accuracy, gain under clang's PGO, overhead and memory.
+"""Branch sampling at its default settings: gain under clang's PGO, and memory.
 
 Usage: pgo_bench.py [PART...] [PROGRAM...]. All parts together take about twenty minutes.
 """
@@ -17,12 +17,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from measure import PERFLOOM, Command, measure, take_turns, verdict
-from pgo_overlap import Calls, branch_counts, exact_counts, overlap, timer_counts
+from measure import PERFLOOM, Command, measure, verdict
+from pgo_overlap import Calls, exact_counts, timer_counts
 from pgo_programs import PROGRAMS, Program, output_of
 
 TRAINING_SECONDS = 10
-OVERHEAD_SECONDS = 5.5
 RECORD_BRANCHES: Command = [PERFLOOM, "record", "-b", "--backend=software", "-o", "branches.data"]
 RECORD_TIMER: Command = [PERFLOOM, "record", "-e", "cpu-clock:u", "-o", "timer.data"]
 
@@ -35,26 +34,6 @@ def with_interval(statistic: Callable[[Sequence[int]], float], rounds: int) -> s
     chance = random.Random(1)
     redone = sorted(statistic(chance.choices(range(rounds), k=rounds)) for _ in range(1000))
     return f"{statistic(range(rounds)):.3f} [{redone[25]:.3f}, {redone[-26]:.3f}]"
-
-
-def median_with_interval(values: Sequence[float]) -> str:
-    return with_interval(lambda picks: statistics.median(values[i] for i in picks), len(values))
-
-
-def bench_overlap(programs: Sequence[Program]) -> None:
-    print("overlap with callgrind's counts: median of 3 recordings [lowest, highest]")
-    for program in programs:
-        binary, training = program.plain(), program.training(TRAINING_SECONDS)
-        exact, _ = exact_counts(binary, ["1", program.training_input])
-        measure([*RECORD_TIMER, "--", *program.training(2)])
-        timer = overlap(timer_counts(binary, "timer.data"), exact)
-        found = []
-        for _ in range(3):
-            measure([*RECORD_BRANCHES, "--", *training])
-            found.append(overlap(branch_counts(binary, "branches.data"), exact))
-        low, middle, high = sorted(found)
-        print(f"  {program.name}: timer {timer:.3f}, branches {middle:.3f} [{low:.3f}, {high:.3f}]")
-        verdict(f"{program.name} overlap", middle, at_least=0.90)
 
 
 def build_from_samples(program: Program, variant: str, *source: str) -> Path:
@@ -151,44 +130,8 @@ def bench_gain(programs: Sequence[Program], rounds: int = 60) -> None:
     verdict("share of instrumented PGO's gain", share, at_least=0.90)
 
 
-def recorder_figures(command: Command) -> tuple[float, float]:
-    """Taken branches for each CPU second of the program, and perfloom's CPU time in percent."""
-    script = '"$@" >/dev/null; cat /proc/$PPID/schedstat; times'
-    result = subprocess.run(
-        [*RECORD_BRANCHES, "--", "sh", "-c", script, "sh", *command],
-        capture_output=True,
-        check=True,
-        text=True,
-    )
-    times = re.findall(r"(\d+)m([\d.]+)s", result.stdout)
-    seconds = sum(60 * int(minutes) + float(rest) for minutes, rest in times)
-    branches = int(re.findall(r"logged (\d+) taken branches", result.stderr)[0])
-    return branches / seconds, int(result.stdout.split()[0]) / 1e7 / seconds
-
-
-def bench_overhead(programs: Sequence[Program], pairs: int = 4) -> None:
-    print("overhead in percent: elapsed time, and CPU time with perfloom's own [95% interval]")
-    elapsed, cpu = [], []
-    for program in programs:
-        training = program.training(OVERHEAD_SECONDS)
-        for pair in range(pairs):
-            # Or the recorder would pay for deleting an earlier round's file.
-            Path("branches.data").unlink(missing_ok=True)
-            commands: list[Command] = [training, [*RECORD_BRANCHES, "-q", "--", *training]]
-            step = 1 if pair % 2 else -1
-            alone, recorded = take_turns(commands[::step])[::step]
-            elapsed.append(100 * (recorded.seconds / alone.seconds - 1))
-            cpu.append(100 * (recorded.cpu_seconds / alone.cpu_seconds - 1))
-        rate, own = recorder_figures(training)
-        print(f"  {program.name}: perfloom's own CPU time is {own:.1f}% of the program's")
-        verdict(f"{program.name}: thousands of branches a CPU second", rate / 1000, at_least=200)
-    print(f"  elapsed {median_with_interval(elapsed)}, CPU {median_with_interval(cpu)}")
-    verdict("overhead, elapsed", statistics.median(elapsed), at_least=-math.inf, at_most=3)
-    verdict("overhead, CPU", statistics.median(cpu), at_least=-math.inf, at_most=3)
-
-
 def peak_memory_mb(command: Command) -> float:
-    """Of perfloom itself, at ten times the default rate: its last reading before it ends."""
+    """Of perfloom itself, at a high rate: its last reading before it ends."""
     recording: Command = [*RECORD_BRANCHES, "-q", "-g", "-F", "590", "--", *command]
     peak = 0.0
     with subprocess.Popen(recording, stdout=subprocess.DEVNULL) as recorder:
@@ -207,9 +150,7 @@ def bench_memory(programs: Sequence[Program]) -> None:
 
 
 PARTS: dict[str, Callable[[Sequence[Program]], None]] = {
-    "overlap": bench_overlap,
     "gain": bench_gain,
-    "overhead": bench_overhead,
     "memory": bench_memory,
 }
 

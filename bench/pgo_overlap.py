@@ -21,18 +21,23 @@ def exact_counts(binary: Path, arguments: Command) -> tuple[Counter[int], Calls]
     # Valgrind 3.19 gives up on clang's DWARF 5.
     stripped = Path("stripped").resolve()
     measure(["strip", "--strip-debug", binary, "-o", stripped])
+    return callgrind_counts([stripped, *arguments], stripped)
+
+
+def callgrind_counts(command: Command, code: Path) -> tuple[Counter[int], Calls]:
+    """The same for one file of code that a command uses."""
     flags = ["--dump-instr=yes", "--dump-line=no", "--compress-pos=no", "--compress-strings=no"]
     flags += ["--skip-plt=no", "--callgrind-out-file=callgrind.out"]
-    measure(["valgrind", "--tool=callgrind", *flags, stripped, *arguments])
+    measure(["valgrind", "--tool=callgrind", *flags, *command])
     counts: Counter[int] = Counter()
     calls: Calls = Counter()
     is_ours = is_callee_ours = False
     call: list[str] = []
     for line in Path("callgrind.out").read_text().splitlines():
         if line.startswith("ob="):
-            is_ours = is_callee_ours = line == f"ob={stripped}"
+            is_ours = is_callee_ours = line == f"ob={code}"
         elif line.startswith("cob="):
-            is_callee_ours = line == f"cob={stripped}"
+            is_callee_ours = line == f"cob={code}"
         elif is_ours and line.startswith("0x"):
             address, count = line.split()
             if not call:

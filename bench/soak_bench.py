@@ -1,4 +1,4 @@
-"""The long form of the soak test, which samples real programs at ten times the default rate."""
+"""The long form of the soak test, which samples real programs at a high rate."""
 
 import os
 import subprocess

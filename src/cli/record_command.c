@@ -75,7 +75,7 @@ static struct error *apply_branch_flags(const struct record_flags *flags,
     if (has_length &&
         (flags->burst_length < BRANCH_WINDOW || flags->burst_length > BURST_MAX_BRANCHES))
         return error_usage("--burst takes %d to %d branches", BRANCH_WINDOW, BURST_MAX_BRANCHES);
-    options->burst_length = has_length ? (u32)flags->burst_length : DEFAULT_BURST_LENGTH;
+    options->burst_length = has_length ? (u32)flags->burst_length : 0;
     return NULL;
 }
 
@@ -122,6 +122,17 @@ static void warn_of_losses(const struct record_result *result, struct warnings *
                      "the samples stand for only %.0f%% of the command's CPU time, since its "
                      "threads or processes are short-lived; raise -F",
                      100.0 * result->sampled_ns / result->used_ns);
+}
+
+static void warn_of_few_bursts(const struct record_options *options,
+                               const struct record_result *result, struct warnings *warnings)
+{
+    u64 bursts = result->ptrace.bursts;
+    if (options->wants_branches && result->used_ptrace && bursts < FEWEST_RELIABLE_BURSTS)
+        warnings_add(warnings,
+                     "only %" PRIu64 " burst%s, and a profile from fewer than %d is unreliable; "
+                     "record for longer or raise -F",
+                     bursts, bursts == 1 ? "" : "s", FEWEST_RELIABLE_BURSTS);
 }
 
 /* What became of the ticks; whatever did not run to its end in the engine ran natively. */
@@ -180,7 +191,7 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
         {'e', "event", OPTION_WORDS, &flags->events, "EVENTS",
          "cycles, or cpu-clock without a PMU"},
         {'F', "freq", OPTION_NUMBER, &flags->frequency, "HZ",
-         "samples a second (4000; 500 with a timer), or bursts (59)"},
+         "samples a second (4000; 500 with a timer), or bursts (23)"},
         {'c', "count", OPTION_NUMBER, &sampling->period, "N", "sample every Nth event instead"},
         {'g', "stacks", OPTION_FLAG, &flags->wants_stacks, NULL,
          "call stacks, in the way that suits the runtime"},
@@ -198,7 +209,7 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
         {0, "backend", OPTION_CHOICE, &options->backend, "auto|hardware|software",
          "where -b gets them: the CPU if it can, or else bursts"},
         {0, "burst", OPTION_NUMBER, &flags->burst_length, "N",
-         "taken branches in each software burst (8000)"},
+         "taken branches in each software burst (up to 24000)"},
         {'m', "mmap-pages", OPTION_NUMBER, &sampling->ring_pages, "N", "buffer pages for each CPU"},
         {'q', "quiet", OPTION_FLAG, &flags->is_quiet, NULL, "print no summary"},
         {'j', "branch-filter", OPTION_WORDS, &flags->branch_filter, "any,u", NULL},
@@ -231,6 +242,7 @@ static struct error *run_record(struct invocation *invocation)
     struct record_result result;
     TRY(record_run(&options, invocation->warnings, &result));
     warn_of_losses(&result, invocation->warnings);
+    warn_of_few_bursts(&options, &result, invocation->warnings);
     if (!flags.is_quiet)
         print_summary(&options, &result);
     invocation->exit_status = result.exit_status;

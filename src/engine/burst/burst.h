@@ -36,13 +36,14 @@ struct burst {
     pid_t pid, tid;
     void *cookie;
     enum burst_end end;
-    /* Oldest first. A complete burst has at least as many as were asked for, and maybe a few more.
-     * An incomplete one has all that ran. */
+    /* Oldest first. A complete burst has at least as many as were asked for, unless it has used
+     * up its effort. An incomplete one has all that ran. */
     const struct taken_branch *branches;
     size_t count;
     const struct error *error; /* for BURST_REFUSED and after: the cause and the remedy */
     u64 cache_ns;              /* the time spent running in the cache, with no translating */
-    u64 check_steps;           /* the words of its original code that the cache compared */
+    u32 stretches;             /* into which questions and system calls divided that time */
+    u64 instructions;          /* up to its last branch */
     u64 end_time;              /* clock_now() just before the thread was let go */
 };
 

@@ -3,6 +3,14 @@
 #include "base/clock.h"
 #include "engine/cache/call_effects.h"
 #include "kernel/thread_status.h"
+#include "kernel/thread_usage.h"
+
+enum { STOP_EFFORT = 8, MOST_EFFORT = 400 };
+
+static bool is_spent(const struct burst_job *job)
+{
+    return job->workshop->limits_effort && job->effort >= MOST_EFFORT;
+}
 
 /* The log */
 
@@ -10,11 +18,10 @@ static struct error *add_path(struct burst_job *job, const struct path *path)
 {
     TRY(vec_reserve(&job->branches, path->count));
     struct taken_branch *next = job->branches.items + job->branches.count;
-    u32 instructions = job->instructions, check_steps = 0;
+    u32 instructions = job->instructions, total = 0;
     for (size_t i = 0; i < path->count; i++) {
         const struct edge *edge = &path->edges[path->numbers[i]];
         instructions += edge->instructions;
-        check_steps += edge->check_steps;
         if (edge->kind == BRANCH_NONE)
             continue;
         *next++ = (struct taken_branch){.from = edge->start + edge->end - edge->length,
@@ -22,11 +29,12 @@ static struct error *add_path(struct burst_job *job, const struct path *path)
                                         .instructions = instructions,
                                         .kind = edge->kind,
                                         .length = edge->length};
+        total += instructions;
         instructions = 0;
     }
     job->branches.count = (size_t)(next - job->branches.items);
     job->instructions = instructions + path->part.instructions;
-    job->burst.check_steps += check_steps;
+    job->burst.instructions += total;
     return NULL;
 }
 
@@ -58,10 +66,10 @@ static struct error *report(struct burst_job *job, enum burst_end end)
     struct error *error = add_last_path(job);
     if (job->space)
         TAKE(job->space)->users--;
-    burst->end = job->wanted && job->branches.count >= job->wanted ? BURST_COMPLETE : end;
+    bool is_complete = job->branches.count >= job->wanted || (end == BURST_CUT && is_spent(job));
+    burst->end = job->wanted && is_complete ? BURST_COMPLETE : end;
     burst->branches = job->branches.items;
     burst->count = job->branches.count;
-    burst->cache_ns = job->visit.running_ns;
     return job->unmaps_cache ? error
                              : error_first(error, callbacks->finished(callbacks->context, burst));
 }
@@ -92,6 +100,15 @@ static void let_go(struct burst_job *job, int signal)
         job->phase = PHASE_MENDING;
 }
 
+/* A thread that does not poll may wait for a processor, which its CPU time leaves out. */
+static u64 time_in_cache(const struct burst_job *job)
+{
+    u64 cpu_ns;
+    if (!job->first_cpu_ns || !thread_cpu_time(job->burst.pid, job->burst.tid, &cpu_ns))
+        return job->visit.running_ns;
+    return MIN(job->visit.running_ns, cpu_ns - job->first_cpu_ns);
+}
+
 /* `registers` are those that the thread has, if it is still there. */
 static struct error *finish(struct burst_job *job, enum burst_end end,
                             const struct registers *registers)
@@ -100,6 +117,7 @@ static struct error *finish(struct burst_job *job, enum burst_end end,
     const struct tracee_stop *stop = &job->tracee.stop;
     if (registers && callbacks->leaving && !job->unmaps_cache)
         callbacks->leaving(callbacks->context, &job->tracee, registers);
+    job->burst.cache_ns = time_in_cache(job);
     job->burst.end_time = clock_now();
     visit_close(&job->visit);
     if (job->call.transfer.stub && !job->is_cut && job->tracee.is_stopped) {
@@ -115,7 +133,8 @@ static struct error *finish(struct burst_job *job, enum burst_end end,
 
 static bool has_enough(const struct burst_job *job)
 {
-    return job->branches.count >= job->wanted || job->last_path.count || job->is_cut;
+    return job->branches.count >= job->wanted || job->last_path.count || job->is_cut ||
+           is_spent(job);
 }
 
 /* Some edges are not branches. A little extra room mostly saves asking again. */
@@ -129,6 +148,7 @@ static struct error *take_path(struct burst_job *job)
 {
     struct path path;
     TRY(visit_hear(&job->visit));
+    job->burst.stretches++;
     TRY(visit_take_path(&job->visit, &job->path_storage, &path));
     if (!completes_burst(job, &path))
         return add_path(job, &path);
@@ -145,7 +165,11 @@ static struct error *answer(void *context)
         return error;
     }
     struct visit_terms terms = next_terms(job);
-    return visit_answer(&job->visit, &terms);
+    const struct translation *translation = &job->space->cache->translation;
+    size_t known = translation->fragments.count;
+    error = visit_answer(&job->visit, &terms);
+    job->effort += (u32)(translation->fragments.count - known);
+    return error;
 }
 
 struct error *burst_job_answer(struct burst_job *job)
@@ -291,6 +315,8 @@ static struct error *begin_in_cache(struct burst_job *job, struct registers *reg
     job->burst.error = space->refusal;
     if (space->refusal)
         return finish_natively(job, BURST_NO_CACHE, registers);
+    if (!job->workshop->pacing.is_polling)
+        thread_cpu_time(job->burst.pid, job->burst.tid, &job->first_cpu_ns);
     return proceed(job, registers);
 }
 
@@ -351,6 +377,7 @@ static struct error *dispatch(struct burst_job *job)
 struct error *burst_job_handle_stop(struct burst_job *job)
 {
     bool has_begun = job->phase != PHASE_STOPPING;
+    job->effort += STOP_EFFORT;
     struct error *error = dispatch(job);
     if (!error || job->phase >= PHASE_MENDING)
         return error;

@@ -12,6 +12,7 @@ struct burst_workshop {
     struct pacing pacing;
     u32_vec departure_storage;
     struct call_damage *damage;
+    bool limits_effort;
 };
 
 enum burst_phase {
@@ -29,6 +30,8 @@ struct burst_job {
     u32 wanted;
     bool unmaps_cache; /* instead of a burst; nothing is reported */
     bool is_cut;
+    u32 effort;       /* in fragments translated, or what costs as much */
+    u64 first_cpu_ns; /* the thread's, or 0 if it was not read */
     enum burst_phase phase;
     struct visit visit;
     struct watched_call call;

@@ -46,6 +46,11 @@ struct error *burster_create(const struct burst_callbacks *callbacks, struct cal
     return NULL;
 }
 
+void burster_limit_effort(struct burster *burster)
+{
+    burster->workshop.limits_effort = true;
+}
+
 int burster_fd(const struct burster *burster)
 {
     return burster->wakeup;

@@ -19,6 +19,10 @@ MUST_CHECK struct error *burster_create(const struct burst_callbacks *callbacks,
 void burster_close(struct burster *burster);
 DEFINE_OWNED(burster, burster_close);
 
+/* From now on a burst is complete once it has cost about a millisecond in stops and
+ * translations, as it soon does in new code or among system calls. */
+void burster_limit_effort(struct burster *burster);
+
 /* Stops the thread, unnoticed, and begins a burst. With 0 branches it only calls `started`, which
  * makes a timer sample. Trouble with the thread is reported to `finished`; an error means that
  * perfloom itself cannot go on. */

@@ -56,18 +56,17 @@ static struct error *add_window(struct branch_windows *windows, const struct bur
         chain[length++] = returns->items[i - 1];
     sample.callchain = (struct bytes){(const u8 *)chain, length * sizeof *chain};
 
-    windows->branches += count;
     return recording_add_sample(windows->recording, &sample);
 }
 
 struct error *branch_windows_add(struct branch_windows *windows, const struct burst *burst,
-                                 double share, const struct perf_sample *model,
+                                 double samples, const struct perf_sample *model,
                                  const struct stack_start *start)
 {
     if (burst->count < 2)
         return NULL;
     size_t first = MIN(burst->count - 1, WINDOW_STEP);
-    size_t wanted = (size_t)(share * (burst->count - 1) / first + dice_throw(&windows->dice));
+    size_t wanted = (size_t)(samples + dice_throw(&windows->dice));
     double offset = dice_throw(&windows->dice);
     if (start)
         TRY(stack_replay_start(&windows->stack, start, burst));

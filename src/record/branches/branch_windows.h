@@ -10,15 +10,14 @@ enum { BRANCH_WINDOW = 32, CALLCHAIN_LIMIT = 127 };
 /* Set `recording`, and leave the rest zero. */
 struct branch_windows {
     struct recording *recording;
-    u64 branches; /* in the samples so far */
     struct dice dice;
     struct stack_replay stack;
 };
 
-/* Records `share` of the burst, as samples spread evenly over it; above 1 they overlap. `model`
+/* Records so many samples on average, spread evenly over the burst; they may overlap. `model`
  * gives their thread, time and period. Without `start` they have no call stacks. */
 MUST_CHECK struct error *branch_windows_add(struct branch_windows *windows,
-                                            const struct burst *burst, double share,
+                                            const struct burst *burst, double samples,
                                             const struct perf_sample *model,
                                             const struct stack_start *start);
 void branch_windows_free(struct branch_windows *windows);

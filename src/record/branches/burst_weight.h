@@ -1,9 +1,14 @@
-/* How much of a burst to keep, so that counts follow executions although ticks follow time.
+/* How much a burst counts, so that counts follow executions although ticks follow time.
  * docs/branch-sampling.md explains the method. */
 #pragma once
 
 #include "engine/burst/burst.h"
 
-/* The share of its branches that a burst contributes for one tick. It is in proportion to the rate
- * at which the thread takes branches natively, and seldom above 1. */
-double burst_weight(const struct burst *burst);
+/* The bursts so far whose time could be used. All zeros is none. */
+struct burst_scale {
+    double speeds; /* the sum of their instructions for each nanosecond */
+    u64 timed;
+};
+
+/* In proportion to the rate at which the thread takes branches; about 1 for ordinary code. */
+double burst_weight(struct burst_scale *scale, const struct burst *burst);

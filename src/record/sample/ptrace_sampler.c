@@ -11,6 +11,8 @@
 enum { BURST_WALK_LIMIT = 4 * CALLCHAIN_LIMIT, BURST_STACK_SIZE = 32 << 10 };
 /* After perfloom was held up, one burst must not stand for all that the thread did meanwhile. */
 enum { MOST_PERIODS_PER_BURST = 3 };
+/* What a thrifty sampler keeps of ordinary code, so that a higher rate costs little room. */
+enum { SAMPLES_PER_SECOND = 3000, FEWEST_SAMPLES_PER_BURST = 12 };
 
 struct ptrace_sampler {
     struct ptrace_sampler_options options;
@@ -19,6 +21,7 @@ struct ptrace_sampler {
     struct proc_timer *timer; /* or NULL */
     struct burster *burster;
     struct branch_windows windows;
+    struct burst_scale scale;
     struct live_code code;
     struct ptrace_summary summary;
     struct call_damage damage;
@@ -112,6 +115,16 @@ static struct error *cover_branches(struct ptrace_sampler *sampler,
     return NULL;
 }
 
+static double samples_for(struct ptrace_sampler *sampler, const struct burst *burst)
+{
+    const struct ptrace_sampler_options *options = &sampler->options;
+    double ordinary = (double)options->burst_length / BRANCH_WINDOW;
+    double thrifty = (double)options->period_ns * SAMPLES_PER_SECOND / NS_PER_SECOND;
+    if (options->is_thrifty)
+        ordinary = MIN(ordinary, MAX(thrifty, FEWEST_SAMPLES_PER_BURST));
+    return ordinary * burst_weight(&sampler->scale, burst);
+}
+
 static struct error *record_branches(struct ptrace_sampler *sampler, struct pending_tick *visit,
                                      const struct burst *burst)
 {
@@ -123,10 +136,11 @@ static struct error *record_branches(struct ptrace_sampler *sampler, struct pend
     if (sampler->options.call_graph != CALL_GRAPH_NONE)
         TRY(live_code_find(&sampler->code, burst->pid, burst->tid, registers_pc(&visit->registers),
                            &start.process));
-    TRY(branch_windows_add(&sampler->windows, burst, visit->tick.periods * burst_weight(burst),
-                           &model, start.process ? &start : NULL));
-    sampler->summary.branches = sampler->windows.branches;
-    return NULL;
+    sampler->summary.bursts += burst->count > 0;
+    sampler->summary.branches += burst->count;
+    return branch_windows_add(&sampler->windows, burst,
+                              visit->tick.periods * samples_for(sampler, burst), &model,
+                              start.process ? &start : NULL);
 }
 
 static void note_end(struct ptrace_sampler *sampler, const struct burst *burst)
@@ -156,7 +170,10 @@ static struct error *start_burster(struct ptrace_sampler *sampler)
     signal_mask(SIG_BLOCK, SIGTSTP);
     struct burst_callbacks callbacks = {
         .context = sampler, .started = read_thread, .finished = record_visit};
-    return burster_create(&callbacks, &sampler->damage, &sampler->burster);
+    TRY(burster_create(&callbacks, &sampler->damage, &sampler->burster));
+    if (sampler->options.is_thrifty)
+        burster_limit_effort(sampler->burster);
+    return NULL;
 }
 
 /* A thread that perfloom held on to while suspended would stand still for as long. */

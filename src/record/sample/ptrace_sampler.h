@@ -9,6 +9,7 @@
 struct ptrace_sampler_options {
     u64 period_ns;    /* of CPU time, between ticks */
     u32 burst_length; /* in taken branches; 0 for plain samples */
+    bool is_thrifty;  /* costly bursts end early, and only a part of each is kept */
     enum call_graph call_graph;
     u32 stack_size;          /* for CALL_GRAPH_DWARF */
     struct off_cpu *off_cpu; /* if set, it is told of each sample */
@@ -18,7 +19,7 @@ struct ptrace_summary {
     u64 ends[BURST_END_COUNT]; /* how many ticks came to each */
     u64 periods;               /* of CPU time that the ticks stood for */
     u64 late;                  /* of those, the ones left out since perfloom was held up */
-    u64 branches;              /* in the recording */
+    u64 bursts, branches;      /* the bursts that logged any, and how many */
 };
 
 struct ptrace_sampler;

@@ -178,7 +178,7 @@ static struct error *take_turn(struct profiler *recorder)
 {
     int fd = recorder->kernel ? sampler_fd(recorder->kernel) : proc_timer_fd(recorder->timer);
     /* A busy thread's ticks wake perfloom often enough. */
-    int timeout_ms = recorder->ptrace ? 2 * ROUND_MS : ROUND_MS;
+    int timeout_ms = recorder->ptrace ? 5 * ROUND_MS : ROUND_MS;
     if (recorder->off_cpu)
         timeout_ms = MIN(timeout_ms, off_cpu_patience_ms(recorder->off_cpu));
     int stops = recorder->ptrace ? ptrace_sampler_fd(recorder->ptrace) : -1;

@@ -6,8 +6,8 @@
 enum branch_backend { BRANCHES_AUTO, BRANCHES_HARDWARE, BRANCHES_SOFTWARE };
 
 /* Samples, or bursts, for each second of a thread's CPU time. */
-enum { KERNEL_FREQUENCY = 4000, TIMER_FREQUENCY = 500, BURST_FREQUENCY = 59 };
-enum { DEFAULT_BURST_LENGTH = 8000 };
+enum { KERNEL_FREQUENCY = 4000, TIMER_FREQUENCY = 500, BURST_FREQUENCY = 23 };
+enum { DEFAULT_BURST_LENGTH = 24000, FEWEST_RELIABLE_BURSTS = 200 };
 
 struct record_options {
     const char *path;
@@ -24,5 +24,5 @@ struct record_options {
     bool watches_gdb_jit;
     bool wants_branches;
     enum branch_backend backend;
-    u32 burst_length;
+    u32 burst_length; /* or 0 to leave it to perfloom */
 };

@@ -10,6 +10,7 @@ enum {
     HARDWARE_BRANCH_PERIOD = 400009,
     /* A stop takes about as long. */
     SHORTEST_PERIOD_NS = 50000,
+    REVEAL_PERIOD_NS = 10000000,
 };
 
 /* Nothing writes to the lists that are made from these. */
@@ -65,10 +66,14 @@ static void plan_software_branches(const struct record_options *options, struct 
         asked.period = 0;
     }
     plan->uses_ptrace = true;
-    plan->ptrace.burst_length = options->burst_length;
+    plan->ptrace.burst_length =
+        options->burst_length ? options->burst_length : DEFAULT_BURST_LENGTH;
+    plan->ptrace.is_thrifty = !options->burst_length;
     plan->ptrace.period_ns = tick_period(&asked, BURST_FREQUENCY, warnings);
+    /* The clock's own samples only reveal a thread that has run since before the recording. */
     plan->kernel = (struct sampler_options){.events = only(&tick_event),
-                                            .period = plan->ptrace.period_ns,
+                                            .period = MAX(plan->ptrace.period_ns, REVEAL_PERIOD_NS),
+                                            .tick_period_ns = plan->ptrace.period_ns,
                                             .ring_pages = asked.ring_pages};
 }
 

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "formats/perf_event_name.h"
 #include "formats/perf_file.h"
@@ -13,6 +14,7 @@
 #include "kernel/proc_maps.h"
 #include "record/branches/stack_capture.h"
 #include "record/sample/known_mappings.h"
+#include "record/sample/switch_timer.h"
 
 enum {
     RING_PAGES = 256,
@@ -42,6 +44,8 @@ struct sampler {
     struct recording *recording;
     struct warnings *warnings;
     tick_vec *ticks;
+    struct switch_timer *timer; /* if there are ticks */
+    size_t draining;            /* the index of a ring */
     u32_vec cpus, tids;
     VEC(struct sampled_event) events;
     VEC(struct opened_event) opened;
@@ -71,7 +75,6 @@ static struct perf_event_attr common_attr(const struct sampler_options *options,
         .read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST,
         .sample_period = options->period,
         .branch_sample_type = options->branch_sample_type,
-        .wakeup_events = options->ticks != NULL,
         .disabled = true,
         .enable_on_exec = !target->is_attached,
         .inherit = !target->tids.count,
@@ -120,7 +123,7 @@ static struct error *plan_events(struct sampler *sampler, const struct sampler_o
         TRY(perf_event_from_name(event.name, &event.attr, &event.has_privilege));
         TRY(vec_push(&sampler->events, event));
     }
-    sampler->events.items[0].attr.context_switch = options->off_cpu != NULL;
+    sampler->events.items[0].attr.context_switch = options->off_cpu || options->ticks;
     struct perf_event_attr *tracking = &sampler->events.items[0].attr;
     if (sampler->target->tids.count) {
         TRY(vec_push(&sampler->events, tracker_like(common)));
@@ -314,6 +317,15 @@ static struct error *declare_event(struct sampler *sampler, struct sampled_event
     return recording_add_event(sampler->recording, &attr, event->name, ids.items, ids.count);
 }
 
+static struct error *start_timer(struct sampler *sampler, u64 period_ns)
+{
+    TRY(switch_timer_open(sampler->cpus.count, period_ns, &sampler->timer));
+    struct epoll_event wanted = {.events = EPOLLIN};
+    if (epoll_ctl(sampler->epoll, EPOLL_CTL_ADD, switch_timer_fd(sampler->timer), &wanted) != 0)
+        return error_system(errno, "cannot watch a timer");
+    return NULL;
+}
+
 struct error *sampler_open(const struct sampler_options *options, const struct target *target,
                            struct recording *recording, struct warnings *warnings,
                            struct sampler **sampler)
@@ -332,6 +344,8 @@ struct error *sampler_open(const struct sampler_options *options, const struct t
     TRY(open_on_threads(opened));
     TRY(map_rings(opened, options));
     TRY(connect_events(opened));
+    if (options->ticks)
+        TRY(start_timer(opened, options->tick_period_ns));
     vec_for_each (event, &opened->events)
         if (!options->ticks && !event->is_tracker)
             TRY(declare_event(opened, event));
@@ -349,6 +363,7 @@ void sampler_close(struct sampler *sampler)
     vec_for_each (ring, &sampler->rings)
         perf_ring_unmap(ring);
     close_from(sampler, 0);
+    switch_timer_close(sampler->timer);
     fd_close(&sampler->epoll);
     vec_free(&sampler->rings);
     vec_free(&sampler->opened);
@@ -407,6 +422,8 @@ static struct error *take_record(void *context, struct bytes record)
     struct perf_event event = {.attr = sampler->events.items[0].attr};
     framed.event = &event;
     TRY(perf_record_read_origin(&framed));
+    if (sampler->timer && target_has_thread(sampler->target, (pid_t)framed.origin.tid))
+        switch_timer_note(sampler->timer, sampler->draining, &framed);
     if (framed.type == PERF_RECORD_SAMPLE && framed.origin.time < sampler->first_time)
         return NULL;
     if (sampler->off_cpu)
@@ -418,8 +435,7 @@ static struct error *take_record(void *context, struct bytes record)
     if (!sampler->ticks)
         return recording_add_record(sampler->recording, record);
     if (framed.type == PERF_RECORD_SAMPLE)
-        return ticks_add(sampler->ticks,
-                         (struct tick){(pid_t)framed.origin.pid, (pid_t)framed.origin.tid, 1});
+        return NULL;
     struct perf_mmap mmap = {.path = ""};
     if (framed.type == PERF_RECORD_MMAP2)
         TRY(perf_mmap_parse(&framed, &mmap));
@@ -432,9 +448,17 @@ struct error *sampler_drain(struct sampler *sampler)
     struct epoll_event ready[64];
     while (epoll_wait(sampler->epoll, ready, COUNT_OF(ready), 0) == COUNT_OF(ready))
         continue;
-    vec_for_each (ring, &sampler->rings)
+    u64 now = clock_now();
+    vec_for_each (ring, &sampler->rings) {
+        sampler->draining = (size_t)(ring - sampler->rings.items);
         if (ring->control)
             TRY(perf_ring_drain(ring, take_record, sampler));
+    }
+    if (!sampler->timer)
+        return NULL;
+    TRY(switch_timer_poll(sampler->timer, now, sampler->ticks));
+    if (now < sampler->first_time)
+        sampler->ticks->count = 0;
     return NULL;
 }
 

@@ -17,8 +17,10 @@ struct sampler_options {
     u32 stack_size;         /* for CALL_GRAPH_DWARF */
     u64 branch_sample_type; /* PERF_SAMPLE_BRANCH_*, or 0 for no branch stack */
     u64 ring_pages;         /* 0: as many as suit, within the mlock limit */
-    /* If set, each sample is added here at once and not recorded, and no event is declared. */
+    /* If set, no event is declared and no sample recorded. Instead a running thread gets a tick
+     * here for each `tick_period_ns`. */
     tick_vec *ticks;
+    u64 tick_period_ns;
     struct off_cpu *off_cpu; /* if set, it is told of each sample and each switch of threads */
 };
 

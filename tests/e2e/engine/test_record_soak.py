@@ -1,4 +1,4 @@
-"""Real programs give the same results under branch sampling at ten times the default rate, and
+"""Real programs give the same results under branch sampling at a high rate, and
 in the cache.
 
 PERFLOOM_SOAK multiplies the work; bench/soak_bench.py sets it.

@@ -1,37 +1,37 @@
 #include "record/branches/burst_weight.h"
 #include "support/check.h"
 
-enum { BRANCHES = 8000 };
+static const struct burst PLAIN = {
+    .count = 8000, .instructions = 64000, .stretches = 1, .cache_ns = 80000};
 
-/* A loop that goes one of two ways in each lap. */
-static double weight_of(u64 ns_per_branch, bool is_erratic)
+static void assert_weighs(struct burst burst, double times_plain)
 {
-    AUTO_FREE struct taken_branch *branches = calloc(BRANCHES, sizeof *branches);
-    assert_non_null(branches);
-    u64 seed = 1;
-    for (size_t i = 0; i < BRANCHES; i++) {
-        u64 way = is_erratic ? random_below(&seed, 2) : i % 2;
-        branches[i] = (struct taken_branch){0x1010 + 0x10 * way, 0x1000, .instructions = 5};
-    }
-    return burst_weight(&(struct burst){
-        .branches = branches, .count = BRANCHES, .cache_ns = ns_per_branch * BRANCHES});
+    struct burst_scale scale = {0};
+    double plain = burst_weight(&scale, &PLAIN);
+    assert_float_equal(burst_weight(&scale, &burst) / plain, times_plain, 0.001);
 }
 
 TEST(slow_code_counts_for_less)
 {
-    assert_true(weight_of(40, false) < weight_of(10, false) / 3);
+    struct burst slow = PLAIN;
+    slow.cache_ns *= 4;
+    assert_weighs(slow, 0.25);
 }
 
-TEST(code_that_surprises_the_predictor_counts_for_less)
+TEST(a_burst_of_many_interruptions_counts_by_its_instructions)
 {
-    assert_true(weight_of(10, true) < weight_of(10, false) / 2);
+    struct burst cold = PLAIN;
+    cold.stretches = 40;
+    cold.cache_ns *= 100;
+    cold.instructions *= 2;
+    assert_weighs(cold, 0.5);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slow_code_counts_for_less),
-        cmocka_unit_test(code_that_surprises_the_predictor_counts_for_less),
+        cmocka_unit_test(a_burst_of_many_interruptions_counts_by_its_instructions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -79,8 +79,7 @@ void builder_describe_edge(const struct builder *b, u32 number, const struct ins
                         .end = (u8)b->offset,
                         .conditionals = b->not_taken,
                         .kind = BRANCH_NONE,
-                        .instructions = (u8)b->index,
-                        .check_steps = b->check_steps};
+                        .instructions = (u8)b->index};
     if (form) {
         edge.end += edge.length = form->length;
         edge.conditionals += edge.is_conditional = form->branch == BRANCH_CONDITIONAL;

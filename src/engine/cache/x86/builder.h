@@ -28,7 +28,7 @@ struct builder {
     u32 fragment;
     u32 edge;             /* that ends the stretch at hand */
     size_t index, offset; /* of the instruction at hand */
-    u8 not_taken, check_steps;
+    u8 not_taken;
     u8 state;   /* as in a site */
     u8 changed; /* those of OWN_R10 and OWN_R11 whose values in the context are out of date */
     bool is_copying;

@@ -90,7 +90,6 @@ void emit_check(struct builder *b)
         for (step = 8; step > size - done || (b->plan->start + done) % step;)
             step /= 2;
         emit_sum(a, done - CHECK_BIAS, step);
-        b->check_steps++;
     }
     EMIT(a, OPCODE_LEA, 0x89); /* lea ecx, [rcx - sum] */
     emit_u32(a, -sum_of(b->plan->bytes, size));

@@ -28,7 +28,6 @@ struct edge {
     u8 instructions;  /* from `start` on */
     u8 length;        /* of its branch */
     u8 outcome_scale; /* 1 << conditionals, or 0 if it ends in a call, a return or the like */
-    u8 check_steps;   /* that entering its fragment takes */
 };
 
 struct fragment {

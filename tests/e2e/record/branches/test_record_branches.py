@@ -43,7 +43,8 @@ def test_each_window_is_a_path_through_the_program():
     found = list(windows())
     assert len(found) > 100
     assert sum(len(pairs) == 32 for _, pairs in found) > 0.99 * len(found)
-    assert f"software engine logged {sum(len(pairs) for _, pairs in found)} taken" in summary
+    branches, bursts = map(int, re.findall(r"logged (\d+) .* of (\d+) bursts", summary)[0])
+    assert 0 < branches <= 2200 * bursts
     checked = 0
     for ip, pairs in found:
         assert ip == pairs[0][1]
@@ -64,6 +65,36 @@ def test_counts_follow_executions_and_not_time():
     counts = [sampled[name] for name in ("brisk", "long_winded", "stalled")]
     # The slowest loop takes about nine times as long as the fastest.
     assert max(counts) < 3 * min(counts), counts
+
+
+def shares_of(*names):
+    sampled = sampled_functions()
+    return [sampled[name] / sum(sampled[each] for each in names) for name in names]
+
+
+@pytest.mark.parametrize("lives", ["threads", "processes"])
+def test_a_life_shorter_than_the_period_is_sampled_from_end_to_end(lives):
+    record("-b", "--backend=software", "-F", "150", "--", subject("lives.c"), lives)
+    shares = shares_of("youth", "prime", "old_age")
+    assert min(shares) > 0.15, shares
+
+
+def test_page_faults_are_made_up_for():
+    record("-b", "--backend=software", "-F", "300", "--", subject("lives.c"), "faults")
+    shares = shares_of("fresh", "warm")
+    assert min(shares) > 0.2, shares
+
+
+def test_too_few_bursts_bring_a_warning():
+    command = ["-b", "--backend=software", "-q", "--", subject("lives.c"), "faults"]
+    assert re.search(r"only \d+ bursts?, .* unreliable", record("-F", "5", *command).stderr)
+    assert "unreliable" not in record("-F", "3000", *command).stderr
+
+
+def test_a_high_rate_keeps_less_of_each_burst():
+    summary = record("-b", "--backend=software", "-F", "1000", "--", subject("phases.c")).stderr
+    bursts = int(re.findall(r"of (\d+) bursts", summary)[0])
+    assert 0 < len(list(windows())) < 150 * bursts
 
 
 def test_rate_and_burst_length_have_flags():
