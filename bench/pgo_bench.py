@@ -1,4 +1,4 @@
-"""Branch sampling at its default settings: gain under clang's PGO, and memory.
+"""Exact counts against callgrind, gain under clang's PGO and BOLT, and memory of branch sampling.
 
 Usage: pgo_bench.py [PART...] [PROGRAM...]. All parts together take about twenty minutes.
 """
@@ -7,6 +7,7 @@ import contextlib
 import math
 import random
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,12 +19,15 @@ from functools import partial
 from pathlib import Path
 
 from measure import PERFLOOM, Command, measure, verdict
-from pgo_overlap import Calls, exact_counts, timer_counts
-from pgo_programs import PROGRAMS, Program, output_of
+from pgo_exact import RECORD_EXACT, bench_exact
+from pgo_overlap import Calls, timer_counts
+from pgo_programs import FLAGS, PROGRAMS, Program, output_of
 
 TRAINING_SECONDS = 10
 RECORD_BRANCHES: Command = [PERFLOOM, "record", "-b", "--backend=software", "-o", "branches.data"]
 RECORD_TIMER: Command = [PERFLOOM, "record", "-e", "cpu-clock:u", "-o", "timer.data"]
+RELOCATIONS = "-Wl,--emit-relocs"
+BOLT_FLAGS = ["-reorder-blocks=ext-tsp", "-reorder-functions=cdsort", "-split-functions"]
 
 # For each way of building a program, the logarithm of its speed-up in each round.
 Gains = dict[str, list[float]]
@@ -36,10 +40,14 @@ def with_interval(statistic: Callable[[Sequence[int]], float], rounds: int) -> s
     return f"{statistic(range(rounds)):.3f} [{redone[25]:.3f}, {redone[-26]:.3f}]"
 
 
+def sample_flags(profile: str) -> list[str]:
+    return [f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi", RELOCATIONS]
+
+
 def build_from_samples(program: Program, variant: str, *source: str) -> Path:
     profile = f"{program.name}-{variant}.prof"
     measure([PERFLOOM, "profgen", f"--binary={program.plain()}", *source, f"--output={profile}"])
-    return program.build(variant, f"-fprofile-sample-use={profile}", "-fsample-profile-use-profi")
+    return program.build(variant, *sample_flags(profile))
 
 
 def build_from_counts(program: Program, variant: str, counts: Counter[int], calls: Calls) -> Path:
@@ -57,10 +65,9 @@ def build_from_timer(program: Program, training: Command) -> Path:
     return build_from_counts(program, "timer", counts, Counter())
 
 
-def build_from_callgrind(program: Program) -> Path:
-    """What a perfect sampler would give: the rest of the gap is in how clang uses samples."""
-    counts, calls = exact_counts(program.plain(), ["1", program.training_input])
-    return build_from_counts(program, "exact", counts, calls)
+def build_from_exact_counts(program: Program, training: Command) -> Path:
+    measure([*RECORD_EXACT, "--", *training])
+    return build_from_samples(program, "exact", "--perfdata=exact.data")
 
 
 def build_from_branches(program: Program, training: Command, number: int) -> Path:
@@ -68,11 +75,34 @@ def build_from_branches(program: Program, training: Command, number: int) -> Pat
     return build_from_samples(program, f"branches{number}", "--perfdata=branches.data")
 
 
-def build_from_instrumentation(program: Program) -> Path:
+def build_from_instrumentation(program: Program, training: Command) -> Path:
     counting = program.build("counting", "-fprofile-generate")
-    measure([counting, "1", program.training_input], env={"LLVM_PROFILE_FILE": "counts.profraw"})
+    measure([counting, *training[1:]], env={"LLVM_PROFILE_FILE": "counts.profraw"})
     measure(["llvm-profdata-22", "merge", "counts.profraw", "-o", "counts.profdata"])
-    return program.build("instrumented", "-fprofile-use=counts.profdata")
+    return program.build("instrumented", "-fprofile-use=counts.profdata", RELOCATIONS)
+
+
+def bolted(binary: Path) -> Path:
+    rewritten = binary.with_suffix(".bolt")
+    measure(["llvm-bolt-22", binary, "-data=bolt.fdata", *BOLT_FLAGS, "-o", rewritten])
+    return rewritten
+
+
+def bolt_from_exact_counts(binary: Path, training: Command) -> Path:
+    measure([*RECORD_EXACT, "--", binary, *training[1:]])
+    flags = ["--perfdata=exact.data", "--format=bolt", "--output=bolt.fdata"]
+    measure([PERFLOOM, "profgen", f"--binary={binary}", *flags])
+    return bolted(binary)
+
+
+def bolt_from_instrumentation(binary: Path, training: Command) -> Path:
+    counting = binary.with_suffix(".counting")
+    # It looks for its runtime beside itself, and not beside a link to it.
+    bolt = Path(shutil.which("llvm-bolt-22") or "llvm-bolt-22").resolve()
+    flags = ["-instrument", f"-instrumentation-file={Path('bolt.fdata').resolve()}"]
+    measure([bolt, binary, *flags, "-o", counting])
+    measure([counting, *training[1:]])
+    return bolted(binary)
 
 
 def race(program: Program, binaries: dict[str, list[Path]], rounds: int) -> Gains:
@@ -108,7 +138,7 @@ def print_gains(title: str, results: Sequence[Gains], rounds: int) -> None:
     for name in results[0]:
         speed = with_interval(partial(speed_up, results, name), rounds)
         share = with_interval(partial(share_of_gain, results, name), rounds)
-        print(f"    {name:<16}speed-up {speed}   share of the gain {share}", flush=True)
+        print(f"    {name:<20}speed-up {speed}   share of the gain {share}", flush=True)
 
 
 def bench_gain(programs: Sequence[Program], rounds: int = 60) -> None:
@@ -116,18 +146,53 @@ def bench_gain(programs: Sequence[Program], rounds: int = 60) -> None:
     results = []
     for program in programs:
         training = program.training(TRAINING_SECONDS)
+        exact = build_from_exact_counts(program, training)
+        instrumented = build_from_instrumentation(program, training)
         binaries = {
             "plain -O2": [program.plain()],
             "timer samples": [build_from_timer(program, training)],
             "branch samples": [build_from_branches(program, training, n) for n in range(3)],
-            "exact counts": [build_from_callgrind(program)],
-            "instrumented": [build_from_instrumentation(program)],
+            "exact counts": [exact],
+            "exact counts, BOLT": [bolt_from_exact_counts(exact, training)],
+            "instrumented": [instrumented],
+            "instrumented, BOLT": [bolt_from_instrumentation(instrumented, training)],
         }
         results.append(race(program, binaries, rounds))
         print_gains(program.name, results[-1:], rounds)
     print_gains("geometric mean", results, rounds)
-    share = share_of_gain(results, "branch samples", range(rounds))
-    verdict("share of instrumented PGO's gain", share, at_least=0.90)
+    for name, least in (("exact counts", 0.95), ("exact counts, BOLT", 1)):
+        share = share_of_gain(results, name, range(rounds))
+        verdict(f"{name}: share of instrumented PGO's gain", share, at_least=least)
+
+
+def work_done(binary: Path, program: Program) -> str:
+    """On the input that is not trained on. Unlike a time, it has no noise."""
+    measure([*RECORD_EXACT, "--", binary, "1", program.measured_input])
+    report: Command = [PERFLOOM, "report", "-i", "exact.data", "--percent-limit=100"]
+    totals = re.findall(r"^\d+ [a-z]+", output_of(*report) + output_of(*report, "-b"), re.M)
+    return ", ".join(totals)
+
+
+def inlined_calls(program: Program, *flags: str) -> set[tuple[str, str]]:
+    """By callee and caller, from clang's remarks."""
+    remarks = ["-Rpass=inline", "-fno-caret-diagnostics", "-lm", "-o", "remarked"]
+    command = [*program.compile, *FLAGS, *flags, *remarks]
+    told = subprocess.run(command, capture_output=True, check=True, text=True).stderr
+    return set(re.findall(r"'(\S+)' inlined into '(\S+)'", told))
+
+
+def bench_gap(programs: Sequence[Program]) -> None:
+    print("where builds from exact counts and from instrumentation differ")
+    for program in programs:
+        training = program.training(1)
+        exact = build_from_exact_counts(program, training)
+        instrumented = build_from_instrumentation(program, training)
+        for binary in (program.plain(), exact, instrumented):
+            print(f"  {binary.name}: {work_done(binary, program)}")
+        ours = inlined_calls(program, *sample_flags(f"{program.name}-exact.prof"))
+        theirs = inlined_calls(program, "-fprofile-use=counts.profdata")
+        print(f"  pairs inlined by both: {len(ours & theirs)}", end="")
+        print(f", by exact counts only: {len(ours - theirs)}, by the other: {len(theirs - ours)}")
 
 
 def peak_memory_mb(command: Command) -> float:
@@ -150,7 +215,9 @@ def bench_memory(programs: Sequence[Program]) -> None:
 
 
 PARTS: dict[str, Callable[[Sequence[Program]], None]] = {
+    "exact": bench_exact,
     "gain": bench_gain,
+    "gap": bench_gap,
     "memory": bench_memory,
 }
 

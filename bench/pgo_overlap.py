@@ -49,10 +49,12 @@ def callgrind_counts(command: Command, code: Path) -> tuple[Counter[int], Calls]
     return counts, calls
 
 
-def branch_counts(binary: Path, recording: str) -> Counter[int]:
+def branch_counts(
+    binary: Path, recording: str, profgen: Command = ("llvm-profgen-22",)
+) -> Counter[int]:
     """From the ranges that llvm-profgen finds between branches."""
     flags = ["--skip-symbolization", "--use-offset=false", "--output=ranges.txt"]
-    measure(["llvm-profgen-22", f"--binary={binary}", f"--perfdata={recording}", *flags])
+    measure([*profgen, f"--binary={binary}", f"--perfdata={recording}", *flags])
     addresses = instruction_addresses(binary)
     counts: Counter[int] = Counter()
     for start, end, count in re.findall(

@@ -23,7 +23,12 @@ FOLDERS: Rows = [
 # A file that is in no room is above all the rooms of its folder.
 ROOMS: dict[str, Rows] = {
     "engine": [{"cache"}, {"burst", "control"}],
-    "record": [{"runtime"}, {"file"}, {"branches", "gdb_jit", "trace", "count"}, {"sample"}],
+    "record": [
+        {"runtime"},
+        {"file"},
+        {"branches", "gdb_jit", "trace", "count"},
+        {"sample", "exact"},
+    ],
     "report": [{"profile"}, {"table", "annotate", "diff", "export", "doctor"}, {"page"}],
     "pgo": [{"model"}, {"binary"}, {"samples"}, {"counters"}, {"generate", "files"}, {"check"}],
     "history": [{"decode"}, {"calls"}, {"print"}],

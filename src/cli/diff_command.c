@@ -9,7 +9,8 @@ enum diff_format { DIFF_TEXT, DIFF_JSON, DIFF_HTML };
 
 struct diff_request {
     enum diff_format format;
-    const char *output_path, *event, *threshold;
+    const char *output_path, *event, *threshold, *fail_above;
+    double most_growth;
     bool shows_all, shows_inlined;
     struct comparison_options options;
 };
@@ -42,7 +43,7 @@ static struct error *choose_events(const struct profile profiles[SIDE_COUNT], co
             return error_new("%s has no samples to compare", profile->inputs.items[0]->file->name);
         events[side] = &profile->events.items[chosen[side]];
         vec_for_each (other, &profile->events)
-            if (!wanted && other != events[side] && other->total.samples)
+            if (!wanted && other != events[side] && other->total.samples && !other->is_counted)
                 warnings_add(warnings, "%s is not compared; choose it with -e", other->name);
     }
     if (name)
@@ -71,6 +72,24 @@ static struct error *write_diff(struct invocation *invocation, const struct comp
     return output_finish(&output);
 }
 
+static struct error *guard(struct invocation *invocation, const struct comparison *comparison,
+                           const struct diff_request *request)
+{
+    const struct profile_event *const *events = comparison->events;
+    for (enum side side = SIDE_OLD; side < SIDE_COUNT; side++)
+        if (!profile_event_is_exact(events[side]))
+            return error_remedy(error_new("--fail-above needs exact counts, which %s does not have",
+                                          comparison->profiles[side]->inputs.items[0]->file->name),
+                                "record the whole run with --exact");
+    double growth = weight_share(events[SIDE_NEW]->total, events[SIDE_OLD]->total) - 1;
+    if (growth <= request->most_growth)
+        return NULL;
+    say("the %ss grew by %.3f%%, which is above %g%%", profile_event_noun(events[SIDE_NEW]),
+        100 * growth, 100 * request->most_growth);
+    invocation->exit_status = EXIT_FAILURE;
+    return NULL;
+}
+
 static struct error *compare(struct invocation *invocation, char *const *paths,
                              const struct reading_options *reading,
                              const struct diff_request *request)
@@ -93,7 +112,8 @@ static struct error *compare(struct invocation *invocation, char *const *paths,
                      "both with -g");
     SCOPED(comparison_free) struct comparison comparison = {0};
     TRY(comparison_make(&comparison, profiles, events, &request->options));
-    return write_diff(invocation, &comparison, request);
+    TRY(write_diff(invocation, &comparison, request));
+    return request->fail_above ? guard(invocation, &comparison, request) : NULL;
 }
 
 static struct error *run_diff(struct invocation *invocation)
@@ -114,6 +134,8 @@ static struct error *run_diff(struct invocation *invocation)
          "whose change is taken out of all the others (typical)"},
         {0, "threshold", OPTION_TEXT, &request.threshold, "PERCENT",
          "a smaller change of a function is noise (5)"},
+        {0, "fail-above", OPTION_TEXT, &request.fail_above, "PERCENT",
+         "exit with 1 if exact counts grew by more in all"},
         {0, "all", OPTION_FLAG, &request.shows_all, NULL, "list every function within noise"},
         {0},
     };
@@ -126,6 +148,8 @@ static struct error *run_diff(struct invocation *invocation)
         return error_usage("diff takes two recordings, the old one and the new one");
     TRY(reading_flags_finish(&reading));
     TRY(parse_percent("--threshold", request.threshold, &request.options.least_change));
+    if (request.fail_above)
+        TRY(parse_percent("--fail-above", request.fail_above, &request.most_growth));
     if (request.format == DIFF_HTML)
         TRY(terminal_refuse(request.output_path, "a page", "diff.html"));
     return compare(invocation, operands.items, &reading.options, &request);

@@ -23,7 +23,7 @@ struct error *choose_event(const struct profile *profile, const char *name,
             continue;
         if (*chosen == PROFILE_NONE)
             *chosen = i;
-        else
+        else if (!event->is_counted)
             warnings_add(warnings, "this view holds one event, so %s is left out; choose with -e",
                          event->name);
     }

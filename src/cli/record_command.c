@@ -4,6 +4,7 @@
 #include "cli/runtime_flag.h"
 #include "formats/perf_compress.h"
 #include "record/branches/branch_windows.h"
+#include "record/exact/exact_record.h"
 #include "record/sample/record.h"
 
 enum {
@@ -33,7 +34,7 @@ static struct error *parse_call_graph(const char *text, struct sampler_options *
 struct record_flags {
     struct option_words events, branch_filter, runtimes;
     const char *call_graph;
-    bool wants_stacks, is_quiet;
+    bool wants_stacks, is_exact, is_quiet;
     int clock;
     u64 frequency, burst_length, compression_level;
     u32_vec pids, tids;
@@ -178,6 +179,60 @@ static void print_summary(const struct record_options *options, const struct rec
         options->path, summary->size / 1e6, summary->jit_files ? ", with the JIT's symbols" : "");
 }
 
+/* The first flag that was given and is about sampling, or NULL. */
+static const char *sampling_flag(const struct record_flags *flags,
+                                 const struct record_options *options)
+{
+    const struct {
+        const char *name;
+        bool is_given;
+    } all[] = {
+        {"-e", flags->events.words.count},
+        {"-F", flags->frequency != NOT_GIVEN},
+        {"-c", options->sampling.period},
+        {"-m", options->sampling.ring_pages},
+        {"-D", options->delay_ms},
+        {"-t", flags->tids.count},
+        {"--burst", flags->burst_length != NOT_GIVEN},
+        {"--backend=hardware", options->backend == BRANCHES_HARDWARE},
+        {"--off-cpu", options->wants_off_cpu},
+        {"--gdb-jit", options->watches_gdb_jit},
+    };
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (all[i].is_given)
+            return all[i].name;
+    return NULL;
+}
+
+static struct error *check_exact(const struct record_flags *flags,
+                                 const struct record_options *options)
+{
+    const char *flag = sampling_flag(flags, options);
+    if (flag)
+        return error_usage("%s does not go with --exact, which counts all that runs", flag);
+    return flags->pids.count > 1 ? error_usage("--exact follows one process and its children")
+                                 : NULL;
+}
+
+static struct error *record_exactly(struct invocation *invocation,
+                                    const struct record_options *options, bool is_quiet)
+{
+    struct exact_options exact = {.path = options->path,
+                                  .pid = options->ids.count ? (pid_t)options->ids.items[0] : 0,
+                                  .command = options->command,
+                                  .switches = options->switches,
+                                  .compression_level = options->compression_level,
+                                  .wants_contexts = options->sampling.call_graph != CALL_GRAPH_NONE,
+                                  .is_quiet = is_quiet};
+    struct exact_summary summary;
+    TRY(exact_record_run(&exact, invocation->warnings, &summary, &invocation->exit_status));
+    if (!is_quiet)
+        say("wrote the %s counts of %" PRIu64 " instructions in %u %s to %s (%.1f MB)",
+            summary.is_partial ? "partial" : "exact", summary.instructions, summary.processes,
+            summary.processes == 1 ? "process" : "processes", options->path, summary.size / 1e6);
+    return NULL;
+}
+
 static struct error *read_flags(struct invocation *invocation, struct record_flags *flags,
                                 struct record_options *options, struct operands *command)
 {
@@ -206,6 +261,8 @@ static struct error *read_flags(struct invocation *invocation, struct record_fla
          "name JIT code that is registered only for debuggers"},
         {'b', "branch-any", OPTION_FLAG, &options->wants_branches, NULL,
          "sample the last taken branches, for PGO and BOLT"},
+        {0, "exact", OPTION_FLAG, &flags->is_exact, NULL,
+         "count every instruction and branch, for a training run"},
         {0, "backend", OPTION_CHOICE, &options->backend, "auto|hardware|software",
          "where -b gets them: the CPU if it can, or else bursts"},
         {0, "burst", OPTION_NUMBER, &flags->burst_length, "N",
@@ -230,6 +287,9 @@ static struct error *run_record(struct invocation *invocation)
     if (command.helped)
         return NULL;
     TRY(options_require_target(&command, flags.pids.count || flags.tids.count));
+    if (flags.is_exact)
+        TRY(check_exact(&flags, &options));
+    options.wants_branches |= flags.is_exact;
     TRY(apply_sampling_flags(&flags, &options.sampling));
     TRY(apply_branch_flags(&flags, &options));
     TRY(apply_scope_flags(&flags, &options));
@@ -238,6 +298,8 @@ static struct error *run_record(struct invocation *invocation)
     TRY(runtime_flag_apply(&flags.runtimes.words, flags.call_graph, &options, &switches));
     if (!flags.is_quiet && output_size(&switches.line))
         say("%s", output_as_text(&switches.line));
+    if (flags.is_exact)
+        return record_exactly(invocation, &options, flags.is_quiet);
 
     struct record_result result;
     TRY(record_run(&options, invocation->warnings, &result));
@@ -260,6 +322,6 @@ const struct command record_command = {
         "and where perf_event_open is refused it uses a timer and ptrace.\n",
     .examples = "  perfloom record -g -- node app.js\n"
                 "  perfloom record --call-graph dwarf -p 1234 -- sleep 10\n"
-                "  perfloom record -b -- ./server --train\n",
+                "  perfloom record -b --exact -- ./server --train\n",
     .run = run_record,
 };

@@ -2,13 +2,21 @@
 #include "cli/reading_flags.h"
 #include "cli/terminal.h"
 #include "report/export/folded.h"
+#include "report/export/lcov.h"
 #include "report/export/pprof.h"
 #include "report/page/page.h"
 #include "report/profile/loader.h"
 #include "report/table/table_json.h"
 #include "report/table/table_text.h"
 
-enum report_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_FOLDED, FORMAT_PPROF, FORMAT_HTML };
+enum report_format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
+    FORMAT_HTML,
+    FORMAT_LCOV
+};
 
 struct report_request {
     enum report_format format;
@@ -46,6 +54,8 @@ static struct error *parse_request(struct report_request *request, const text_ve
 
 static struct error *check_format(const struct report_request *request)
 {
+    if (request->format == FORMAT_LCOV && request->loading.counts_branches)
+        return error_usage("--format lcov has the branches without -b");
     bool is_page = request->format == FORMAT_HTML;
     if (!is_page && request->format != FORMAT_PPROF)
         return NULL;
@@ -70,7 +80,7 @@ static struct error *write_report(struct invocation *invocation, const struct pr
     u32 event = 0;
     if (request->format == FORMAT_FOLDED)
         TRY(choose_event(profile, request->event, invocation->warnings, &event));
-    if (request->format != FORMAT_TEXT)
+    if (request->format != FORMAT_TEXT && request->format != FORMAT_LCOV)
         TRY(say_gaps(profile, ""));
     AUTO_OUTPUT struct output output = {0};
     TRY(terminal_open_output(invocation->terminal, request->output_path, &output,
@@ -83,6 +93,8 @@ static struct error *write_report(struct invocation *invocation, const struct pr
         TRY(folded_write(profile, event, &output));
     else if (request->format == FORMAT_PPROF)
         TRY(pprof_write(profile, &output));
+    else if (request->format == FORMAT_LCOV)
+        TRY(lcov_write(profile, invocation->warnings, &output));
     else
         TRY(write_page(profile, request, invocation->warnings, &output));
     return output_finish(&output);
@@ -100,7 +112,7 @@ static struct error *run_report(struct invocation *invocation)
          "a recording (perf.data), or -; several are merged"},
         {'o', "output", OPTION_TEXT, &request.output_path, "FILE",
          "where to write (standard output)"},
-        {0, "format", OPTION_CHOICE, &request.format, "text|json|folded|pprof|html",
+        {0, "format", OPTION_CHOICE, &request.format, "text|json|folded|pprof|html|lcov",
          "what to write (text)"},
         {'s', "sort", OPTION_WORDS, &keys, "KEYS", "what makes a row (sym,dso)"},
         {0, "children", OPTION_FLAG, &request.sorting.has_children, NULL,
@@ -126,6 +138,8 @@ static struct error *run_report(struct invocation *invocation)
     TRY(reading_flags_finish(&reading));
     TRY(parse_request(&request, &keys.words));
     TRY(check_format(&request));
+    if (request.format == FORMAT_LCOV && reading.options.filter.symbols.count)
+        return error_usage("--format lcov covers whole binaries; choose them with --dsos");
     if (!paths.count)
         TRY(vec_push(&paths, "perf.data"));
 

@@ -235,3 +235,15 @@ const struct elf_file *elf_module_file(const struct module *module)
 {
     return module->operations == &operations ? ((const struct elf_module *)module)->file : NULL;
 }
+
+struct error *elf_module_functions(struct module *module, bool with_system,
+                                   debug_function_vec *functions)
+{
+    struct elf_module *elf = (struct elf_module *)module;
+    TRY(settle(elf));
+    TRY(read_dwarf(elf));
+    if (!elf->dwarf ||
+        (!with_system && elf->debug_file && debug_file_is_of_system(elf->debug_file)))
+        return NULL;
+    return warnings_tolerate(elf->warnings, debug_info_functions(elf->dwarf, functions));
+}

@@ -1,6 +1,7 @@
 /* The module of an ELF file, together with its separate debug file. */
 #pragma once
 
+#include "code/debug_info.h"
 #include "code/module.h"
 
 /* Takes over `file`, even on failure. Borrows `path`, `sysroot` ("" for none) and `warnings`. */
@@ -11,3 +12,7 @@ MUST_CHECK struct error *elf_module_open(struct elf_file *file, enum module_kind
 void elf_module_allow_download(struct module *module);
 /* NULL for a module of another sort. */
 const struct elf_file *elf_module_file(const struct module *module);
+/* As debug_info_functions(). Unless `with_system`, a binary has none whose debug information came
+ * with the system's packages. */
+MUST_CHECK struct error *elf_module_functions(struct module *module, bool with_system,
+                                              debug_function_vec *functions);

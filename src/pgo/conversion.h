@@ -15,6 +15,7 @@ struct conversion {
     struct counters *counters;     /* for each binary */
     struct profile_reach *reaches; /* the same */
     struct arena paths;
+    bool is_exact; /* an input has exact counts, to which more samples would add nothing */
 };
 
 /* Set the first four fields before. */

@@ -1,6 +1,7 @@
 /* Reads the inputs twice: for the files that were mapped, and then for the samples in those. */
 #include "pgo/find_binaries.h"
 
+#include "code/debug_file.h"
 #include "pgo/samples/sample_summary.h"
 
 struct binary_search {
@@ -55,7 +56,8 @@ static bool is_sampled(const struct sample_reader *reader, size_t binary)
     bool has_branches = sample_reader_has_branches(reader);
     for (size_t i = 0; i < reader->collector_count; i++) {
         const struct collected *collected = &reader->collectors[i]->collected[binary];
-        if (has_branches ? collected->branches.count : collected->addresses.count)
+        if (has_branches ? collected->branches.count + collected->in_contexts.count
+                         : collected->addresses.count)
             return true;
     }
     return false;
@@ -65,7 +67,7 @@ static bool is_sampled(const struct sample_reader *reader, size_t binary)
  */
 static bool is_of_the_system(const struct profiled_binary *binary)
 {
-    return binary->debug_file && starts_with(binary->debug_file->path, "/usr/lib/debug/");
+    return binary->debug_file && debug_file_is_of_system(binary->debug_file);
 }
 
 struct error *find_binaries(const struct profgen_settings *settings, const struct kept_inputs *kept,

@@ -76,7 +76,7 @@ static struct error *report_density(const struct conversion *conversion,
     if (density == 0)
         warnings_add(conversion->warnings, "the profile has no counts, or "
                                            "--profile-density-cutoff-hot is too low");
-    else if (density < settings->density_threshold)
+    else if (density < settings->density_threshold && !conversion->is_exact)
         warnings_add(conversion->warnings,
                      "the profile's density is low: it is estimated to optimize better with %.1fx "
                      "more samples; sample faster or for longer",

@@ -205,6 +205,8 @@ static struct error *add_contexts(struct sample_conversion *conversion, struct c
             key.context, key.detail == TALLIED_BRANCH, key.from, key.to, slot->sum};
     }
     tally_free(&collected->in_contexts);
+    if (conversion->counters->kind == CONTEXTS_NONE) /* the ranges of exact counts */
+        return vec_append(&conversion->counters->all, by_stack.items, by_stack.count);
     TRY(counters_sort(&by_stack, path_trie_size(&collected->callers)));
     for (struct counter_group group = {0}; counters_next_group(&by_stack, &group);) {
         counters_show_progress(&by_stack, &group, "unwinding", conversion->binary->warnings);
@@ -241,6 +243,10 @@ struct error *counters_from_samples(struct counters *counters, struct sample_rea
             TRY(add_addresses(&conversion, &collected->addresses));
         TRY(add_branches(&conversion, &collected->branches));
         TRY(add_contexts(&conversion, collected));
+        tally_for_each (slot, &collected->returns)
+            TRY(vec_push(
+                &counters->followed,
+                (struct counter){EMPTY_PATH, true, EXTERNAL, tally_slot_key(slot).to, slot->sum}));
         warn_of_returns(binary, &collected->bad_returns);
         tally_free(&collected->addresses);
         tally_free(&collected->branches);

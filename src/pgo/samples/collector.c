@@ -20,6 +20,7 @@ void collected_free(struct collected *collected)
     tally_free(&collected->addresses);
     tally_free(&collected->branches);
     tally_free(&collected->in_contexts);
+    tally_free(&collected->returns);
     tally_free(&collected->samples);
     path_trie_free(&collected->callers);
     map_free(&collected->bad_returns);

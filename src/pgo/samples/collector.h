@@ -36,6 +36,7 @@ struct collected {
     struct tally addresses;   /* samples without branch records: `from` */
     struct tally branches;    /* `detail` is where the run of code from `to` ended, or EXTERNAL */
     struct tally in_contexts; /* `context` is a path of `callers` */
+    struct tally returns;     /* of exact counts, which know only `to` */
     /* The used samples, unweighted. Each counts once, in the first binary that it is in: `from` is
      * the source of its newest branch there, and `detail` says whether it has branch records. */
     struct tally samples;

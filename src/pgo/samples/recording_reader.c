@@ -2,12 +2,14 @@
 
 #include "formats/perf_stream.h"
 #include "pgo/samples/event_choice.h"
+#include "pgo/samples/exact_reader.h"
 
 struct recording_reader {
     struct sample_reader *reader;
     struct collector *collector;
     const struct perf_file *file;
-    const u8 *is_chosen; /* by event */
+    const u8 *is_chosen;        /* by event */
+    struct exact_reader *exact; /* may be NULL */
     u64 lost;
 };
 
@@ -85,6 +87,8 @@ static struct error *visit(void *context, struct perf_stream *stream,
     struct recording_reader *reading = context;
     struct perf_sample sample;
     struct perf_mmap mmap;
+    if (reading->exact && record->type < PERF_RECORD_FIRST_USER_TYPE)
+        TRY(exact_reader_advance(reading->exact, record->moment));
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         return perf_stream_sample(stream, record, &sample) ? add_sample(reading, &sample) : NULL;
@@ -123,6 +127,18 @@ static void check_events(const struct perf_file *file, const u8 *is_chosen,
     }
 }
 
+static struct error *read_exact(struct sample_reader *reader, const struct perf_file *file)
+{
+    SCOPED(exact_reader_free) struct exact_reader exact = {.collector = reader->collectors[0]};
+    struct recording_reader reading = {reader, exact.collector, file,
+                                       (const u8[EXACT_EVENT_COUNT]){0}, .exact = &exact};
+    reader->has_read_exact = true;
+    collector_start_input(exact.collector, false, reader->input_weight);
+    TRY(exact_reader_open(&exact, file));
+    TRY(perf_stream_visit(file, PERF_STREAM_BY_TIME, visit, &reading));
+    return exact_reader_finish(&exact);
+}
+
 struct error *sample_reader_read_recording(struct sample_reader *reader, struct byte_stream *input)
 {
     SCOPED(file_view_close) struct file_view view = {0};
@@ -130,6 +146,8 @@ struct error *sample_reader_read_recording(struct sample_reader *reader, struct 
     OWNED(perf_file) file = NULL;
     TRY(perf_file_open_memory(byte_stream_name(input), view.bytes, reader->warnings, &file));
     file->view.is_mapped = view.is_mapped; /* lets the stream give back what it has read */
+    if (perf_file_is_exact(file))
+        return read_exact(reader, file);
     AUTO_VEC u8_vec is_chosen = {0};
     TRY(event_choose(file, reader->matcher.settings->event, reader->notes, &is_chosen));
     check_events(file, is_chosen.items, reader->warnings);

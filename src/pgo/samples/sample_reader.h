@@ -16,7 +16,7 @@ struct sample_reader {
     size_t collector_count;
     /* The name of an input of that kind, or NULL. */
     const char *with_stacks, *without_stacks;
-    bool has_read_text;
+    bool has_read_text, has_read_exact;
     u64 input_weight; /* of the one being read */
 };
 

@@ -75,8 +75,9 @@ void sample_summary_report(const struct sample_reader *reader, const struct samp
     for (size_t i = 0; i < reader->matcher.binaries.count; i++)
         warn_of_mappings(reader, i);
     warn_of_quality(reader, counts);
-    reach_warn(reach, "samples", reader->warnings);
-    warnings_add(notes, "used %" PRIu64 " of %" PRIu64 " samples (%.1f%%)", used, total,
+    const char *unit = reader->has_read_exact ? "instructions" : "samples";
+    reach_warn(reach, unit, reader->warnings);
+    warnings_add(notes, "used %" PRIu64 " of %" PRIu64 " %s (%.1f%%)", used, total, unit,
                  percent(used, total));
     for (enum sample_fate fate = SAMPLE_USED + 1; fate < SAMPLE_FATE_COUNT; fate++)
         if (counts->fates[fate])

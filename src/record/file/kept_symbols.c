@@ -5,6 +5,7 @@
 #include "code/elf_module.h"
 #include "code/kept_module.h"
 #include "formats/perf_stream.h"
+#include "space/exact_places.h"
 #include "space/stack_walker.h"
 
 struct place_collector {
@@ -36,6 +37,16 @@ static struct error *locate_sample(void *context, struct perf_stream *stream,
         TRY(machine_locate(machine, space, branch.from, record->moment, &place));
         TRY(machine_locate(machine, space, branch.to, record->moment, &place));
     }
+    return NULL;
+}
+
+static struct error *locate_counts(struct machine *machine)
+{
+    SCOPED(exact_places_free) struct exact_places places = {.machine = machine};
+    TRY(exact_counts_load(&places.counts, machine->file));
+    u32 place;
+    vec_for_each (range, &places.counts.ranges)
+        TRY(exact_places_locate(&places, range->start, &place));
     return NULL;
 }
 
@@ -88,5 +99,7 @@ struct error *kept_symbols_attach(const char *path, struct perf_writer *writer)
     SCOPED(place_collector_free)
     struct place_collector collector = {.walker = {.machine = machine, .keeps_whole_chains = true}};
     TRY(perf_stream_visit(file, 0, locate_sample, &collector));
+    if (perf_file_is_exact(file))
+        TRY(locate_counts(machine));
     return attach_modules(machine, collector.has_unwound, writer);
 }

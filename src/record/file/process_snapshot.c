@@ -4,10 +4,9 @@
 
 #include "formats/mapping_name.h"
 
-struct error *process_snapshot_mapping(struct recording *recording, pid_t pid,
-                                       const struct proc_mapping *mapping, u64 time)
+struct perf_mmap process_snapshot_mmap(pid_t pid, const struct proc_mapping *mapping)
 {
-    struct perf_mmap mmap = {
+    return (struct perf_mmap){
         .pid = (u32)pid,
         .tid = (u32)pid,
         .start = mapping->start,
@@ -20,6 +19,12 @@ struct error *process_snapshot_mapping(struct recording *recording, pid_t pid,
         .flags = mapping->is_shared ? MAP_SHARED : MAP_PRIVATE,
         .path = *mapping->path ? mapping->path : ANONYMOUS_MAPPING_NAME,
     };
+}
+
+struct error *process_snapshot_mapping(struct recording *recording, pid_t pid,
+                                       const struct proc_mapping *mapping, u64 time)
+{
+    struct perf_mmap mmap = process_snapshot_mmap(pid, mapping);
     return recording_add_mmap(recording, &mmap, time);
 }
 

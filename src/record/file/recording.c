@@ -1,5 +1,7 @@
 #include "record/file/recording.h"
 
+#include <errno.h>
+#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -17,7 +19,7 @@ struct recording {
     struct perf_writer *writer;
     struct perf_event first_event;
     u64 first_id;
-    bool has_events, samples_kernel;
+    bool has_events, has_counts, samples_kernel;
     struct output scratch;
     struct jit_folder jit_folder;
     text_vec environment;
@@ -219,6 +221,20 @@ struct error *recording_keep_file(struct recording *recording, enum perf_attachm
     return kept_files_add(recording->kept, kind, pid, path, fd);
 }
 
+struct error *recording_keep_bytes(struct recording *recording, enum perf_attachment_kind kind,
+                                   const char *name, struct bytes content)
+{
+    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);
+    if (fd < 0)
+        return error_system(errno, "cannot make room for %s", name);
+    AUTO_OUTPUT struct output output = output_to_fd(fd, name);
+    output_write(&output, content.data, content.size);
+    TRY(output_finish(&output));
+    lseek(fd, 0, SEEK_SET);
+    recording->has_counts |= kind == PERF_ATTACHMENT_EXACT_COUNTS;
+    return recording_keep_file(recording, kind, 0, name, dup(fd));
+}
+
 struct perf_writer *recording_writer(struct recording *recording)
 {
     return recording->writer;
@@ -235,7 +251,7 @@ struct error *recording_finish(struct recording *recording)
     TRY(perf_writer_end_records(recording->writer));
     TRY(kept_files_attach(recording->kept, folder->path, &recording->summary.jit_files));
     TRY(kernel_symbols_attach(&recording->kernel, recording->writer));
-    if (recording->summary.samples)
+    if (recording->summary.samples || recording->has_counts)
         warnings_add_error(recording->warnings,
                            error_context(kept_symbols_attach(recording->path, recording->writer),
                                          "the recording will need its binaries"));

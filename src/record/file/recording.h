@@ -57,6 +57,10 @@ MUST_CHECK struct error *recording_end_round(struct recording *recording);
 MUST_CHECK struct error *recording_keep_file(struct recording *recording,
                                              enum perf_attachment_kind kind, u32 pid,
                                              const char *path, int fd);
+/* The same for something in memory, which is copied. */
+MUST_CHECK struct error *recording_keep_bytes(struct recording *recording,
+                                              enum perf_attachment_kind kind, const char *name,
+                                              struct bytes content);
 /* For features and for perf's own record types. */
 struct perf_writer *recording_writer(struct recording *recording);
 const struct recording_summary *recording_summary(const struct recording *recording);

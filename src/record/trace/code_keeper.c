@@ -1,11 +1,8 @@
 #include "record/trace/code_keeper.h"
 
-#include <errno.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "formats/jit_files.h"
 #include "formats/mapping_name.h"
 #include "record/file/process_snapshot.h"
@@ -125,14 +122,11 @@ struct error *code_keeper_finish(struct code_keeper *keeper)
 {
     if (!keeper->kept.size)
         return NULL;
-    AUTO_CLOSE int fd = memfd_create("kept code", MFD_CLOEXEC);
-    if (fd < 0)
-        return error_system(errno, "cannot make room for the code that is in no file");
-    AUTO_OUTPUT struct output output = output_to_fd(fd, "the kept code");
+    AUTO_OUTPUT struct output output = {0};
     TRY(kept_code_write(&keeper->kept, &output));
-    TRY(output_finish(&output));
-    lseek(fd, 0, SEEK_SET);
-    return recording_keep_file(keeper->recording, PERF_ATTACHMENT_TRACE_CODE, 0, "[code]", dup(fd));
+    TRY(output_check(&output));
+    return recording_keep_bytes(keeper->recording, PERF_ATTACHMENT_TRACE_CODE, "[code]",
+                                output_content(&output));
 }
 
 void code_keeper_free(struct code_keeper *keeper)

@@ -19,6 +19,7 @@ struct body {
     const struct profile_site *site; /* the first that was seen in it */
     u32 function;
     u64 start, size;
+    bool is_counted; /* its samples are how often each instruction ran, and its runs are branches */
     struct weight self, callees;
     VEC(struct body_hit) hits; /* by address */
     VEC(struct body_run) runs;

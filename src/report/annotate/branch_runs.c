@@ -39,12 +39,24 @@ static struct error *count_sample(void *context, const struct perf_sample *sampl
     return NULL;
 }
 
+static struct error *count_exact_branch(void *context, const struct perf_sample *sample, u64 moment)
+{
+    (void)moment;
+    struct run_counter *counter = context;
+    u32 source = vec_last(&counter->input->walker.frames)->place;
+    return map_add(&counter->runs, source, source, sample->period);
+}
+
 static struct error *count_input(struct bodies *bodies, struct input *input)
 {
     SCOPED(counter_free)
     struct run_counter counter = {.input = input,
                                   .event = bodies->profile->events.items[bodies->event].name};
-    TRY(input_visit(input, &(struct sample_visitor){.sample = count_sample, .context = &counter}));
+    bool is_exact = input->exact.machine;
+    TRY(input_visit(input,
+                    &(struct sample_visitor){.wants_exact_branches = is_exact,
+                                             .sample = is_exact ? count_exact_branch : count_sample,
+                                             .context = &counter}));
     vec_for_each (run, &counter.runs.entries) {
         struct place first = machine_place(input->machine, (u32)run->key1);
         struct place last = machine_place(input->machine, (u32)run->key2);
@@ -59,7 +71,9 @@ static struct error *count_input(struct bodies *bodies, struct input *input)
 struct error *branch_runs_count(struct bodies *bodies)
 {
     vec_for_each (input, &bodies->profile->inputs) {
-        bool has_branches = false;
+        bool has_branches =
+            (*input)->exact.machine &&
+            same_text(bodies->profile->events.items[bodies->event].name, EXACT_INSTRUCTIONS_EVENT);
         vec_for_each (event, &(*input)->file->events)
             has_branches |= records_every_branch(*event);
         if (has_branches)

@@ -220,6 +220,8 @@ struct error *listing_make(struct listing *listing, const struct body *body,
     link_jumps(listing, &targets);
     vec_for_each (run, &body->runs)
         add_run(listing, run);
+    for (size_t i = 0; body->is_counted && i < listing->rows.count; i++)
+        listing->rows.items[i].reached = listing->rows.items[i].self.samples;
     mark_cold_rows(listing);
     return NULL;
 }

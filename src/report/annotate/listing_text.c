@@ -14,7 +14,9 @@ struct listing_printer {
     const struct listing_text_options *options;
     struct output *output;
     struct output line; /* the part that may be cut to fit */
+    const struct profile_event *event;
     unsigned indent, address_width;
+    int count_width;
 };
 
 static void printer_free(struct listing_printer *printer)
@@ -39,13 +41,13 @@ static void write_share(struct listing_printer *printer, struct weight part, str
     const struct text_style *style = &printer->options->style;
     double share = weight_share(part, whole);
     if (!part.samples) {
-        output_repeat(printer->output, ' ', SHARE_WIDTH + COUNT_WIDTH);
+        output_repeat(printer->output, ' ', SHARE_WIDTH + printer->count_width);
         return;
     }
     output_color(printer->output, style, share >= 0.05 ? COLOR_RED : COLOR_GREEN);
     output_printf(printer->output, "%*.2f%%", SHARE_WIDTH - 1, 100 * share);
     output_color(printer->output, style, COLOR_PLAIN);
-    output_decimal(printer->output, part.samples, COUNT_WIDTH);
+    output_decimal(printer->output, part.samples, printer->count_width);
 }
 
 static void describe_position(struct listing_printer *printer,
@@ -126,8 +128,9 @@ static void describe_instruction(struct listing_printer *printer, const struct l
     else if (row->taken)
         output_printf(line, " taken %" PRIu64 " time%s", row->taken, plural(row->taken));
     if (row->callees.samples)
-        output_printf(line, "%s %" PRIu64 " sample%s in %s", has_ratio || row->taken ? "," : "",
-                      row->callees.samples, plural(row->callees.samples), place_of_callees(row));
+        output_printf(line, "%s %" PRIu64 " %s%s in %s", has_ratio || row->taken ? "," : "",
+                      row->callees.samples, profile_event_noun(printer->event),
+                      plural(row->callees.samples), place_of_callees(row));
 }
 
 static void write_row(struct listing_printer *printer, const struct listing_row *row)
@@ -154,7 +157,8 @@ static size_t fold(struct listing_printer *printer, size_t first)
     if (end - first < FEWEST_FOLDED)
         return 0;
     output_repeat(printer->output, ' ', printer->indent);
-    output_printf(&printer->line, "… %zu instructions without samples", end - first);
+    output_printf(&printer->line, "… %zu instructions %s", end - first,
+                  printer->listing->body->is_counted ? "that never ran" : "without samples");
     end_line(printer, printer->indent, COLOR_FAINT);
     return end - first;
 }
@@ -164,7 +168,8 @@ static struct error *write_rows(struct listing_printer *printer)
     const struct listing *listing = printer->listing;
     for (u64 address = vec_last(&listing->rows)->address; address; address >>= 4)
         printer->address_width++;
-    output_printf(&printer->line, "%*s%*s  Code", SHARE_WIDTH, "Share", COUNT_WIDTH, "Samples");
+    output_printf(&printer->line, "%*s%*s  Code", SHARE_WIDTH, "Share", printer->count_width,
+                  printer->event->is_counted ? "Count" : "Samples");
     end_line(printer, 0, COLOR_BOLD);
     u32 previous = PROFILE_NONE;
     for (size_t i = 0, folded; i < listing->rows.count; i += MAX(folded, 1)) {
@@ -210,8 +215,8 @@ static struct error *write_hot_lines(struct listing_printer *printer)
     if (!lines.count)
         return NULL;
     vec_sort(&lines, compare_lines);
-    output_printf(&printer->line, "%*s%*s  Hottest lines", SHARE_WIDTH, "Share", COUNT_WIDTH,
-                  "Samples");
+    output_printf(&printer->line, "%*s%*s  Hottest lines", SHARE_WIDTH, "Share",
+                  printer->count_width, printer->event->is_counted ? "Count" : "Samples");
     end_line(printer, 0, COLOR_BOLD);
     for (size_t i = 0; i < MIN(lines.count, (size_t)HOT_LINES); i++) {
         write_share(printer, lines.items[i].weight, listing->body->self);
@@ -246,12 +251,12 @@ static struct error *write_title(struct listing_printer *printer, const struct b
     if (function && function->patch_count)
         output_printf(&printer->line, ", after patch %u", function->patch_count);
     end_line(printer, 0, COLOR_BOLD);
-    output_printf(
-        &printer->line, "%" PRIu64 " sample%s, %.2f%% of %s; %" PRIu64 " bytes at 0x%" PRIx64,
-        body->self.samples, plural(body->self.samples),
-        100 * weight_share(body->self, event->total), event->name, body->size,
-        module_has_link_addresses(module) ? body->start
-                                          : body->site->address - body->site->place.address);
+    output_printf(&printer->line, "%" PRIu64 " %s%s, %.2f%% of %s; %" PRIu64 " bytes at 0x%" PRIx64,
+                  body->self.samples, profile_event_noun(event), plural(body->self.samples),
+                  100 * weight_share(body->self, event->total), event->name, body->size,
+                  module_has_link_addresses(module)
+                      ? body->start
+                      : body->site->address - body->site->place.address);
     if (!module_has_link_addresses(module))
         output_printf(&printer->line, " in process %d", (int)body->site->pid);
     end_line(printer, 0, COLOR_PLAIN);
@@ -338,10 +343,14 @@ struct error *listing_write_text(const struct bodies *bodies, const u32_vec *cho
                                           .sources = sources,
                                           .options = options,
                                           .output = output,
-                                          .indent = SHARE_WIDTH + COUNT_WIDTH + 2};
+                                          .event = &bodies->profile->events.items[bodies->event],
+                                          .count_width = COUNT_WIDTH};
+        for (u64 rest = body->self.samples / 100000000; rest; rest /= 10)
+            printer.count_width++;
+        printer.indent = SHARE_WIDTH + printer.count_width + 2;
         output_text(output, i ? "\n" : "");
         TRY(write_title(&printer, bodies, version, vec_last(&numbered)->version));
-        TRY(write_notes(&printer, &bodies->profile->events.items[bodies->event]));
+        TRY(write_notes(&printer, printer.event));
         if (!i || version != numbered.items[i - 1].version)
             TRY(deoptimizations_write_text(bodies->profile, body->site->place.module, output));
         TRY(write_hot_lines(&printer));

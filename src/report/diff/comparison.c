@@ -65,7 +65,7 @@ static struct error *find_scale(struct comparison *comparison)
     if (comparison->options.scaling == SCALE_TOTAL)
         comparison->scale =
             weight_share(comparison->events[SIDE_NEW]->total, comparison->events[SIDE_OLD]->total);
-    if (comparison->options.scaling != SCALE_TYPICAL)
+    if (comparison->options.scaling != SCALE_TYPICAL || comparison_is_counted(comparison))
         return NULL;
     AUTO_VEC double_vec ratios = {0};
     AUTO_VEC double_vec errors = {0};
@@ -118,6 +118,8 @@ static double deviations_for(size_t tests)
 /* Real runs differ by more than sampling: the bulk of the functions shows by how much. */
 static struct error *find_deviations(struct comparison *comparison)
 {
+    if (comparison_is_counted(comparison))
+        return NULL;
     AUTO_VEC double_vec distances = {0};
     size_t tests = 0;
     vec_for_each (row, &comparison->rows) {

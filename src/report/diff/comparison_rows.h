@@ -41,6 +41,12 @@ struct comparison {
     struct interner names;
 };
 
+/* Then nothing is left to chance, and no machine's speed needs to be taken out. */
+static inline bool comparison_is_counted(const struct comparison *comparison)
+{
+    return comparison->events[SIDE_OLD]->is_counted && comparison->events[SIDE_NEW]->is_counted;
+}
+
 /* The weights that a row is judged by, one for each side. */
 static inline const struct weight *comparison_weights(const struct comparison *comparison,
                                                       const struct comparison_row *row)

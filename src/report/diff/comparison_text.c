@@ -30,25 +30,35 @@ static const char *file_of(const struct comparison *comparison, enum side side)
     return comparison->profiles[side]->inputs.items[0]->file->name;
 }
 
+static const char *name_of_rest(const struct comparison *comparison)
+{
+    return comparison_is_counted(comparison) ? "within the threshold" : "within noise";
+}
+
 void comparison_write_summary(const struct comparison *comparison, struct output *output)
 {
     const struct profile_event *const *events = comparison->events;
     char before[AMOUNT_SIZE], after[AMOUNT_SIZE];
     output_escaped(output, events[SIDE_NEW]->name, NULL);
-    output_printf(output,
-                  " went from %s to %s (%+.1f%%), in %" PRIu64 " and %" PRIu64 " samples.\n",
-                  format_amount(comparison, (double)events[SIDE_OLD]->total.period, false, before),
-                  format_amount(comparison, (double)events[SIDE_NEW]->total.period, false, after),
-                  100 * (weight_share(events[SIDE_NEW]->total, events[SIDE_OLD]->total) - 1),
-                  events[SIDE_OLD]->total.samples, events[SIDE_NEW]->total.samples);
+    if (comparison_is_counted(comparison))
+        output_printf(output, " went from %" PRIu64 " to %" PRIu64 " (%+.3f%%).\n",
+                      events[SIDE_OLD]->total.period, events[SIDE_NEW]->total.period,
+                      100 * (weight_share(events[SIDE_NEW]->total, events[SIDE_OLD]->total) - 1));
+    else
+        output_printf(
+            output, " went from %s to %s (%+.1f%%), in %" PRIu64 " and %" PRIu64 " samples.\n",
+            format_amount(comparison, (double)events[SIDE_OLD]->total.period, false, before),
+            format_amount(comparison, (double)events[SIDE_NEW]->total.period, false, after),
+            100 * (weight_share(events[SIDE_NEW]->total, events[SIDE_OLD]->total) - 1),
+            events[SIDE_OLD]->total.samples, events[SIDE_NEW]->total.samples);
     if (comparison->scale != 1)
         output_printf(output, "%s changed by %+.1f%%; the changes below are on top of that.\n",
                       comparison->options.scaling == SCALE_TOTAL ? "The whole run"
                                                                  : "The typical function",
                       100 * (comparison->scale - 1));
-    output_printf(output, "Functions: %zu slower, %zu faster, %zu within noise.\n",
+    output_printf(output, "Functions: %zu slower, %zu faster, %zu %s.\n",
                   comparison->counts[VERDICT_SLOWER], comparison->counts[VERDICT_FASTER],
-                  comparison->counts[VERDICT_NOISE]);
+                  comparison->counts[VERDICT_NOISE], name_of_rest(comparison));
 }
 
 static const char *format_ratio(const struct comparison *comparison,
@@ -70,7 +80,10 @@ static struct error *write_row(const struct comparison *comparison,
     const struct weight *weights = comparison_weights(comparison, row);
     char texts[4][AMOUNT_SIZE];
     output_color(output, style, colors[row->verdict]);
-    output_printf(output, "%-7s%11s%10s", verdict_name(row->verdict),
+    output_printf(output, "%-7s%11s%10s",
+                  row->verdict == VERDICT_NOISE && comparison_is_counted(comparison)
+                      ? "level"
+                      : verdict_name(row->verdict),
                   format_amount(comparison, row->change, true, texts[0]),
                   format_ratio(comparison, row, texts[1]));
     if (row->verdict != VERDICT_NOISE)
@@ -104,7 +117,8 @@ struct error *comparison_write_text(const struct comparison *comparison,
         TRY(write_row(comparison, &comparison->rows.items[comparison->ranking.items[i]], style,
                       output));
     if (hidden)
-        output_printf(output, "(%zu more within noise; --all shows them)\n", hidden);
+        output_printf(output, "(%zu more %s; --all shows them)\n", hidden,
+                      name_of_rest(comparison));
     return NULL;
 }
 

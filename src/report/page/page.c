@@ -51,6 +51,8 @@ static void start_event(const struct profile_event *event, const struct call_tre
     page_json_text(output, event->name);
     output_printf(output, ",\"isTime\":%d,\"unit\":\"%s\"", event->counts_nanoseconds,
                   profile_event_unit(event));
+    output_printf(output, ",\"noun\":\"%s\",\"isCounted\":%d,\"isPartial\":%d",
+                  profile_event_noun(event), event->is_counted, event->is_partial);
     write_column(tree, "labels", COLUMN_LABEL, output);
     write_column(tree, "sizes", COLUMN_SIZE, output);
 }

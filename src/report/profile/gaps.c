@@ -93,7 +93,11 @@ static struct error *count_by_site(const struct profile *profile, site_gaps_vec 
     TRY(vec_reserve(&passed_on, profile->nodes.count));
     vec_for_each (node, &profile->nodes) {
         struct ancestry above = {PROFILE_NONE, PROFILE_NONE, 0};
-        if (node->parent != PROFILE_NONE) {
+        const struct profile_event *event =
+            &profile->events.items[profile->roots.items[node->root].event];
+        /* Exact calls are among the instructions too. */
+        if (node->parent != PROFILE_NONE &&
+            !(event->is_counted && same_text(event->name, EXACT_CALLS_EVENT))) {
             above = passed_on.items[node->parent];
             sites->items[node->site].own += node->self.samples;
             if (above.unnamed_site != PROFILE_NONE)

@@ -89,11 +89,13 @@ static struct error *add_stack(void *context, const struct perf_sample *sample, 
     u64 period =
         loader->first_event_ns && !sample->event->index ? loader->first_event_ns : sample->period;
     TRY(path_counter_add(loader->counter, loader->root, loader->path.items, depth, MAX(period, 1)));
-    loader->profile->has_stacks |= walker->frames.count > 1;
+    /* An exact call has its site even in a recording without stacks. */
+    bool is_call = loader->input->exact.machine && sample->event->index == EXACT_CALLS;
+    loader->profile->has_stacks |= walker->frames.count > 1U + is_call;
     const struct runtime *runtime = walker->space->runtime;
     if (walker->end > STACK_COMPLETE)
         TRY(map_add(&loader->profile->stack_ends, walker->end, (uintptr_t)runtime, 1));
-    if (runtime && runtime->interprets_by_default)
+    if (runtime && runtime->interprets_by_default && !is_call)
         TRY(map_add(&loader->profile->interpreters, (uintptr_t)walker->machine,
                     (uintptr_t)walker->space, 1));
     return NULL;
@@ -120,6 +122,18 @@ static struct error *add_branches(void *context, const struct perf_sample *sampl
     return NULL;
 }
 
+static struct error *add_exact_branch(void *context, const struct perf_sample *sample, u64 moment)
+{
+    struct loader *loader = context;
+    const struct stack_walker *walker = &loader->input->walker;
+    const struct stack_frame *to = walker->frames.items, *from = vec_last(&walker->frames);
+    u32 sites[2];
+    TRY(start_sample(loader, sample, moment));
+    TRY(site_of(loader, from->place, from->address, &sites[0]));
+    TRY(site_of(loader, to->place, to->address, &sites[1]));
+    return path_counter_add(loader->counter, loader->root, sites, COUNT_OF(sites), sample->period);
+}
+
 static struct error *describe_event(struct loader *loader, const struct perf_event *event,
                                     struct profile_event *described)
 {
@@ -134,6 +148,7 @@ static struct error *describe_event(struct loader *loader, const struct perf_eve
                                         .counts_nanoseconds =
                                             is_time && !loader->profile->options.counts_branches,
                                         .time = is_wait ? TIME_OFF_CPU : TIME_ON_CPU};
+    described->is_counted = loader->input->exact.machine;
     if (!filter->on_cpu || !filter->off_cpu)
         return NULL;
     *described = (struct profile_event){
@@ -152,7 +167,7 @@ static struct error *describe_event(struct loader *loader, const struct perf_eve
 static struct error *match_events(struct loader *loader)
 {
     struct profile *profile = loader->profile;
-    bool has_branches = false;
+    bool has_branches = loader->input->exact.machine;
     loader->event_by_index.count = 0;
     loader->first_event_ns = 0;
     vec_for_each (event, &loader->input->file->events) {
@@ -168,6 +183,8 @@ static struct error *match_events(struct loader *loader)
             index++;
         if (index == profile->events.count)
             TRY(vec_push(&profile->events, described));
+        profile->events.items[index].is_partial |=
+            (loader->input->exact.counts.flags & EXACT_IS_PARTIAL) != 0;
         *vec_last(&loader->event_by_index) = index;
     }
     if (profile->options.counts_branches && !has_branches)
@@ -189,6 +206,9 @@ static struct error *load_input(struct loader *loader, const char *path,
     struct sample_visitor visitor = {.wants_stacks = !branches,
                                      .sample = branches ? add_branches : add_stack,
                                      .context = loader};
+    visitor.wants_exact_branches = branches && loader->input->exact.machine;
+    if (visitor.wants_exact_branches)
+        visitor.sample = add_exact_branch;
     return input_visit(loader->input, &visitor);
 }
 
@@ -196,10 +216,13 @@ static void sum_subtrees(struct profile *profile)
 {
     for (u32 i = (u32)profile->nodes.count; i-- > 0;) {
         struct profile_node *node = &profile->nodes.items[i];
+        struct profile_event *event =
+            &profile->events.items[profile->roots.items[node->root].event];
+        if (event->is_counted)
+            node->self.samples = node->self.period;
         weight_add(&node->total, node->self);
         if (node->parent == PROFILE_NONE) {
-            weight_add(&profile->events.items[profile->roots.items[node->root].event].total,
-                       node->total);
+            weight_add(&event->total, node->total);
             continue;
         }
         struct profile_node *parent = &profile->nodes.items[node->parent];

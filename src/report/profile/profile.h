@@ -30,8 +30,23 @@ struct profile_event {
     const char *name;
     struct weight total;
     bool counts_nanoseconds;
+    /* It was counted and not sampled, so its samples equal its period. */
+    bool is_counted, is_partial;
     enum event_time time;
 };
+
+static inline bool profile_event_is_exact(const struct profile_event *event)
+{
+    return event->is_counted && !event->is_partial;
+}
+
+/* What one of its samples is. */
+static inline const char *profile_event_noun(const struct profile_event *event)
+{
+    if (!event->is_counted)
+        return "sample";
+    return same_text(event->name, EXACT_CALLS_EVENT) ? "call" : "instruction";
+}
 
 /* What follows an amount of the event. */
 static inline const char *profile_event_unit(const struct profile_event *event)

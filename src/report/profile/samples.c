@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "formats/perf_stream.h"
+#include "report/profile/exact_samples.h"
 #include "report/profile/function_name.h"
 #include "report/profile/own_frames.h"
 
@@ -31,6 +32,18 @@ static struct error *check_waits(const struct perf_file *file)
                         "record with --off-cpu");
 }
 
+static struct error *load_exact(struct input *input)
+{
+    const struct sample_filter *filter = &input->options->filter;
+    if (filter->pids.count || filter->tids.count || filter->start.is_set || filter->stop.is_set)
+        return error_remedy(error_new("%s has exact counts, which add up all threads and times "
+                                      "of a program",
+                                      input->file->name),
+                            "choose a program with --comms");
+    input->exact.machine = input->machine;
+    return exact_places_load(&input->exact);
+}
+
 struct error *input_from_file(struct perf_file *file, const struct reading_options *options,
                               struct input **input)
 {
@@ -43,6 +56,8 @@ struct error *input_from_file(struct perf_file *file, const struct reading_optio
         TRY(check_waits(opened->file));
     TRY(machine_open(opened->file, &options->paths, &opened->machine));
     opened->walker.machine = opened->machine;
+    if (perf_file_is_exact(opened->file))
+        TRY(load_exact(opened));
     *input = TAKE(opened);
     return NULL;
 }
@@ -51,6 +66,7 @@ void input_close(struct input *input)
 {
     if (!input)
         return;
+    exact_places_free(&input->exact);
     stack_walker_free(&input->walker);
     machine_close(input->machine);
     perf_file_close(input->file);
@@ -61,7 +77,7 @@ void input_close(struct input *input)
     free(input);
 }
 
-static struct error *remap(struct input *input, const char **path)
+struct error *input_remap(struct input *input, const char **path)
 {
     vec_for_each (rule, &input->options->remaps) {
         size_t length = strlen(rule->from);
@@ -110,7 +126,7 @@ struct error *input_frames(struct input *input, struct place place, source_stack
     vec_for_each (frame, stack) {
         TRY(fold(input, &frame->function));
         if (frame->file)
-            TRY(remap(input, &frame->file));
+            TRY(input_remap(input, &frame->file));
     }
     return NULL;
 }
@@ -194,12 +210,15 @@ static struct error *visit_sample(struct sample_pass *visit, const struct perf_s
                        input_admits_thread(input, &sample->origin, moment) &&
                        admits_time(visit, sample->origin.time);
     if (is_admitted) {
-        bool hides = input->options->hides_interpreter;
-        TRY((visit->visitor->wants_stacks || hides ? stack_walk : stack_walk_leaf)(&input->walker,
-                                                                                   sample, moment));
+        bool hides = input->options->hides_interpreter && !visit->visitor->wants_exact_branches;
+        bool wants_stack = visit->visitor->wants_stacks || hides;
+        if (!input->exact.machine)
+            TRY((wants_stack ? stack_walk : stack_walk_leaf)(&input->walker, sample, moment));
         if (hides)
             TRY(own_frames_hide(&input->walker, &input->frame_kinds));
-        TRY(admits_place(input, input->walker.frames.items[0].place, &is_admitted));
+        /* What counts of an exact branch is its source. */
+        size_t judged = visit->visitor->wants_exact_branches ? input->walker.frames.count - 1 : 0;
+        TRY(admits_place(input, input->walker.frames.items[judged].place, &is_admitted));
     }
     input->filtered_count += !is_admitted;
     if (!is_admitted)
@@ -235,7 +254,7 @@ static struct error *visit_record(void *context, struct perf_stream *stream,
     struct sample_pass *visit = context;
     const struct sample_visitor *visitor = visit->visitor;
     visit->has_trace |= record->type == PERF_RECORD_AUXTRACE_INFO;
-    if (record->type != PERF_RECORD_SAMPLE)
+    if (record->type != PERF_RECORD_SAMPLE || visit->input->exact.machine)
         return visitor->other ? visitor->other(visitor->context, record) : NULL;
     struct perf_sample sample;
     if (!perf_stream_sample(stream, record, &sample))
@@ -244,6 +263,23 @@ static struct error *visit_record(void *context, struct perf_stream *stream,
         visit->first_time = sample.origin.time;
     return sample.counters.size ? visit_counters(visit, sample, record->moment)
                                 : visit_sample(visit, &sample, record->moment);
+}
+
+static struct error *visit_count(void *context, const struct perf_sample *sample, u64 moment)
+{
+    struct sample_pass *visit = context;
+    visit->sample_count++;
+    return visit_sample(visit, sample, moment);
+}
+
+static struct error *visit_exact(struct sample_pass *visit)
+{
+    struct input *input = visit->input;
+    const struct exact_visitor visitor = {visit_count, visit};
+    bool wants_stacks = visit->visitor->wants_stacks || input->options->hides_interpreter;
+    return visit->visitor->wants_exact_branches
+               ? exact_samples_visit_branches(&input->exact, &input->walker, &visitor)
+               : exact_samples_visit(&input->exact, &input->walker, wants_stacks, &visitor);
 }
 
 static void report_losses(const struct sample_pass *visit)
@@ -269,6 +305,8 @@ struct error *input_visit(struct input *input, const struct sample_visitor *visi
     struct sample_pass visit = {.input = input, .visitor = visitor};
     input->filtered_count = 0;
     struct error *error = perf_stream_visit(input->file, PERF_STREAM_BY_TIME, visit_record, &visit);
+    if (!error && input->exact.machine)
+        error = visit_exact(&visit);
     if (!error)
         report_losses(&visit);
     map_free(&visit.counters);

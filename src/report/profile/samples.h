@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "space/exact_places.h"
 #include "space/stack_walker.h"
 
 struct time_bound {
@@ -35,6 +36,7 @@ struct input {
     struct perf_file *file;
     struct machine *machine;
     struct stack_walker walker;
+    struct exact_places exact; /* with no machine, unless the recording has exact counts */
     u64 filtered_count;        /* samples that the last visit left out */
     u64 first_time, last_time; /* of those that it let through */
     struct map remapped, folded;
@@ -55,6 +57,7 @@ DEFINE_OWNED(input, input_close);
 MUST_CHECK struct error *input_symbol(struct input *input, struct place place,
                                       struct symbol *symbol);
 MUST_CHECK struct error *input_frames(struct input *input, struct place place, source_stack *stack);
+MUST_CHECK struct error *input_remap(struct input *input, const char **path);
 enum { THREAD_LABEL_SIZE = 16 };
 /* The thread's name, or as in perf ":TID", written to `spare`. */
 const char *input_thread_label(const struct input *input, u32 tid, u64 moment,
@@ -65,7 +68,8 @@ bool input_admits_process(const struct input *input, u32 pid);
 bool input_admits_thread(const struct input *input, const struct perf_origin *origin, u64 moment);
 
 struct sample_visitor {
-    bool wants_stacks; /* otherwise the walker holds only the sampled instruction */
+    bool wants_stacks;         /* otherwise the walker holds only the sampled instruction */
+    bool wants_exact_branches; /* as exact_samples_visit_branches() gives them */
     /* The stack is in `input->walker`. */
     struct error *(*sample)(void *context, const struct perf_sample *sample, u64 moment);
     struct error *(*other)(void *context, const struct perf_record *record); /* may be NULL */

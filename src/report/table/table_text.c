@@ -21,7 +21,7 @@ struct table_printer {
     struct output *output;
     struct output cell;
     struct weight total;
-    size_t row_count, indent, widths[SORT_KEY_COUNT];
+    size_t row_count, indent, count_width, widths[SORT_KEY_COUNT];
 };
 
 static void write_function(const struct profile *profile, u32 frame, struct output *cell)
@@ -162,7 +162,7 @@ static void write_row(struct table_printer *printer, const struct table_row *row
     if (printer->table->options.has_children)
         write_share(printer, row->total);
     write_share(printer, row->self);
-    output_decimal(printer->output, row->self.samples, SHARE_WIDTH);
+    output_decimal(printer->output, row->self.samples, (unsigned)printer->count_width);
     output_repeat(printer->output, ' ', GUTTER);
     for (size_t column = 0; column < printer->table->options.key_count; column++)
         write_cell(printer, cell_text(printer, row, column), column);
@@ -173,12 +173,15 @@ static void write_row(struct table_printer *printer, const struct table_row *row
     write_details(printer, row->callers, rank_of(printer, row), false);
 }
 
-static void write_heading(struct table_printer *printer)
+static void write_total(const struct profile_event *event, bool branches, struct output *output)
 {
-    const struct profile_event *event = &printer->profile->events.items[printer->table->event];
-    const struct table_options *sorting = &printer->table->options;
-    bool branches = printer->profile->options.counts_branches;
-    struct output *output = printer->output;
+    if (event->is_counted) {
+        output_printf(output, "%" PRIu64 " %s%s, %s", event->total.samples,
+                      branches ? "taken branches besides returns" : profile_event_noun(event),
+                      branches || event->total.samples == 1 ? "" : "s",
+                      event->is_partial ? "in a part of the run" : "counted exactly");
+        return;
+    }
     output_printf(output, "%" PRIu64 " %s ", event->total.samples,
                   branches ? "branches sampled by" : "samples of");
     output_escaped(output, event->name, NULL);
@@ -186,10 +189,21 @@ static void write_heading(struct table_printer *printer)
         output_printf(output, ", %.3f s %s", event->total.period / 1e9, profile_event_unit(event));
     else if (!branches)
         output_printf(output, ", about %" PRIu64 " events", event->total.period);
+}
+
+static void write_heading(struct table_printer *printer)
+{
+    const struct profile_event *event = &printer->profile->events.items[printer->table->event];
+    const struct table_options *sorting = &printer->table->options;
+    bool branches = printer->profile->options.counts_branches;
+    struct output *output = printer->output;
+    const char *counted = event->is_counted ? "Count" : "Samples";
+    write_total(event, branches, output);
     output_text(output, "\n\n");
     output_color(output, &printer->options->style, COLOR_BOLD);
     output_printf(output, "%s%*s%*s  ", sorting->has_children ? " Children" : "", SHARE_WIDTH,
-                  branches ? "Share" : "Self", SHARE_WIDTH, branches ? "Taken" : "Samples");
+                  branches ? "Share" : "Self", (int)printer->count_width,
+                  branches ? "Taken" : counted);
     for (size_t column = 0; column < sorting->key_count; column++)
         write_cell(printer, headings[sorting->keys[column]], column);
     output_color(output, &printer->options->style, COLOR_PLAIN);
@@ -204,8 +218,12 @@ static struct error *write_table(const struct table *table,
         .options = options,
         .output = output,
         .total = table->profile->events.items[table->event].total,
-        .indent = (table->options.has_children ? 3 : 2) * SHARE_WIDTH + GUTTER,
+        .count_width = SHARE_WIDTH,
     };
+    for (u64 rest = printer.total.samples / 100000000; rest; rest /= 10)
+        printer.count_width++;
+    printer.indent =
+        (table->options.has_children ? 2 : 1) * SHARE_WIDTH + printer.count_width + GUTTER;
     vec_for_each (row, &table->rows)
         printer.row_count +=
             weight_share(rank_of(&printer, row), printer.total) >= options->least_share;

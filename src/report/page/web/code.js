@@ -89,7 +89,8 @@ class Listing {
   }
 
   table(placeTitle) {
-    const titles = ["Share", "Samples", "In calls", placeTitle];
+    const amount = data.events[0].isCounted ? "Count" : "Samples";
+    const titles = ["Share", amount, "In calls", placeTitle];
     const headings = titles.map((title) => element("th", "number", title));
     const head = element("tr", "", ...headings, element("th", "text", "Code"));
     return element("table", "", element("thead", "", head), this.rows);
@@ -218,7 +219,7 @@ export class CodeView {
   }
 
   show(fn, event) {
-    Object.assign(this, { fn, bodies: this.bodiesOf(fn, event) });
+    Object.assign(this, { fn, event, bodies: this.bodiesOf(fn, event) });
     const options = this.bodies.map((body, i) => {
       const host = `Inlined in ${shortName(functions[body.function])}`;
       return element(
@@ -242,7 +243,7 @@ export class CodeView {
     const body = this.bodies[byId("version").selectedIndex];
     this.press(this.wanted ?? "source");
     byId("code-facts").textContent = body
-      ? `${counted(body.samples, "sample")} in ${counted(body.size, "byte")}`
+      ? `${counted(body.samples, this.event.noun)} in ${counted(body.size, "byte")}`
       : "";
     if (!body) {
       const why =

@@ -21,7 +21,7 @@ export class ProfileMeasure {
       shareColumn("Self", "self"),
       shareColumn("Total", "total"),
       {
-        title: "Samples",
+        title: event.isCounted ? "Count" : "Samples",
         value: (row) => row.self.other,
         cell: (row) => element("td", "number faint", formatCount(row.self.other)),
       },
@@ -42,11 +42,17 @@ export class ProfileMeasure {
   }
 
   describe(pair) {
+    const { isCounted, noun } = this.event;
+    if (isCounted) return `${this.brief(pair)} (${counted(pair.other, noun)})`;
     const amount = formatAmount(pair.weight, this.event.isTime);
     return `${this.brief(pair)} (${amount}, ${counted(pair.other, "sample")})`;
   }
 
   describeWhole() {
+    if (this.event.isCounted) {
+      const extent = this.event.isPartial ? "in a part of the run" : "counted exactly";
+      return `${counted(this.whole.other, this.event.noun)}, ${extent}`;
+    }
     const amount = formatAmount(this.whole.weight, this.event.isTime);
     const unit = this.event.unit;
     return `${counted(this.whole.other, "sample")} of ${this.event.name} · ${amount} ${unit}`;
