@@ -264,6 +264,6 @@ def test_bolt_without_branch_records():
 def test_demo():
     tool("clang-22")
     result = run(ROOT / "scripts/demo-pgo", env={"PERFLOOM_BUILD": BUILD})
-    assert re.search(r"used [1-9]\d* of \d+ samples", result.stderr)
+    assert re.search(r"used [1-9]\d* of \d+ instructions", result.stderr)
     answers = re.findall(r"\d+ words on \d+ lines", result.stdout)
     assert answers == answers[:1] * 3

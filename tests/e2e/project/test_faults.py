@@ -212,13 +212,15 @@ def test_every_command_works_for_an_ordinary_user(inputs):
 
         def as_user(line, **options):
             result = run("./perfloom", *line.split(), cwd=folder, **user, **options)
-            assert "warning" not in result.stderr, line
+            # The runs are short, so they have few bursts.
+            assert not re.search(r"warning(?!: only \d+ bursts)", result.stderr), line
             return result.stdout
 
         for stacks in ("-g", "--call-graph dwarf -F 500", "-g -e cpu-clock:u"):
             as_user(f"record {stacks} -o jit.data ./example-jit --seconds 0.1 spin.expr")
             assert ";start;spin;spin" in as_user("report -i jit.data --format folded")
             assert as_user("doctor -i jit.data").endswith("No findings.\n")
+        as_user("record --exact -o exact.data ./loop")
         as_user("record -b -F 500 ./loop")
         as_user("trace -o trace.data true")
         for line in CONVERTERS:
