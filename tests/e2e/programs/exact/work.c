@@ -11,6 +11,12 @@
 
 #define APART __attribute__((noinline))
 
+/* Not static, so that every compiler keeps their names. */
+void rare(void), common(void), never(void), escape(void);
+void *work(void *unused);
+void descend(long depth);
+void handle(int number);
+
 static volatile long sink;
 static long rounds;
 static jmp_buf way_out;
