@@ -39,12 +39,18 @@ struct error *event_loop_survive(struct thread *thread, struct error *error)
     return tracee_unless_vanished(error);
 }
 
+/* One that goes on may have stood in an earlier one's way, and may then sleep with no stop. */
 static struct error *wake_parked(struct tracing *tracing)
 {
-    for (size_t i = 0; i < tracing->threads.count; i++) {
-        struct thread *thread = tracing->threads.items[i];
-        if (thread->state == THREAD_PARKED)
+    for (bool has_woken = true; has_woken && tracing->count_in[THREAD_PARKED];) {
+        has_woken = false;
+        for (size_t i = 0; i < tracing->threads.count; i++) {
+            struct thread *thread = tracing->threads.items[i];
+            if (thread->state != THREAD_PARKED)
+                continue;
             TRY(event_loop_survive(thread, thread_go(thread)));
+            has_woken |= thread->state != THREAD_PARKED;
+        }
     }
     return NULL;
 }
@@ -95,7 +101,7 @@ static struct error *work(struct tracing *tracing, bool *has_worked)
     TRY(event_loop_survive(thread, thread_handle_event(tracing, &event)));
     if (thread && thread->state == THREAD_IN_CALL)
         note_deadline(tracing, thread->call.deadline);
-    return tracing->count_in[THREAD_PARKED] ? wake_parked(tracing) : NULL;
+    return wake_parked(tracing);
 }
 
 static bool expects_more(const struct tracing *tracing, u64 idle_ns)
