@@ -143,6 +143,10 @@ def test_linkers_follow_the_order(linker):
     wanted = Path("names").read_text().split()
     assert "last_in_chain" in wanted and "never_runs" not in wanted
     wanted = [name for name in wanted if name not in ("helper", "complain")]  # twice; cold
+    # A burst may catch the C runtime, whose functions have no sections of their own.
+    words = {word for path in C for word in re.findall(r"\w+", Path(path).read_text())}
+    wanted = [name for name in wanted if name.split(".")[0] in words]
+    assert len(wanted) > 5
 
     def placed(path):
         names = [line.split()[-1] for line in run(tool("nm"), "-n", path).stdout.splitlines()]
