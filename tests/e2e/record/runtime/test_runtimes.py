@@ -167,7 +167,8 @@ def test_python_has_self_time_without_its_interpreter():
 
 def test_tiers_fold_into_one_row():
     shutil.copy(SOURCES / "split.js", ".")
-    perfloom("record", "-g", tool("node"), "split.js", 40)
+    # Or node may leave the first tier before any sample falls there.
+    perfloom("record", "-g", tool("node"), "--always-sparkplug", "--no-use-osr", "split.js", 100)
     tiers = [row for row in rows() if re.match(r"JS:\W+hot ", row["symbol"] or "")]
     folded = [row for row in rows("--fold-tiers") if "hot " in (row["symbol"] or "")]
     assert len(tiers) > 1 and len(folded) == 1
