@@ -112,7 +112,8 @@ def test_neither_memory_nor_parts_grow_with_time(churn, output):
     env = {"PERFLOOM_JIT": output, "JITDUMPDIR": Path.cwd()}
     with open("turns", "w") as log, started(churn, "job", "fillers", stdout=log, env=env) as job:
         written = Path(f"/tmp/perf-{job.pid}.map" if output == "map" else f"jit-{job.pid}.dump")
-        with switching("-F", 200, "-p", job.pid) as process:
+        # Each fork can restart the period, so it has to be much shorter than a turn.
+        with switching("-F", 4000, "-p", job.pid) as process:
             wait_until(lambda: written.exists() and written.stat().st_size > 16e6)
             wait_for_parts(process, len(parts()) + 4)
             # It holds what one part's time brings, and a busy machine makes for long parts.
