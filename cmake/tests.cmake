@@ -12,9 +12,10 @@ add_library(test-support STATIC ${support_sources})
 target_include_directories(test-support PUBLIC tests)
 target_link_libraries(test-support PUBLIC perfloom-core dep::cmocka)
 
-file(GLOB_RECURSE test_sources RELATIVE "${PROJECT_SOURCE_DIR}/tests" CONFIGURE_DEPENDS
-     "tests/*_test.c")
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS "tests/*_test.c")
+perfloom_keep_for_processor(test_sources)
 foreach(source IN LISTS test_sources)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}/tests")
     string(REGEX MATCH "^[^/]+" folder "${source}")
     set(directory "${PROJECT_SOURCE_DIR}/tests/${folder}")
     if(EXISTS "${directory}/CMakeLists.txt")
