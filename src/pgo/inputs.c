@@ -103,6 +103,9 @@ struct error *inputs_read_counters(struct conversion *conversion)
     struct profile_reach reach = {0};
     for (size_t i = 0; i < conversion->binaries.count; i++) {
         TRY(read_counters(conversion, i));
+        if (conversion->settings->ignore_stacks && conversion->counters[i].kind != CONTEXTS_NONE)
+            warnings_add(conversion->warnings, "--ignore-stack-samples has no effect on counters; "
+                                               "give it when they are made");
         if (conversion->settings->skip_symbolization)
             continue;
         TRY(conversion_prepare(conversion, i));

@@ -95,6 +95,12 @@ static struct error *finish_profile(struct conversion *conversion, struct sample
     if (sample_profile_is_empty(profile))
         return error_new("the profile would be empty: all of its functions were trimmed as cold or "
                          "ambiguous");
+    if (profile->refused_total)
+        warnings_add(conversion->warnings,
+                     "functions that share a name but not the checksum of their probes cannot be "
+                     "added up, so counts are left out, the most of %s; keep builds and programs "
+                     "apart, and compile with -funique-internal-linkage-names",
+                     name_text(profile->names, profile->refused_name));
     TRY(report_density(conversion, profile));
     output_flush(conversion->listing);
     return sample_profile_save(profile, binaries, conversion->settings, path, conversion->notes);
@@ -172,6 +178,8 @@ static struct error *check_is_spared(const text_vec *inputs, const char *output)
 static struct error *check_outputs(const struct profgen_settings *settings)
 {
     TRY(check_is_spared(&settings->binaries, settings->output));
+    TRY(check_is_spared(&settings->debug_binaries, settings->output));
+    TRY(check_is_spared(&settings->packages, settings->output));
     TRY(check_is_spared(&settings->sample_files, settings->output));
     bool is_by_address = settings_go_by_address(settings);
     if (settings->binaries.count > 1 && is_by_address && !path_is_folder(settings->output))

@@ -4,16 +4,18 @@ struct producer producer_parse(const char *text)
 {
     if (!text)
         return (struct producer){0};
+    /* First, because gcc appends its flags, which may hold any word. */
+    if (starts_with(text, "GNU ") && !starts_with(text, "GNU AS ")) {
+        const char *after_language = strchrnul(text + strlen("GNU "), ' ');
+        return (struct producer){COMPILER_GCC, (unsigned)strtoul(after_language, NULL, 10)};
+    }
     if (strstr(text, "(rustc version")) /* which calls itself clang */
         return (struct producer){.compiler = COMPILER_RUSTC};
     if (strstr(text, "clang"))
         return (struct producer){.compiler = COMPILER_CLANG};
     if (starts_with(text, "Go cmd/compile"))
         return (struct producer){.compiler = COMPILER_GO};
-    if (!starts_with(text, "GNU ") || starts_with(text, "GNU AS "))
-        return (struct producer){0};
-    const char *after_language = strchrnul(text + strlen("GNU "), ' ');
-    return (struct producer){COMPILER_GCC, (unsigned)strtoul(after_language, NULL, 10)};
+    return (struct producer){0};
 }
 
 bool file_mentions(const struct elf_file *file, const char *text)

@@ -114,7 +114,8 @@ static struct error *parse_group(struct counters_parser *parser)
 {
     struct counters *counters = parser->counters;
     enum context_kind kind = parser->binary->probe_file ? CONTEXTS_OF_CALLS : CONTEXTS_OF_FRAMES;
-    kind = *parser->lines.line.next == '[' ? kind : CONTEXTS_NONE;
+    bool has_context = *parser->lines.line.next == '[';
+    kind = has_context && settings_are_for_llvm(parser->binary->settings) ? kind : CONTEXTS_NONE;
     if (counters->all.count && kind != counters->kind)
         return error_remedy(error_new("%s:%" PRIu64
                                       ": counters with and without contexts do not mix",
@@ -122,10 +123,10 @@ static struct error *parse_group(struct counters_parser *parser)
                             "make all of them with --ignore-stack-samples");
     counters->kind = kind;
     u32 context = EMPTY_PATH;
-    if (kind != CONTEXTS_NONE) {
+    if (kind != CONTEXTS_NONE)
         TRY(parse_context_line(parser, &context));
+    if (has_context)
         line_reader_next(&parser->lines);
-    }
     TRY(parse_list(parser, context, false));
     line_reader_next(&parser->lines);
     return parse_list(parser, context, true);

@@ -150,6 +150,35 @@ static struct error *add_resumption(struct bolt_writer *writer, const struct cou
     return add_fall_throughs(writer, &(struct counter){.from = call, branch->to, branch->count});
 }
 
+/* A file of counters may have a range in pieces: exact counts end one at every block, and contexts
+ * by lines at every inlined call. What ends at an instruction and takes no branch there goes on. */
+static struct error *add_steps_between_pieces(struct bolt_writer *writer,
+                                              const struct counters *counters)
+{
+    enum { STARTED, ENDED, BRANCHED };
+    const struct instruction_map *code = &writer->binary->code;
+    SCOPED(map_free) struct map sums = {0};
+    vec_for_each (counter, &counters->all) {
+        TRY(map_add(&sums, counter->from, counter->is_branch ? BRANCHED : STARTED, counter->count));
+        if (!counter->is_branch)
+            TRY(map_add(&sums, counter->to, ENDED, counter->count));
+    }
+    vec_for_each (ended, &sums.entries) {
+        code_offset last = (code_offset)ended->key1;
+        enum instruction_flow flow = instruction_flow(code, last);
+        if (ended->key2 != ENDED || (flow != FLOW_PLAIN && flow != FLOW_CONDITIONAL))
+            continue;
+        code_offset next = instruction_after(code, last);
+        const struct map_entry *started = map_find(&sums, next, STARTED);
+        const struct map_entry *branched = map_find(&sums, last, BRANCHED);
+        u64 left = ended->value - (branched ? MIN(branched->value, ended->value) : 0);
+        if (started && left)
+            TRY(add_fall_throughs(
+                writer, &(struct counter){.from = last, next, MIN(left, started->value)}));
+    }
+    return NULL;
+}
+
 static struct error *list_edges(struct bolt_writer *writer, const struct counters *counters)
 {
     const struct instruction_map *code = &writer->binary->code;
@@ -164,7 +193,9 @@ static struct error *list_edges(struct bolt_writer *writer, const struct counter
     }
     vec_for_each (branch, counters->followed.count ? &counters->followed : &counters->all)
         TRY(add_resumption(writer, branch));
-    return NULL;
+    return writer->binary->settings->counter_files.count
+               ? add_steps_between_pieces(writer, counters)
+               : NULL;
 }
 
 static void write_place(const struct bolt_writer *writer, bolt_place where, struct output *output)

@@ -15,14 +15,3 @@ MUST_CHECK struct error *generate_line_contexts(struct sample_profile *profile,
 MUST_CHECK struct error *generate_probe_contexts(struct sample_profile *profile,
                                                  struct profiled_binary *binary,
                                                  const struct counters *counters);
-
-/* The context of each path of frames, found once. Set the first two fields. */
-struct context_index {
-    struct sample_profile *profile;
-    const struct path_trie *paths;
-    context_vec nodes;
-};
-
-/* The root for the empty path; NULL when memory runs out. */
-MUST_CHECK struct context_node *context_index_node(struct context_index *index, u32 path);
-void context_index_free(struct context_index *index);

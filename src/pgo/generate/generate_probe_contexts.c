@@ -1,4 +1,5 @@
 /* Context-sensitive profiles by pseudo probes. */
+#include "pgo/generate/context_index.h"
 #include "pgo/generate/generate.h"
 #include "pgo/generate/tail_calls.h"
 

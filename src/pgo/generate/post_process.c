@@ -55,6 +55,7 @@ static struct error *merge_cold(struct sample_profile *profile, u64 hot_count,
                        node->samples));
         node->samples = NULL;
     }
+    sample_profile_note_refusal(profile, merged.refused_name, merged.refused_total);
     return put_back(profile, &merged, settings->trim_cold ? hot_count : 0);
 }
 

@@ -1,19 +1,13 @@
 #include "pgo/generate/tail_calls.h"
 
-#include "code/instruction.h"
-
 /* A search counts chains only up to SEVERAL. `searched` holds that count, or for exactly one chain
  * its position in `chains` plus FIRST_CHAIN; there the jumps follow their number. */
 enum { SEVERAL = 2, FIRST_CHAIN = 3, MAX_CHAIN_LENGTH = 256 };
 
 static bool jumps_out_of(const struct profiled_binary *binary, code_offset jump, u32 function)
 {
-    u64 address = binary->code.origin + jump;
-    struct instruction instruction;
-    instruction_decode(binary->code.machine, elf_file_bytes_at(binary->file, address), address,
-                       &instruction);
     const struct function_range *target =
-        function_range_at(&binary->functions, code_offset_of(&binary->code, instruction.target));
+        function_range_at(&binary->functions, direct_target(&binary->code, jump, &(bool){0}));
     return target && target->function != function;
 }
 

@@ -103,6 +103,14 @@ struct error *sample_profile_merge(struct sample_profile *into, const struct sam
     return error;
 }
 
+void sample_profile_note_refusal(struct sample_profile *profile, u32 name, u64 total)
+{
+    if (total > profile->refused_total) {
+        profile->refused_total = total;
+        profile->refused_name = name;
+    }
+}
+
 static void scale_samples(struct function_samples *samples, u64 factor)
 {
     samples->total = multiply_saturating(samples->total, factor);
@@ -315,8 +323,10 @@ u64 samples_remove_call(struct function_samples *samples, place where, u32 name)
 struct error *samples_merge(struct sample_profile *profile, struct function_samples *into,
                             const struct function_samples *from)
 {
-    if (into->checksum && into->checksum != from->checksum)
+    if (into->checksum && into->checksum != from->checksum) {
+        sample_profile_note_refusal(profile, from->name, from->total);
         return NULL;
+    }
     into->checksum = from->checksum;
     count_add(&into->total, from->total);
     count_add(&into->head, from->head);

@@ -60,6 +60,9 @@ struct sample_profile {
     struct name_table *names;
     bool has_contexts, has_probes, has_fs_discriminators, is_preinlined;
     struct context_node root;
+    /* The heaviest samples that samples_merge() has refused, if their total is not 0. */
+    u64 refused_total;
+    u32 refused_name;
     bool is_filling;
     struct map roots; /* while it is: the root's children by key */
     struct arena arena;
@@ -70,6 +73,7 @@ bool sample_profile_is_empty(const struct sample_profile *profile);
 /* Adds all of `from`, which has the same names and may be freed afterwards. */
 MUST_CHECK struct error *sample_profile_merge(struct sample_profile *into,
                                               const struct sample_profile *from);
+void sample_profile_note_refusal(struct sample_profile *profile, u32 name, u64 total);
 
 /* Multiplies every count. */
 void sample_profile_scale(struct sample_profile *profile, u64 factor);

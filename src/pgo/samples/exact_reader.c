@@ -102,7 +102,8 @@ static struct error *add_range(struct exact_view *view, const struct exact_range
     *used = add_saturating(*used, instructions);
     TRY(tally_reserve(&view->collected->samples, 1));
     tally_add(&view->collected->samples, (struct tally_key){last, 0, true, path}, instructions);
-    if (view->binary->settings->format == FORMAT_BOLT) {
+    const struct profgen_settings *settings = view->binary->settings;
+    if (settings->format == FORMAT_BOLT && !settings->skip_symbolization) {
         TRY(map_add(&view->arrivals, first, 0, range->count));
         /* BOLT counts the steps between instructions. */
         if (range->falls_through && instruction_length(code, first + range->size))

@@ -33,6 +33,22 @@ static struct error *wrong_build(const struct profiled_binary *binary, const str
         "pass the very binary that was profiled, or record again");
 }
 
+/* A mapping goes to only one of the names that --binary has for a file or its copies. */
+static const struct profiled_binary *mapped_twin(const struct load_matcher *matcher, size_t index)
+{
+    const struct profiled_binary *binary = &matcher->binaries.items[index];
+    const struct build_id *id = &binary->file->build_id;
+    for (size_t i = 0; i < matcher->binaries.count; i++) {
+        const struct profiled_binary *other = &matcher->binaries.items[i];
+        bool is_same = id->size ? build_id_equal(id, &other->file->build_id)
+                                : binary->real_path && other->real_path &&
+                                      same_text(binary->real_path, other->real_path);
+        if (is_same && load_matcher_sighting(matcher, i).is_mapped)
+            return other;
+    }
+    return NULL;
+}
+
 static void warn_of_mappings(const struct sample_reader *reader, size_t index)
 {
     const struct profiled_binary *binary = &reader->matcher.binaries.items[index];
@@ -42,7 +58,7 @@ static void warn_of_mappings(const struct sample_reader *reader, size_t index)
             reader->warnings,
             error_context(wrong_build(binary, &sighting.other_build), "some samples are left out"));
     if (!sighting.is_mapped && !sighting.other_build.size && reader->has_read_text &&
-        !reader->matcher.settings->kernel)
+        !reader->matcher.settings->kernel && !mapped_twin(&reader->matcher, index))
         warnings_add(reader->warnings,
                      "no mmap event names %s, so it is taken to be at its link address 0x%" PRIx64,
                      binary->path, binary->preferred_base);
@@ -109,9 +125,13 @@ void sample_summary_report(const struct sample_reader *reader, const struct samp
                             "call counts; 'perfloom record -b' gives a better one");
 }
 
-static struct error *why_unmapped(const struct sample_reader *reader,
-                                  const struct profiled_binary *binary)
+static struct error *why_unmapped(const struct sample_reader *reader, size_t index)
 {
+    const struct profiled_binary *binary = &reader->matcher.binaries.items[index];
+    const struct profiled_binary *twin = mapped_twin(&reader->matcher, index);
+    if (twin)
+        return error_new("--binary names one binary twice, as %s and as %s; its samples count once",
+                         twin->path, binary->path);
     if (reader->matcher.settings->kernel)
         return error_remedy(error_new("--kernel was given, but no mmap event maps the kernel"),
                             "record as root, and run perf script with --show-mmap-events");
@@ -136,7 +156,7 @@ struct error *sample_summary_why_none(const struct sample_reader *reader,
         return error_remedy(error_new("the input holds no samples of the event that was asked for"),
                             "leave --event out, and the others are named");
     if (!sighting.is_mapped)
-        return why_unmapped(reader, binary);
+        return why_unmapped(reader, index);
     if (reader->matcher.settings->pid != NOT_SET)
         return error_new("no sample of process %" PRId64 " is in %s", reader->matcher.settings->pid,
                          binary->path);

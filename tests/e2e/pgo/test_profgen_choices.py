@@ -164,6 +164,37 @@ def test_weights(stacks):
     assert weighted == profile(binary, "--llvm-sample-profile=a.prof,b.prof,b.prof,b.prof")
 
 
+def test_one_binary_under_two_names():
+    binary = build("gcc", "-O2", *C)
+    script = write("script.txt", trace_of(binary).text())
+    for twin in (binary, copy(binary, "twin")):
+        for samples in (recording_of(binary), script):
+            flags = [f"--binary={binary},{twin}", "--pd", samples, "--format=text"]
+            result = ours(*flags, "-o", "-")
+            assert "names one binary twice" in result.stderr and "no mmap" not in result.stderr
+            assert result.stdout == profile(binary, "--pd", samples)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "flags"),
+    [
+        ("f", "f", []),
+        ("[a:1 @ f]", "[b:1 @ f]", ["--csspgo-preinliner=0", "--profile-summary-hot-count=99"]),
+    ],
+)
+def test_counts_with_another_checksum_are_not_lost_in_silence(first, second, flags):
+    given = ["--binary", build("gcc", "-O2", *C), "--llvm-sample-profile=a,b", "-o", "out", *flags]
+    write("a", f"{first}:9:9\n 1: 9\n !CFGChecksum: 1\n")
+    for checksum in (1, 2):
+        write("b", f"{second}:5:5\n 1: 5\n !CFGChecksum: {checksum}\n")
+        assert ("left out, the most of f;" in ours(*given).stderr) == (checksum == 2)
+
+
+def test_gcc_is_known_whatever_its_flags_say():
+    binary = build("gcc", "-O2", "-frandom-seed=out/clang/hot.o", *sources(hot_c=HOT, main_c=MAIN))
+    assert "the profile is for gcc" in summary(binary, "hot|main", "--format=gcc")
+
+
 def test_hashed_names_are_not_taken_for_plain_ones():
     binary = build("gcc", "-O2", *C)
     write("samples", trace_of(binary).text(False))

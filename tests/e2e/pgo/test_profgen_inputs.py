@@ -18,6 +18,7 @@ from profgen_support import (
     Trace,
     build,
     copy,
+    disassemble,
     failure,
     moved,
     oracle,
@@ -278,6 +279,31 @@ def test_counters_read_back_and_merge_in_any_order(probes, stacks):
         assert profile(binary, "--up", files, "--recover-inlined-contexts") == expected
 
 
+@pytest.mark.parametrize("probes", [False, True])
+def test_counters_of_any_kind_serve_the_flat_formats(probes):
+    binary = app(probes)
+    perfloom("record", "--exact", "-g", "--", binary, 0)
+    given = ["--binary", binary, "--pd=perf.data"]
+    ours(*given, "--format=gcc", "-o", "direct.afdo")
+    code, symbols = disassemble(binary)
+
+    def edges(*flags):
+        """Those within functions, but for the returns from calls, which counters lack."""
+        text = ours(*flags, "--format=bolt", "-o", "-").stdout
+        found = re.findall(r"(?m)^1 ((\w+)\S*) (\w+) 1 \1 (\w+) 0 (\d+)$", text)
+        return [edge for edge in found if code[symbols[edge[1]] + int(edge[2], 16)].kind != "call"]
+
+    expected = edges(*given)
+    assert len(expected) > 20
+    for flags in ([], ["--ignore-stack-samples"], ["--format=bolt"]):
+        ours(*given, *flags, "--skip-symbolization", "-o", "counters")
+        ours("--binary", binary, "--up=counters", "--format=gcc", "-o", "again.afdo")
+        assert Path("again.afdo").read_bytes() == Path("direct.afdo").read_bytes()
+        assert edges("--binary", binary, "--up=counters") == expected
+        said = ours("--binary", binary, "--up=counters", "--ignore-stack-samples", "-o", "out")
+        assert ("has no effect on counters" in said.stderr) == (not flags)
+
+
 def test_a_fleet_under_gnu_parallel():
     binary, trace = app(probes=True), trace_of(app(probes=True))
     for i in range(6):
@@ -436,10 +462,10 @@ def test_damaged_sections_do_not_crash(section):
         assert ours("--binary=app", "--ps", script, "-o", "out", status=None).returncode in (0, 1)
 
 
-@pytest.mark.parametrize("victim", ["app", "perf.data"])
+@pytest.mark.parametrize("victim", ["app", "app.debug", "app.dwp", "perf.data"])
 def test_the_output_does_not_replace_the_binary_or_the_samples(victim):
-    for name in ("app", "perf.data"):
-        Path(name).write_text(name)
-    flags = ["--binary=app", "--perfdata=perf.data", f"--output=./{victim}"]
+    Path(victim).write_text(victim)
+    flags = ["--binary=app", "--debug-binary=app.debug", "--dwp=app.dwp", "--perfdata=perf.data"]
+    flags.append(f"--output=./{victim}")
     assert f"replace the input {victim}" in perfloom("profgen", *flags, status=2).stderr
     assert Path(victim).read_text() == victim

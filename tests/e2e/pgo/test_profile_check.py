@@ -122,8 +122,9 @@ def test_density_and_overlap():
     trace = trace_of(binary)
     ours("--ps", write("few", Trace(trace.mappings, trace.samples[:20]).text()), "-o", "app.prof")
     said = ours("--binary", binary, "--llvm-sample-profile=app.prof", "--show-density", "-o", "out")
-    figures, findings, _ = doctor(binary)
+    figures, findings, text = doctor(binary)
     assert findings == ["density"] and f">= {figures[2]} " in said.stdout
+    assert "--min-density=0" in text
     assert not doctor(binary, "--min-density=0")[1]
 
     write("app.prof", "main:1:1\n 1: 600\n 2: 400\n")
