@@ -1,6 +1,7 @@
 /* Reads the inputs twice: for the files that were mapped, and then for the samples in those. */
 #include "pgo/find_binaries.h"
 
+#include "base/file.h"
 #include "code/debug_file.h"
 #include "pgo/samples/sample_summary.h"
 
@@ -62,9 +63,15 @@ static bool is_sampled(const struct sample_reader *reader, size_t binary)
 }
 
 /* Nobody is about to compile it, and its counts would move the compiler's threshold for hot code.
- */
+ * A compiler's runtime often has its DWARF inside, and may be from a newer gcc than the program. */
 static bool is_of_the_system(const struct profiled_binary *binary)
 {
+    static const char *const runtimes[] = {"libstdc++.so",   "libgcc_s.so",    "libgomp.so",
+                                           "libgfortran.so", "libquadmath.so", "libatomic.so",
+                                           "libc++.so",      "libc++abi.so"};
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+        if (starts_with(path_base(binary->path), runtimes[i]))
+            return true;
     return binary->debug_file && debug_file_is_of_system(binary->debug_file);
 }
 

@@ -208,8 +208,8 @@ static struct error *write_findings(struct checkup *checkup)
     static const struct finding_text sparse = {
         "profile-density", "the profile has too few samples",
         "chance decides which blocks of the hot functions look cold",
-        .remedy = "record for longer, or with a higher -F, or add more recordings up; if the counts "
-                  "are exact, which a profile does not say, pass --min-density=0"};
+        .remedy = "record for longer, or with a higher -F, or add more recordings up; if the "
+                  "counts are exact, which a profile does not say, pass --min-density=0"};
     static const struct finding_text different = {
         "profile-overlap", "the two profiles put their weight in different places",
         "a build that is tuned for one is not tuned for the other",

@@ -121,6 +121,12 @@ static struct error *choose_gcov_version(struct binary_list binaries,
     }
     unsigned release = newest->gcc_release;
     *version = gcov_version_for(release);
+    vec_for_each (binary, &binaries)
+        if (binary->gcc_release && gcov_version_for(binary->gcc_release) != *version)
+            warnings_add(binary->warnings,
+                         "gcc %u compiled %s, and does not read the format of gcc %u, which "
+                         "compiled %s; pass --gcov-version, or make --output a folder",
+                         binary->gcc_release, binary->path, release, newest->path);
     if (!release)
         warnings_add(newest->warnings,
                      "gcc did not compile the sampled code of %s, so this is the format "

@@ -12,6 +12,7 @@ from profgen_support import (
     C,
     Trace,
     build,
+    copy,
     disassemble,
     failure,
     ours,
@@ -76,6 +77,15 @@ def test_each_gcc_finds_lambdas_and_constructors(release):
     chances = re.findall(r"== ([1235])\)\n.*\[([\d.]+)%\]", Path("dump").read_text())
     expected = {"1": 100 / 4, "2": 100 / 64, "3": 100 / 8, "5": 100 / 16}
     assert {rest: float(chance) for rest, chance in chances} == pytest.approx(expected, rel=0.25)
+
+
+@pytest.mark.parametrize(("name", "version"), [("libgomp.so.9", 2), ("libother.so", 3)])
+def test_a_library_from_a_newer_gcc(name, version):
+    library = copy(build("g++-16", "-xc", "-O2", "-shared", "-fPIC", C[1]), name)
+    perfloom("record", "--exact", "--", build("g++-12", "-O2", "-xc", C[0], "-xnone", library), 0)
+    said = ours("--pd=perf.data", "--format=gcc", "-o", "app.afdo").stderr
+    assert f"in version {version} of" in said
+    assert ("does not read the format of gcc 16" in said) == (version == 3)
 
 
 def test_the_version_for_gcc_can_be_given():

@@ -290,7 +290,8 @@ def test_counters_of_any_kind_serve_the_flat_formats(probes):
     def edges(*flags):
         """Those within functions, but for the returns from calls, which counters lack."""
         text = ours(*flags, "--format=bolt", "-o", "-").stdout
-        found = re.findall(r"(?m)^1 ((\w+)\S*) (\w+) 1 \1 (\w+) 0 (\d+)$", text)
+        found = re.findall(r"(?m)^1 ((\w+)(?:/\d+)?) (\w+) 1 \1 (\w+) 0 (\d+)$", text)
+        found = [edge for edge in found if edge[1] != "helper"]  # there are two of that name
         return [edge for edge in found if code[symbols[edge[1]] + int(edge[2], 16)].kind != "call"]
 
     expected = edges(*given)
