@@ -174,7 +174,8 @@ static void undo_last_branch(const struct reckoning *r, size_t *log_end)
     const struct edge *edge = &translation->edges.items[number];
     if (edge->kind == BRANCH_RETURN)
         departure->registers.rsp -= 8U + (u32)edge->distance;
-    if (edge->kind == BRANCH_CALL || edge->kind == BRANCH_INDIRECT_CALL)
+    departure->has_pushed = edge->kind == BRANCH_CALL || edge->kind == BRANCH_INDIRECT_CALL;
+    if (departure->has_pushed)
         departure->registers.rsp += 8;
     departure->must_step = true;
     departure->uncounted = 0;

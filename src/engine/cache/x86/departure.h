@@ -15,6 +15,7 @@ struct departure {
     /* The next instruction has to run in place: entering the cache again would not get past it. */
     bool must_step;
     bool is_mid_instruction; /* the next instruction had begun, and has been undone */
+    bool has_pushed;         /* the next is a call that will fault, and its push has been made */
 };
 
 struct stopped_visitor {

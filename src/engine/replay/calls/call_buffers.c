@@ -181,13 +181,13 @@ u64 call_buffers_lay_out(struct call_buffers *buffers)
     return size;
 }
 
-bool call_buffers_are_writable(const struct call_buffers *buffers, pid_t tid)
+bool call_buffers_are_writable(const struct call_buffers *buffers, pid_t tid, bool to_end)
 {
     vec_for_each (buffer, &buffers->all) {
         u64 last = buffer->address + buffer->capacity - 1;
         if (buffer->fill != FILL_NONE &&
             (!page_is_writable(tid, buffer->address) ||
-             ((last ^ buffer->address) >= PAGE && !page_is_writable(tid, last))))
+             (to_end && (last ^ buffer->address) >= PAGE && !page_is_writable(tid, last))))
             return false;
     }
     return true;

@@ -38,8 +38,8 @@ void call_buffers_free(struct call_buffers *buffers);
 u64 call_buffers_total(const struct call_buffers *buffers, i64 result);
 u64 call_buffer_written(const struct call_buffer *buffer, u64 *left);
 
-/* By the first and last byte of each. */
-bool call_buffers_are_writable(const struct call_buffers *buffers, pid_t tid);
+/* By the first byte of each, and with `to_end` by the last too. */
+bool call_buffers_are_writable(const struct call_buffers *buffers, pid_t tid, bool to_end);
 /* Lays them out, and says how much scratch they need. */
 u64 call_buffers_lay_out(struct call_buffers *buffers);
 /* Points the call to scratch, which starts a page, lies at `address` for the thread, and at

@@ -198,11 +198,13 @@ struct error *object_log_change(struct recorder *recorder, struct mapped_object 
     }
     if ((u64)status.st_size < object->size)
         log_hole(recorder, object, (u64)status.st_size, OBJECT_SIZE_MAX);
-    /* On a descriptor that appends, a write goes to the end whatever offset it names. */
-    if ((u64)status.st_size > object->size && (u64)status.st_size != range.address + range.size)
+    /* On a descriptor that appends, a write goes to the end whatever offset it names. One that
+     * leaves a gap clears what a mapping had put there. */
+    u64 grown_to =
+        (u64)status.st_size == range.address + range.size ? range.address : (u64)status.st_size;
+    if (grown_to > object->size)
         TRY(log_content(recorder, object, (struct object_source){.fd = fd},
-                        MIN(object->size, OBJECT_SIZE_MAX),
-                        MIN((u64)status.st_size, OBJECT_SIZE_MAX)));
+                        MIN(object->size, OBJECT_SIZE_MAX), MIN(grown_to, OBJECT_SIZE_MAX)));
     object->size = (u64)status.st_size;
     object->modified = status.st_mtim;
     u64 start = MIN(range.address, OBJECT_SIZE_MAX);

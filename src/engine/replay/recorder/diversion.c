@@ -38,9 +38,12 @@ bool diversion_begin(struct recorded_thread *thread)
     if (!call->buffers.all.count || (call->row.traits & TRAIT_PINNED) || recorded_is_alone(space) ||
         space->shuns_scratch)
         return true;
+    /* What a fault does to a call is for the kernel to say. A size alone may be false. */
+    if (!call_buffers_are_writable(&call->buffers, tid, !call->has_slept))
+        return call->has_slept;
     if (call->has_slept)
         shorten(call);
-    else if (space->has_keys || !call_buffers_are_writable(&call->buffers, tid))
+    else if (space->has_keys)
         return false;
     call->scratch = space_take_scratch(space, call_buffers_lay_out(&call->buffers) +
                                                   size_of_rescue(&call->buffers));

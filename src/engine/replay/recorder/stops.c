@@ -42,6 +42,11 @@ static struct error *leave_cache(struct recorded_thread *thread)
         return recorded_pc(thread) != registers_pc(&thread->logged) ? log_instruction(thread)
                                                                     : NULL;
     thread->has_run = true;
+    if (departure.has_pushed) { /* which a replay stops short of */
+        TRY(log_arrival(thread));
+        struct memory_range pushed = {registers_sp(&thread->registers) - sizeof(u64), sizeof(u64)};
+        TRY(log_memory(thread->recorder, thread->space, ITEM_MEMORY, pushed, NULL));
+    }
     return departure.call.number != NO_SYSTEM_CALL ? calls_finish_unlogged(thread, &departure.call)
                                                    : NULL;
 }

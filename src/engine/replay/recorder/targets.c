@@ -91,6 +91,17 @@ static struct error *aim_at_memory(struct recorded_thread *thread, pid_t pid, bo
     return NULL;
 }
 
+/* Within the thread's folder of /proc. To perfloom, "self" would be itself. */
+static void spell_from_root(const char *name, char *path)
+{
+    static const char *const aliases[][2] = {
+        {"/proc/self/", ""}, {"/proc/thread-self/", ""}, {"/dev/fd/", "fd/"}, {"/", "root/"}};
+    size_t i = 0;
+    while (!starts_with(name, aliases[i][0]))
+        i++;
+    sprintf(path, "%s%s", aliases[i][1], name + strlen(aliases[i][0]));
+}
+
 /* The file that a call cuts short by its name, as perfloom can reach it. */
 static bool name_truncated(const struct recorded_thread *thread, const struct system_call *call,
                            char path[PATH_MAX + DESCRIPTOR_LINK_SIZE])
@@ -108,10 +119,12 @@ static bool name_truncated(const struct recorded_thread *thread, const struct sy
               (off_t)arguments[is_at]) <= 0)
         return false;
     int length = snprintf(path, DESCRIPTOR_LINK_SIZE, "/proc/%d/", thread->tracee->tid);
-    if (*name != '/' && is_at && (int)arguments[0] != AT_FDCWD)
+    if (*name == '/')
+        spell_from_root(name, path + length);
+    else if (is_at && (int)arguments[0] != AT_FDCWD)
         sprintf(path + length, "fd/%d/%s", (int)arguments[0], name);
     else
-        sprintf(path + length, "%s/%s", *name == '/' ? "root" : "cwd", name);
+        sprintf(path + length, "cwd/%s", name);
     return true;
 }
 

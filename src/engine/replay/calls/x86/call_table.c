@@ -436,7 +436,7 @@ static struct call_row row_of_command(u64 number, u32 command)
     return (struct call_row){0};
 }
 
-/* Some count in other units, or hold pointers. */
+/* Some count in other units, hold pointers, or have a count of their own. */
 static bool is_plain_option(u32 level, u32 name)
 {
     enum { FIRST_OF_FIREWALL = 64, TCP_ZEROCOPY = 35 };
@@ -444,7 +444,8 @@ static bool is_plain_option(u32 level, u32 name)
         return name != SO_GET_FILTER;
     if (level == IPPROTO_TCP)
         return name != TCP_ZEROCOPY;
-    return (level == IPPROTO_IP || level == IPPROTO_IPV6) && name < FIRST_OF_FIREWALL;
+    return (level == IPPROTO_IP || level == IPPROTO_IPV6) && name < FIRST_OF_FIREWALL &&
+           name != IP_MSFILTER && name != MCAST_MSFILTER;
 }
 
 struct call_row call_row_of(const struct system_call *call)

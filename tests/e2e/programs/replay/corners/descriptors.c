@@ -140,6 +140,16 @@ CASE(a_thread_watches_a_buffer_with_a_false_size_fill)
     printf("%ld\n", spins);
 }
 
+CASE(calls_sleep_with_buffers_that_are_read_only)
+{
+    static const struct timespec limit = {0, 30000000};
+    keep_company();
+    CHECK(syscall(SYS_ppoll, &(struct pollfd){ends[0], POLLIN, 0}, 1, &limit, NULL, 8) == 0);
+    pid_t child = CHILD(await_sleep(getppid()), usleep(20000), tell());
+    CHECK(FAILS(syscall(SYS_read, ends[0], &limit, 1), EFAULT) && status_of(child) == 0);
+    CHECK(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 0) == 1);
+}
+
 CASE(buffers_that_are_empty_or_overlap)
 {
     int fd = random_file(100);
@@ -219,6 +229,21 @@ CASE(options_with_pointers)
         if (command != SIOCGIFMEM)
             printf("%d ", ioctl(socket(AF_INET, SOCK_DGRAM, 0), command, &request));
     show("request", &request, sizeof request);
+}
+
+CASE(an_option_is_longer_than_its_size)
+{
+    NEEDS(unshare(CLONE_NEWNET) == 0);
+    int fd = socket(AF_INET, SOCK_DGRAM, 0);
+    struct group_source_req join = {.gsr_interface = 1};
+    struct sockaddr_in address = {AF_INET, .sin_addr = {inet_addr("232.1.1.1")}};
+    memcpy(&join.gsr_group, &address, sizeof address);
+    memcpy(&join.gsr_source, &address, sizeof address);
+    NEEDS(setsockopt(fd, IPPROTO_IP, MCAST_JOIN_SOURCE_GROUP, &join, sizeof join) == 0);
+    struct group_filter filter = {1, join.gsr_group, .gf_numsrc = 1};
+    socklen_t size = GROUP_FILTER_SIZE(0);
+    CHECK(getsockopt(fd, IPPROTO_IP, MCAST_MSFILTER, &filter, &size) == 0);
+    show("filter", &filter, sizeof filter);
 }
 
 CASE(the_kernel_lists_links)

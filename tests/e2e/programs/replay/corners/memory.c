@@ -120,6 +120,27 @@ CASE(file_is_emptied_by_an_open)
     show("page", pages, page);
 }
 
+CASE(file_is_emptied_through_proc)
+{
+    const char *folders[] = {"/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"};
+    int fd = random_file(page);
+    char *pages = map_file(fd, 1, PROT_READ, MAP_SHARED, 0), path[64];
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
+        snprintf(path, sizeof path, "%s/%d", folders[i], fd);
+        CHECK(pwrite(fd, "ab", 2, 0) == 2 && truncate(path, 1) == 0 && ftruncate(fd, PAGE) == 0);
+        show("page", pages, page);
+    }
+}
+
+CASE(file_grows_over_what_lay_beyond_its_end)
+{
+    int fd = random_file(100);
+    char *pages = map_file(fd, 1, READ_WRITE, MAP_SHARED, 0);
+    pages[200] = 1;
+    CHECK(pwrite(fd, "a", 1, 300) == 1);
+    show("page", pages, page);
+}
+
 CASE(file_loses_its_own_pages)
 {
     int fd = random_file(2 * page);

@@ -87,6 +87,14 @@ CASE(a_fault_in_its_handler)
     DIES_OF(SIGSEGV, handle(SIGSEGV, fault_again, SA_NODEFER | SA_RESETHAND), raise(SIGSEGV));
 }
 
+CASE(branches_to_what_is_no_address)
+{
+    const long wild = 0x4141414141414141;
+    DIES_OF(SIGSEGV, __asm__ volatile("movq $0, -8(%%rsp); call *%0" : : "r"(wild)));
+    DIES_OF(SIGSEGV, __asm__ volatile("jmp *%0" : : "r"(wild)));
+    DIES_OF(SIGSEGV, __asm__ volatile("push %0; ret" : : "r"(wild)));
+}
+
 static void leave(int signal, siginfo_t *info, void *context)
 {
     (void)context;
