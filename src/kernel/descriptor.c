@@ -12,13 +12,14 @@
 #include "base/file.h"
 #include "kernel/newer_abi.h"
 
-static bool blocks(pid_t tid, int fd)
+/* One that cannot be seen is taken not to block. */
+static u64 flags_of(pid_t tid, int fd)
 {
     AUTO_FREE char *text = NULL;
     if (error_discard(file_read_text(&text, "/proc/%d/fdinfo/%d", tid, fd)))
-        return false;
+        return O_NONBLOCK;
     const char *flags = strstr(text, "flags:");
-    return flags && !(strtoul(flags + strlen("flags:"), NULL, 8) & O_NONBLOCK);
+    return flags ? strtoul(flags + strlen("flags:"), NULL, 8) : O_NONBLOCK;
 }
 
 static int option(int fd, int name)
@@ -64,7 +65,9 @@ bool descriptor_read(const struct tracee *tracee, u64 number, struct open_file *
     *descriptor = (struct open_file){0};
     if (stat(path, &descriptor->status) != 0)
         return false;
-    descriptor->blocks = blocks(tracee->tid, (int)number);
+    u64 flags = flags_of(tracee->tid, (int)number);
+    descriptor->blocks = !(flags & O_NONBLOCK);
+    descriptor->is_direct = flags & O_DIRECT;
     if (descriptor->blocks && S_ISSOCK(descriptor->status.st_mode) &&
         !borrow_socket(tracee->pid, (int)number, descriptor)) {
         getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);

@@ -7,7 +7,7 @@
 
 struct open_file {
     struct stat status;
-    bool blocks;
+    bool blocks, is_direct;
     /* Of a socket. Where perfloom may not borrow it, only the first two are known. */
     bool is_stream, is_local;
     short events;                  /* as from poll(), which takes nothing from it */

@@ -30,7 +30,7 @@ static ALWAYS_INLINE void define_names(void)
     DEFINE_RULE(buffer);
     DEFINE_RULE(capacity);
     DEFINE_RULE(unused);
-    DEFINE_RULE(unused_bit);
+    DEFINE_RULE(unused_bits);
     DEFINE_RULE(size);
     DEFINE_RULE(needs);
     DEFINE_RULE(is_forgotten);
@@ -84,7 +84,7 @@ __attribute__((used)) static void define_code(void)
         ".Lrules: mov %eax, %ecx; shl $4, %ecx; add %rcx, %r11; mov %r11, %gs:.Lspare\n"
         "   mov .Lrule_commands(%r11), %rcx; bt %rsi, %rcx; jnc .Ldecline\n"
         "   movzbl .Lrule_unused(%r11), %ecx; jrcxz 1f; mov %gs:-8(,%rcx,8), %r10\n"
-        "   movzbl .Lrule_unused_bit(%r11), %ecx; jrcxz 2f; shr %cl, %r10; and $1, %r10d\n"
+        "   movzbl .Lrule_unused_bits(%r11), %ecx; jrcxz 2f; shl $8, %ecx; and %ecx, %r10d\n"
         "2: test %r10, %r10; jnz .Ldecline; mov %gs:.Lcalls_used, %r10\n"
         "1: movzbl .Lrule_capacity(%r11), %ecx; jrcxz 1f; mov %gs:-8(,%rcx,8), %rcx; jmp 2f\n"
         "1: movzwl .Lrule_size(%r11), %ecx\n"

@@ -94,7 +94,7 @@ struct logged_call_rule {
     u8 buffer;       /* the argument that points to what it writes, or 0 */
     u8 capacity;     /* the argument that bounds the result, if that is the size written; or 0 */
     u8 unused;       /* an argument that must be zero, or 0 */
-    u8 unused_bit;   /* unless this is 0, only that bit of it */
+    u8 unused_bits;  /* unless this is 0, only these of its second byte */
     u16 size;        /* or else this is */
     u8 needs;        /* bits that the first argument must have in the table of descriptors */
     u8 is_forgotten; /* the first argument loses its bits */

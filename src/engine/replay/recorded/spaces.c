@@ -235,11 +235,14 @@ static struct error *make_cache_beyond_limits(struct recorded_thread *thread)
     return error;
 }
 
-static struct logged_call_rule rule_for(u64 number, u32 kind)
+static struct logged_call_rule rule_for(const struct recorder *recorder, u64 number, u32 kind)
 {
     const struct call_row *row = call_row_by_number(number);
     const struct call_output *output = row->outputs;
     bool is_alone = kind == RULES_ALONE;
+    if ((recorder->options.gate && !call_is_inward(number)) ||
+        (recorder->has_direct_files && (row->traits & TRAIT_READS)))
+        kind = RULES_NONE;
     if (kind == RULES_NONE || !(row->traits & (TRAIT_LOGGED | (is_alone ? TRAIT_LOGGED_ALONE : 0))))
         return (struct logged_call_rule){0};
     struct logged_call_rule rule = {.commands = call_logged_commands(number),
@@ -248,9 +251,9 @@ static struct logged_call_rule rule_for(u64 number, u32 kind)
                                     .unused = call_log_argument(output[1].argument),
                                     .size = output->size,
                                     .is_forgotten = number == SYS_close};
-    if (number == SYS_open || number == SYS_openat) { /* the file may be mapped */
+    if (number == SYS_open || number == SYS_openat) { /* the file may be mapped, or direct */
         rule.unused = call_log_argument(number == SYS_open ? 2 : 3);
-        rule.unused_bit = (u8)__builtin_ctz(O_TRUNC);
+        rule.unused_bits = (O_TRUNC | O_DIRECT) >> 8;
     }
     if (row->traits & TRAIT_WRITES)
         rule.needs = is_alone ? DESCRIPTOR_TAKES_ALONE : DESCRIPTOR_TAKES;
@@ -290,8 +293,7 @@ struct error *space_ready_cache(struct recorded_thread *thread)
         space->confinement.dispatches || thread->storm.is_held_off)
         kind = RULES_NONE;
     for (u64 number = 0; kind != space->rules && number < LOGGED_CALL_NUMBERS; number++)
-        space->cache->memory.front->rules[number] = rule_for(
-            number, thread->recorder->options.gate && !call_is_inward(number) ? RULES_NONE : kind);
+        space->cache->memory.front->rules[number] = rule_for(thread->recorder, number, kind);
     space->rules = kind;
     return NULL;
 }

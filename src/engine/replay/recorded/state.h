@@ -182,6 +182,7 @@ struct recorder {
     struct cache_pool pool;
     struct map objects;       /* device, inode -> struct mapped_object * */
     struct map trusted_files; /* device, inode: those that a cache's table has as plain */
+    bool has_direct_files;    /* some descriptor has had O_DIRECT */
     struct stream_identity streams[2];
     struct map identities;
 

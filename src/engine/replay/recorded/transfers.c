@@ -37,6 +37,16 @@ unsigned transfer_written_argument(const struct system_call *call)
     }
 }
 
+u64 transfer_open_flags(const struct recorded_thread *thread, const struct system_call *call)
+{
+    u64 flags = 0;
+    if (call->number == SYS_open || call->number == SYS_openat)
+        return call->arguments[call->number == SYS_open ? 1 : 2];
+    if (call->number == SYS_openat2)
+        process_files_read(recorded_files(thread->space), call->arguments[2], &flags, sizeof flags);
+    return flags;
+}
+
 u64 transfer_end(const struct recorded_thread *thread, int descriptor, u64 pointer)
 {
     u64 end = 0;

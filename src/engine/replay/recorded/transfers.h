@@ -13,6 +13,8 @@ bool transfer_look_at(pid_t tid, int descriptor, char link[DESCRIPTOR_LINK_SIZE]
 bool transfer_is_to_null(const struct stat *status);
 /* The argument that is the descriptor which it changes, from 1; or 0. */
 unsigned transfer_written_argument(const struct system_call *call);
+/* 0 for a call that opens nothing. */
+u64 transfer_open_flags(const struct recorded_thread *thread, const struct system_call *call);
 
 /* The offset that it ended at: by the word that `pointer` points to, or else the descriptor's. */
 u64 transfer_end(const struct recorded_thread *thread, int descriptor, u64 pointer);

@@ -1,5 +1,6 @@
 #include "engine/replay/recorder/calls.h"
 
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include "engine/replay/recorded/snapshot.h"
 #include "engine/replay/recorded/spaces.h"
 #include "engine/replay/recorded/storms.h"
+#include "engine/replay/recorded/transfers.h"
 #include "engine/replay/recorded/turns.h"
 #include "engine/replay/recorder/diversion.h"
 #include "engine/replay/recorder/mappings.h"
@@ -21,6 +23,7 @@
 #include "engine/replay/recorder/parting.h"
 #include "engine/replay/recorder/streams.h"
 #include "engine/replay/recorder/targets.h"
+#include "kernel/descriptor.h"
 #include "kernel/thread_status.h"
 
 enum { LARGEST_LOGGED_EARLY = 64 << 10, LONGEST_MAPPING_NS = 100000000 };
@@ -160,6 +163,14 @@ struct error *calls_resume(struct recorded_thread *thread)
 
 /* The entry */
 
+/* Such a read fills whole blocks, however little it returns. */
+static bool reads_directly(const struct recorded_thread *thread, const struct system_call *call)
+{
+    struct open_file file;
+    return thread->recorder->has_direct_files && (thread->call.row.traits & TRAIT_READS) &&
+           descriptor_read(thread->tracee, call->arguments[0], &file) && file.is_direct;
+}
+
 static struct error *plan(struct recorded_thread *thread, const struct system_call *call)
 {
     struct recorded_call *own = &thread->call;
@@ -169,6 +180,9 @@ static struct error *plan(struct recorded_thread *thread, const struct system_ca
     own->row = own->is_foreign ? (struct call_row){0} : call_row_of(call);
     own->handovers = thread->space->turn->handovers;
     TRY(call_buffers_find(&own->buffers, call, &own->row, recorded_files(thread->space)));
+    if (reads_directly(thread, call))
+        vec_for_each (buffer, &own->buffers.all)
+            buffer->fill = buffer->fill == FILL_BY_RESULT ? FILL_ANY : buffer->fill;
     struct clone_args cloning =
         own->is_foreign ? (struct clone_args){0} : clone_arguments(thread, call);
     own->clone_flags = cloning.flags;
@@ -283,6 +297,16 @@ struct error *calls_let_sleep(struct recorded_thread *thread)
     return turn_give_up(thread);
 }
 
+static void note_direct_file(const struct recorded_thread *thread, const struct system_call *call)
+{
+    bool sets_flags = call->number == SYS_fcntl && (u32)call->arguments[1] == F_SETFL;
+    if (!((sets_flags ? call->arguments[2] : transfer_open_flags(thread, call)) & O_DIRECT))
+        return;
+    thread->recorder->has_direct_files = true;
+    vec_for_each (space, &thread->recorder->spaces)
+        (*space)->rules = 0;
+}
+
 /* What the recorder itself has to know. */
 static struct error *note_call(struct recorded_thread *thread, const struct system_call *call)
 {
@@ -297,6 +321,7 @@ static struct error *note_call(struct recorded_thread *thread, const struct syst
         if (space->cache)
             cache_review_calls(space->cache);
     }
+    note_direct_file(thread, call);
     if (call->number == SYS_set_tid_address) {
         thread->exit_word = call->arguments[0];
         thread->has_unknown_exit_word = false;

@@ -108,12 +108,9 @@ static bool name_truncated(const struct recorded_thread *thread, const struct sy
 {
     const u64 *arguments = call->arguments;
     bool is_at = call->number == SYS_openat || call->number == SYS_openat2;
-    u64 flags = arguments[1 + is_at];
-    if (call->number == SYS_openat2)
-        process_files_read(recorded_files(thread->space), flags, &flags, sizeof flags);
     char name[PATH_MAX] = "";
     if (call->number != SYS_truncate && call->number != SYS_creat &&
-        !((is_at || call->number == SYS_open) && (flags & O_TRUNC)))
+        !(transfer_open_flags(thread, call) & O_TRUNC))
         return false;
     if (pread(recorded_files(thread->space)->memory, name, sizeof name - 1,
               (off_t)arguments[is_at]) <= 0)

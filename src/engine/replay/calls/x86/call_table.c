@@ -474,8 +474,7 @@ u64 call_logged_commands(u64 number)
 {
     switch (number) {
     case SYS_fcntl: /* F_DUPFD_CLOEXEC and others that write nothing have the same low bits */
-        return 1 << F_DUPFD | 1 << F_GETFD | 1 << F_SETFD | 1 << F_GETFL | 1 << F_SETFL |
-               1 << F_SETLK;
+        return 1 << F_DUPFD | 1 << F_GETFD | 1 << F_SETFD | 1 << F_GETFL | 1 << F_SETLK;
     case SYS_futex:
         return 1 << FUTEX_WAKE | 1 << FUTEX_WAKE_BITSET;
     default:

@@ -332,6 +332,28 @@ CASE(direct_reads_in_company)
     CHECK(memcmp(buffer + PAGE, buffer + 8L * PAGE, 2L * PAGE) == 0);
 }
 
+static void read_beyond_the_end(int fd)
+{
+    NEEDS(fd >= 0);
+    for (int i = 0; i < 2; i++) {
+        CHECK(pread(fd, memset(buffer, 7, 4L * PAGE), 4L * PAGE, 0) == 5000);
+        show("blocks", buffer, 4L * PAGE);
+    }
+}
+
+CASE(a_direct_read_fills_more_than_it_returns)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", random_file(5000));
+    read_beyond_the_end(open(path, O_RDONLY | O_DIRECT));
+}
+
+CASE(a_descriptor_is_made_direct)
+{
+    int fd = random_file(5000);
+    read_beyond_the_end(fcntl(fd, F_SETFL, O_DIRECT) == 0 ? fd : -1);
+}
+
 CASE(a_folder_is_watched_and_removed)
 {
     int watcher = inotify_init();
