@@ -1,8 +1,8 @@
 #include <elf.h>
 #include <stdio.h>
 
-#include "base/cursor.h"
 #include "base/file.h"
+#include "kernel/auxv.h"
 #include "kernel/injection.h"
 
 enum { SMALLEST_PAGE = 4096 };
@@ -15,16 +15,11 @@ struct error *injection_find_place(const struct tracee *tracee, u64 *address)
     snprintf(path, sizeof path, "/proc/%d/auxv", tracee->tid);
     SCOPED(file_view_close) struct file_view view = {0};
     TRY(file_view_open(path, &view));
-    struct cursor cursor = cursor_over(view.bytes, 0);
-    while (cursor_left(&cursor)) {
-        u64 type = cursor_u64(&cursor), start = cursor_u64(&cursor);
-        Elf64_Ehdr header;
-        if (type != AT_SYSINFO_EHDR ||
-            tracee_read(tracee, start, &header, sizeof header) != sizeof header)
-            continue;
-        u64 size = header.e_shoff + (u64)header.e_shnum * header.e_shentsize;
-        *address = start + align_up(size, SMALLEST_PAGE) - INJECTION_STUB_SIZE;
-        return NULL;
-    }
-    return error_new("process %d has no vdso", tracee->pid);
+    u64 start = auxv_value(view.bytes, AT_SYSINFO_EHDR);
+    Elf64_Ehdr header;
+    if (!start || tracee_read(tracee, start, &header, sizeof header) != sizeof header)
+        return error_new("process %d has no vdso", tracee->pid);
+    u64 size = header.e_shoff + (u64)header.e_shnum * header.e_shentsize;
+    *address = start + align_up(size, SMALLEST_PAGE) - INJECTION_STUB_SIZE;
+    return NULL;
 }

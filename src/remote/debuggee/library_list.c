@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <link.h>
 
+#include "kernel/auxv.h"
 #include "remote/protocol/packet.h"
 
 /* The lists are the program's to damage, so they may have no end. */
@@ -24,16 +25,6 @@ static struct error *fetch(const struct memory_reader *memory, u64 address, void
     if (memory->read(memory->context, address, buffer, size) == size)
         return NULL;
     return error_new("cannot read the list of libraries at 0x%" PRIx64, address);
-}
-
-static u64 auxv_value(struct bytes auxv, u64 wanted)
-{
-    for (struct cursor cursor = cursor_over(auxv, 0); cursor_left(&cursor);) {
-        u64 key = cursor_u64(&cursor), value = cursor_u64(&cursor);
-        if (key == wanted)
-            return value;
-    }
-    return 0;
 }
 
 /* Gives 0 for a program that no dynamic linker has loaded. */

@@ -273,3 +273,19 @@ def test_a_replay_names_the_vdso_and_a_program_under_a_sysroot():
     places = {(one["module"], one["function"]) for one in instructions("--sysroot=root", "--all")}
     assert (str(moved.resolve() / "clock"), "main") in places
     assert "[vdso]" in dict(places) and "[jit]" not in dict(places)
+
+
+def test_a_replayed_file_or_vdso_that_is_not_here_is_no_generated_code():
+    Path("clock.c").write_text(
+        "#include <fcntl.h>\n#include <sys/auxv.h>\n#include <time.h>\n#include <unistd.h>\n"
+        "int main(void) {\n"
+        '    pwrite(open("/proc/self/mem", O_RDWR), "x", 1, getauxval(AT_SYSINFO_EHDR) + 15);\n'
+        "    return time(0) < 0;\n"
+        "}\n"
+    )
+    run(tool("gcc"), "clock.c", "-o", "clock")
+    perfloom("trace", "--values", "./clock")
+    Path("clock").unlink()
+    modules = {one["module"] for one in instructions("--last", 5000)}
+    assert {f"{Path.cwd()}/clock (deleted)", "[foreign-vdso]"} <= modules
+    assert "[jit]" not in modules

@@ -119,6 +119,7 @@ static struct error *advise(struct played_space *space, u64 address, u64 size, u
 struct error *memory_items_inherit(struct played_space *space, const struct played_space *parent)
 {
     space->program = parent->program;
+    space->vdso = parent->vdso;
     TRY(vec_append(&space->advice, parent->advice.items, parent->advice.count));
     vec_for_each (range, &parent->advice) {
         u64 size = range->end - range->start;

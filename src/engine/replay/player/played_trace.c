@@ -7,7 +7,8 @@
 #include "formats/mapping_name.h"
 #include "kernel/host.h"
 
-/* Where the file that was mapped is now, or "". NULL without memory. */
+/* Where the file that was mapped is now, or else a name that says it has gone. NULL without memory.
+ */
 static const char *find_file(struct replayer *replayer, u64 object, const char *path)
 {
     const char *root = replayer->options.sysroot;
@@ -16,13 +17,12 @@ static const char *find_file(struct replayer *replayer, u64 object, const char *
         whole_root ? arena_printf(&replayer->texts, "%s%s", whole_root, path) : NULL;
     if (moved && sandbox_object_is_file(&replayer->sandbox, object, moved))
         return moved;
-    if (sandbox_object_is_file(&replayer->sandbox, object, path))
+    if (sandbox_object_is_file(&replayer->sandbox, object, path) || ends_with(path, DELETED_SUFFIX))
         return arena_printf(&replayer->texts, "%s", path);
-    if (!ends_with(path, DELETED_SUFFIX))
-        warnings_add(
-            replayer->options.warnings,
-            "%s has changed or gone, so its code has no names; --sysroot can lead to a copy", path);
-    return "";
+    warnings_add(replayer->options.warnings,
+                 "%s has changed or gone, so its code has no names; --sysroot can lead to a copy",
+                 path);
+    return arena_printf(&replayer->texts, "%s" DELETED_SUFFIX, path);
 }
 
 static struct error *find_name(struct replayer *replayer, u64 object, const char **name)
@@ -36,16 +36,15 @@ static struct error *find_name(struct replayer *replayer, u64 object, const char
     return NULL;
 }
 
-/* The recorded one is plain memory in a replay. Ours has its names if the tables are the same. */
-static bool is_our_vdso(const struct replayer *replayer, const struct proc_mapping *mapping)
+/* This kernel's gives the recorded one its names only if their tables are the same. */
+static const char *name_vdso(const struct played_space *space)
 {
     struct bytes ours = host_vdso();
     u8 tables[1024];
-    return replayer->thread && ours.size >= sizeof tables &&
-           mapping->end - mapping->start == align_up(ours.size, JOURNAL_PAGE) &&
-           process_files_read(&replayer->thread->space->view.files, mapping->start, tables,
-                              sizeof tables) &&
-           memcmp(tables, ours.data, sizeof tables) == 0;
+    bool is_ours = ours.size >= sizeof tables &&
+                   process_files_read(&space->view.files, space->vdso, tables, sizeof tables) &&
+                   memcmp(tables, ours.data, sizeof tables) == 0;
+    return is_ours ? VDSO_MAPPING_NAME : "[foreign-vdso]";
 }
 
 /* All code is told as bytes, since the files may have changed. They only give it names. */
@@ -56,8 +55,8 @@ static struct error *rename_code(void *context, const struct trace_code *code)
     struct trace_code renamed = *code;
     renamed.mapping = &mapping;
     TRY(find_name(replayer, mapping.inode ? mapping.offset / OBJECT_SIZE_MAX : 0, &mapping.path));
-    if (!mapping.inode && is_our_vdso(replayer, &mapping))
-        mapping.path = VDSO_MAPPING_NAME;
+    if (replayer->thread && played_space_has_vdso_in(replayer->thread->space, &mapping))
+        mapping.path = name_vdso(replayer->thread->space);
     mapping.inode = mapping.device_major = mapping.device_minor = 0;
     mapping.offset %= OBJECT_SIZE_MAX;
     return replayer->options.sink.code(replayer->options.sink.context, &renamed);

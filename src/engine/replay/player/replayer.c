@@ -1,5 +1,7 @@
 #include "engine/replay/player/replayer.h"
 
+#include <elf.h>
+
 #include "engine/cache/x86/call_log.h"
 #include "engine/replay/player/caches.h"
 #include "engine/replay/player/members.h"
@@ -7,6 +9,7 @@
 #include "engine/replay/player/played_trace.h"
 #include "engine/replay/player/runner.h"
 #include "engine/replay/process/x86/machine.h"
+#include "kernel/auxv.h"
 #include "kernel/perf_event.h"
 
 static struct error *add_space(struct replayer *replayer, const struct item *item)
@@ -135,6 +138,8 @@ static struct error *play(struct replayer *replayer, const struct item *item)
 {
     struct played_space *named = members_space(replayer, item->number);
     TRY(played_trace_note(replayer, item));
+    if (item->kind == ITEM_AUXV && replayer->space)
+        replayer->space->vdso = auxv_value(item->bytes, AT_SYSINFO_EHDR);
     if (item->kind == ITEM_TIME || item->kind == ITEM_SHORTCUT || item->kind == ITEM_SHORTCUT_END ||
         item->kind == ITEM_AUXV)
         return NULL;

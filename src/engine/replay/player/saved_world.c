@@ -4,7 +4,8 @@
 
 static struct error *take_space(struct saved_space *saved, struct played_space *space)
 {
-    *saved = (struct saved_space){.number = space->number, .program = space->program};
+    *saved = (struct saved_space){
+        .number = space->number, .program = space->program, .vdso = space->vdso};
     TRY(vec_append(&saved->advice, space->advice.items, space->advice.count));
     vec_for_each (thread, &space->threads) {
         TRY(vec_push(&saved->threads, (struct saved_thread){.facts = (*thread)->public}));
@@ -32,6 +33,7 @@ static struct error *restore_space(struct saved_space *saved, struct replayer *r
 {
     TRY(members_add_space(replayer, saved->number, &saved->process));
     replayer->space->program = saved->program;
+    replayer->space->vdso = saved->vdso;
     TRY(vec_append(&replayer->space->advice, saved->advice.items, saved->advice.count));
     vec_for_each (thread, &saved->threads) {
         TRY(members_add_thread(replayer, &thread->facts));

@@ -10,7 +10,7 @@ struct saved_thread {
 };
 
 struct saved_space {
-    u64 number, program;
+    u64 number, program, vdso;
     struct tracee process;
     fork_advice advice;
     VEC(struct saved_thread) threads;

@@ -19,6 +19,7 @@ struct played_space {
     struct cache *cache;
     struct visit visit;
     u64 program; /* the first object that it mapped */
+    u64 vdso;    /* its address, or 0; it is plain memory in a replay */
     fork_advice advice;
     struct watchpoints watchpoints; /* that the process has */
     struct watch_hit {
@@ -75,10 +76,16 @@ struct replayer {
     pthread_mutex_t sink_lock;
     struct played_thread *tracing; /* whose chunk is open */
     u64 now;                       /* by the recording's clock */
-    struct map found_files;        /* by object: the path that gives its names now, or "" */
+    struct map found_files;        /* by object: what its mappings are called */
     struct arena texts;
     struct map before_exec; /* pid -> struct trace_before_exec * */
 };
+
+static inline bool played_space_has_vdso_in(const struct played_space *space,
+                                            const struct proc_mapping *mapping)
+{
+    return space->vdso && space->vdso >= mapping->start && space->vdso < mapping->end;
+}
 
 static inline bool replayer_traces(const struct replayer *replayer)
 {

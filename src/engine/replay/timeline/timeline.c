@@ -9,6 +9,8 @@
 #include "engine/replay/timeline/sidetrack.h"
 #include "engine/replay/timeline/synopsis_memory.h"
 #include "engine/replay/timeline/travel.h"
+#include "formats/mapping_name.h"
+#include "kernel/auxv.h"
 
 /* As distances of the synopsis. */
 enum { WORTH_A_SHORTCUT = 50000000, PREPARED_AT_ONCE = 2000000 };
@@ -302,14 +304,7 @@ size_t timeline_read(const struct timeline *timeline, u64 address, void *buffer,
 
 u64 timeline_auxv_value(const struct timeline *timeline, u64 key)
 {
-    struct cursor auxv =
-        cursor_over(synopsis_auxv(&timeline->synopsis, program_of(timeline)->space), 0);
-    while (cursor_left(&auxv)) {
-        u64 found = cursor_u64(&auxv), value = cursor_u64(&auxv);
-        if (found == key)
-            return value;
-    }
-    return 0;
+    return auxv_value(synopsis_auxv(&timeline->synopsis, program_of(timeline)->space), key);
 }
 
 static void name_mapping(const struct timeline *timeline, struct proc_mapping *mapping)
@@ -322,8 +317,8 @@ static void name_mapping(const struct timeline *timeline, struct proc_mapping *m
     mapping->device_major = mapping->device_minor = 0;
     const char *path = map_find_pointer(&replayer->paths, mapping->inode, 0);
     mapping->path = path ? path : "";
-    if (timeline_auxv_value(timeline, AT_SYSINFO_EHDR) - mapping->start < size)
-        mapping->path = "[vdso]";
+    if (played_space_has_vdso_in(space_in(timeline, timeline->shown), mapping))
+        mapping->path = VDSO_MAPPING_NAME;
     else if (timeline_auxv_value(timeline, AT_RANDOM) - mapping->start < size)
         mapping->path = "[stack]";
 }
