@@ -9,6 +9,7 @@ struct error *live_open(const struct live_options *options, struct warnings *war
     TRY_ALLOC(live);
     live->yields_stdio = options->yields_stdio;
     live->randomizes_addresses = options->launch.randomizes_addresses;
+    live->signals = options->launch.signals;
     struct tracing_options tracing = {.sink = recorder_sink(&live->recorder),
                                       .announces_all_threads = true,
                                       .warnings = warnings};
@@ -37,6 +38,7 @@ static struct error *start_command(struct live *live, const struct launch *launc
 {
     struct launch own = *launch;
     own.randomizes_addresses |= live->randomizes_addresses;
+    own.signals = live->signals;
     SCOPED(child_close) struct child child = {0};
     TRY(launch_start(&own, live->yields_stdio, &child));
     *pid = child.pid;

@@ -13,6 +13,7 @@ struct live_options {
 struct live {
     VEC(struct debugged_process) processes; /* that the debugger has heard of */
     bool yields_stdio, randomizes_addresses;
+    const struct inherited_signals *signals; /* for each command */
     struct tracing *tracing;
     struct branch_recorder recorder;
     struct debugger_calls calls;

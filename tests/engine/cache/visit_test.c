@@ -221,11 +221,49 @@ TEST(an_abandoned_thread_finds_its_way_out)
     vec_free(&oracle.states);
 }
 
+/* A filter's SIGSYS comes as the thread enters, with the address of a call that it made before. */
+static int signal_after_trapped_call(enum cache_use use, bool is_by_cache)
+{
+    struct specimen specimen = specimen_load(specimen_corner_cases(), PLACE_FAR);
+    struct trial trial = {0};
+    struct registers own, found;
+    struct departure departure;
+    enum obstacle obstacle;
+    open_cache(&trial, &specimen, use);
+    assert_ok(tracee_get_registers(&trial.tracee, &own));
+    kill(trial.tracee.pid, SIGSYS);
+    assert_ok(visit_begin(&trial.visit, trial.cache, &trial.tracee, &own,
+                          &(struct visit_terms){.room = 1}, &obstacle));
+    assert_ok(tracee_wait(&trial.tracee, true));
+    assert_int_equal(trial.tracee.stop.signal, SIGSYS);
+    assert_ok(tracee_get_registers(&trial.tracee, &found));
+    siginfo_t info = {.si_signo = SIGSYS, .si_code = 1};
+    info.si_call_addr = (void *)(is_by_cache ? found.rip : own.rip);
+    assert_ok(tracee_set_siginfo(&trial.tracee, &info));
+    assert_ok(visit_end(&trial.visit, &trial.storage, &departure));
+    specimen_kill(trial.tracee.pid);
+    cache_close(trial.cache);
+    close(trial.doorbell);
+    code_view_free(&trial.view);
+    vec_free(&trial.storage);
+    specimen_unload(&specimen);
+    return trial.tracee.stop.signal;
+}
+
+TEST(only_a_sigsys_for_a_call_of_the_cache_is_dropped)
+{
+    for (size_t i = 0; i < COUNT_OF(uses); i++) {
+        assert_int_equal(signal_after_trapped_call(uses[i], false), SIGSYS);
+        assert_int_equal(signal_after_trapped_call(uses[i], true), 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_stop_shows_the_original_state),
         cmocka_unit_test(an_abandoned_thread_finds_its_way_out),
+        cmocka_unit_test(only_a_sigsys_for_a_call_of_the_cache_is_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
