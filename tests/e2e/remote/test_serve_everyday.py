@@ -1,11 +1,12 @@
 """Forks, system calls, `run` and conditions, under each debugger."""
 
 import re
+import signal
 from pathlib import Path
 
 import pytest
 from debugging import EACH_GDB, background, gdb, lldb, serving
-from harness import compile_program, wait_until
+from harness import compile_program, tool, wait_until
 from traces import needs_libipt
 
 pytestmark = needs_libipt
@@ -208,6 +209,16 @@ def test_run(family, build):
     assert f"mode first, greeting hi, in {Path.cwd()}\n" in printed
     assert f"mode second, greeting hello, in {Path.cwd()}/elsewhere\n" in printed
     assert f"mode none, greeting (null), in {Path.cwd()}\n" in printed
+
+
+def test_each_run_inherits_blocked_signals():
+    def block():
+        signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGUSR1])
+
+    with serving("--", "grep", "SigBlk", "/proc/self/status", preexec_fn=block) as server:
+        again = "run SigBlk /proc/self/status"
+        gdb(tool("grep"), server.address, "continue", again, target="extended-remote")
+        assert server.finish().count("SigBlk:\t0000000000000200\n") == 2
 
 
 def test_attaching_from_the_debugger(family):

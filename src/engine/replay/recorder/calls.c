@@ -326,7 +326,8 @@ static struct error *note_call(struct recorded_thread *thread, const struct syst
         thread->exit_word = call->arguments[0];
         thread->has_unknown_exit_word = false;
     }
-    if (call->number == SYS_unshare && (first & CLONE_FILES)) {
+    if ((call->number == SYS_unshare && (first & CLONE_FILES)) ||
+        (call->number == SYS_close_range && (call->arguments[2] & CLOSE_RANGE_UNSHARE))) {
         space->mixes_descriptors = true;
         space_forget_descriptors(space);
     }

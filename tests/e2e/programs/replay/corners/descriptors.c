@@ -65,6 +65,18 @@ CASE(output_is_restored_by_a_process_that_shares_descriptors)
     CHECK(status_of(clone(restore_output, buffer + sizeof buffer, CLONE_FILES, &copy)) == 0);
 }
 
+static void *write_with_own_descriptors(void *unused)
+{
+    NEEDS(close_range(STDOUT_FILENO, STDOUT_FILENO, CLOSE_RANGE_UNSHARE) == 0);
+    CHECK(dup2(random_file(0), STDOUT_FILENO) >= 0 && write(STDOUT_FILENO, "x", 1) == 1);
+    return unused;
+}
+
+CASE(output_is_closed_by_a_thread_for_itself)
+{
+    pthread_join(start_thread(write_with_own_descriptors, NULL), NULL);
+}
+
 CASE(output_is_moved_by_the_kernel)
 {
     struct stat status;
