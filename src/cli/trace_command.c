@@ -53,10 +53,15 @@ static struct error *trace_values(struct invocation *invocation, struct trace_op
         (options->method != TRACE_BY_BEST && options->method != TRACE_BY_TRANSLATE))
         return error_usage("--values runs the whole program in the code cache: leave out %s",
                            options->stop_at ? "--stop-at" : "--backend");
-    struct value_trace_options values = {
-        options->path,     options->pid, options->command, options->signals,
-        options->last,     seed != NULL, audits,           .report = print_value_summary,
-        .context = options};
+    struct value_trace_options values = {.path = options->path,
+                                         .pid = options->pid,
+                                         .command = options->command,
+                                         .signals = options->signals,
+                                         .last = options->last,
+                                         .is_chaotic = seed != NULL,
+                                         .audits = audits,
+                                         .report = print_value_summary,
+                                         .context = options};
     if (seed && *seed) {
         char *end;
         errno = 0;

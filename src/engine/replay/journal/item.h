@@ -64,28 +64,37 @@ enum thread_fate { FATE_EXITED, FATE_EXEC, FATE_LEFT };
 
 struct item {
     enum item_kind kind;
+    /* Each view has all the fields: an initializer zeroes the rest of a struct, not of a union. */
     union {
         u64 fields[ITEM_FIELDS];
-        u64 number; /* a space, an object, a mask, an address or an exit status */
+        struct {
+            u64 number; /* a space, an object, a mask, an address or an exit status */
+            u64 unused[5];
+        };
         struct {
             u64 version;
             u64 arrivals;  /* that came before, and were not kept */
             u64 wall_time; /* what CLOCK_REALTIME is ahead of CLOCK_MONOTONIC */
+            u64 unused[3];
         } start;
         struct {
             u64 now;
             u64 ends_wait; /* the thread has not run since it last arrived */
+            u64 unused[4];
         } time;
         struct {
             u64 number, code, address; /* as in siginfo_t; the address only for a fault */
             u64 flags;
+            u64 unused[2];
         } signal;
         struct {
             u64 arrivals; /* that come before it, counting the start's */
             u64 thread, pid, signal, flags;
+            u64 unused[1];
         } shortcut;
         struct {
             u64 number, parent;
+            u64 unused[4];
         } space;
         struct {
             u64 number, pid, tid, clock;
@@ -93,6 +102,7 @@ struct item {
         } thread;
         struct {
             u64 thread, fate, status; /* as from waitpid() */
+            u64 unused[3];
         } end;
         struct {
             u64 thread, ticks; /* since its last arrival */
@@ -106,13 +116,22 @@ struct item {
         } range;
         struct {
             u64 address, size, new_address, new_size, keeps_old;
+            u64 unused[1];
         } remap;
         struct {
             u64 object, offset, size;
+            u64 unused[3];
         } content;
     };
     struct bytes bytes;
 };
+
+#define IS_WHOLE(view) (sizeof(struct item){0}.view == ITEM_FIELDS * sizeof(u64))
+_Static_assert(IS_WHOLE(start) && IS_WHOLE(time) && IS_WHOLE(signal) && IS_WHOLE(shortcut) &&
+                   IS_WHOLE(space) && IS_WHOLE(thread) && IS_WHOLE(end) && IS_WHOLE(arrival) &&
+                   IS_WHOLE(range) && IS_WHOLE(remap) && IS_WHOLE(content),
+               "a view of an item is short");
+#undef IS_WHOLE
 
 void item_write(struct output *output, const struct item *item);
 
