@@ -19,7 +19,7 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 def scratch_folder(tmp_path, monkeypatch):
     """Each test runs in its own empty folder, and away from the user's settings."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("_pytest.assertion.util._diff_text", first_difference)
+    monkeypatch.setattr("difflib.Differ.compare", first_difference)
     for name in ("PERFLOOM_JIT", "JITDUMPDIR", "DEBUGINFOD_URLS", "MAKEFLAGS", "MAKELEVEL"):
         monkeypatch.delenv(name, raising=False)
     # A sanitizer's finding must not look like the status 1 of an expected failure.
@@ -27,8 +27,8 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("UBSAN_OPTIONS", "exitcode=99:print_stacktrace=1")
 
 
-def first_difference(left, right, *_):
-    """In place of pytest's own diff of texts, which can take hours on long outputs."""
-    pairs = enumerate(zip_longest(left.splitlines(), right.splitlines()), 1)
-    number, pair = next(((n, pair) for n, pair in pairs if pair[0] != pair[1]), (0, ("", "")))
-    return [f"the texts differ at line {number}", *(repr(line)[:500] for line in pair)]
+def first_difference(_, right, left):
+    """In place of the diff of texts that pytest asks for, which can take hours on long outputs."""
+    pairs = zip_longest(left, right)
+    pair = next((pair for pair in pairs if pair[0] != pair[1]), ())
+    return ["the first lines that differ:", *(repr(line)[:500] for line in pair)]

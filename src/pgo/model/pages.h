@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "base/common.h"
+#include "kernel/newer_abi.h"
 
 /* A page that is read before it is written faults twice and interrupts the other threads, so a
  * table that will be used all over should be `dense`. NULL when memory runs out. */
