@@ -102,22 +102,35 @@ static u32 run(const struct sock_filter *filter, size_t count, const struct secc
     return SECCOMP_RET_KILL_THREAD;
 }
 
+static size_t count_verdicts(const struct confinement *confinement, const struct system_call *call,
+                             u32 mask, u32 wanted)
+{
+    struct seccomp_data data = {.nr = (int)call->number, .arch = CALL_ARCHITECTURE};
+    memcpy(data.args, call->arguments, sizeof data.args);
+    size_t count = 0;
+    u32 start = 0;
+    vec_for_each (end, &confinement->ends) {
+        u32 verdict = run(confinement->instructions.items + start, *end - start, &data);
+        count += (verdict & mask) == wanted;
+        start = *end;
+    }
+    return count;
+}
+
 bool confinement_allows(const struct confinement *confinement, const struct system_call *call)
 {
     if (confinement_minds_places(confinement))
         return false;
     if (confinement->is_strict)
         return call->number == CALL_READ || call->number == CALL_WRITE;
-    struct seccomp_data data = {.nr = (int)call->number, .arch = CALL_ARCHITECTURE};
-    memcpy(data.args, call->arguments, sizeof data.args);
-    u32 start = 0;
-    vec_for_each (end, &confinement->ends) {
-        u32 verdict = run(confinement->instructions.items + start, *end - start, &data);
-        if ((verdict & SECCOMP_RET_ACTION_FULL) != SECCOMP_RET_ALLOW)
-            return false;
-        start = *end;
-    }
-    return true;
+    return count_verdicts(confinement, call, SECCOMP_RET_ACTION_FULL, SECCOMP_RET_ALLOW) ==
+           confinement->ends.count;
+}
+
+bool confinement_makes_up(const struct confinement *confinement, const struct system_call *call)
+{
+    return !confinement_minds_places(confinement) &&
+           count_verdicts(confinement, call, UINT32_MAX, SECCOMP_RET_ERRNO | (u32)-call->result);
 }
 
 /* Learning of filters */

@@ -264,6 +264,21 @@ static enum rest_kind go_on_copying(struct cut *cut)
     return go_on_with_count(cut, count_at, MIN(cut->call->arguments[count_at], TRANSFER_MAX));
 }
 
+static bool is_sound_message(const struct tracee *tracee, u64 address)
+{
+    struct msghdr message;
+    struct iovec pieces[PIECES_MAX];
+    if (!read_whole(tracee, address, &message, sizeof message) || message.msg_iovlen > PIECES_MAX)
+        return false;
+    if (message.msg_iovlen && !read_whole(tracee, (uintptr_t)message.msg_iov, pieces,
+                                          message.msg_iovlen * sizeof *pieces))
+        return false;
+    for (size_t i = 0; i < message.msg_iovlen; i++)
+        if (pieces[i].iov_len && !read_whole(tracee, (uintptr_t)pieces[i].iov_base, &(u8){0}, 1))
+            return false;
+    return true;
+}
+
 static enum rest_kind go_on_with_messages(struct cut *cut)
 {
     bool sends = cut->row.transfer == SENDS_MANY;
@@ -279,6 +294,9 @@ static enum rest_kind go_on_with_messages(struct cut *cut)
         (sends || (cut->flags & MSG_WAITALL))) /* the last may be short too */
         return REST_LOST;
     cut->rest.call.arguments[1] += cut->done * sizeof(struct mmsghdr);
+    /* A bad one has ended the call, and left its error in the socket for the next. */
+    if (!sends && !is_sound_message(cut->tracee, cut->rest.call.arguments[1]))
+        return REST_NONE;
     cut->rest.can_take_errors = !sends;
     return go_on_with_count(cut, 2, count);
 }

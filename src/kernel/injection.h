@@ -4,7 +4,7 @@
 
 #include "kernel/confinement.h"
 
-enum { INJECTION_STUB_SIZE = 208, INJECTION_TEXT_SIZE = 40 };
+enum { INJECTION_STUB_SIZE = 216, INJECTION_TEXT_SIZE = 48 };
 
 struct injection {
     struct tracee *tracee;

@@ -34,6 +34,7 @@ struct error *thread_status_read(pid_t tid, struct thread_status *status)
         .caught_signals = field(text, "\nSigCgt:", 16),
         .waiting_signals = (field(text, "\nSigPnd:", 16) | field(text, "\nShdPnd:", 16)) &
                            ~field(text, "\nSigBlk:", 16),
+        .own_signals = field(text, "\nSigPnd:", 16),
         .seccomp_mode = (int)field(text, "\nSeccomp:", 10),
         .seccomp_filters = (int)field(text, "\nSeccomp_filters:", 10),
     };

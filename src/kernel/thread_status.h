@@ -11,6 +11,7 @@ struct thread_status {
     pid_t pid, parent, tracer;
     u64 ignored_signals, caught_signals; /* bit N-1 stands for signal N */
     u64 waiting_signals;                 /* pending for it or its process, and not blocked */
+    u64 own_signals;                     /* pending for it alone, blocked or not */
     int seccomp_mode, seccomp_filters;
 };
 

@@ -191,6 +191,12 @@ static struct error *take_exit(struct watched_call *call, struct tracee *tracee,
     call->stage = STAGE_BETWEEN;
     TRY(tracee_get_registers(tracee, registers));
     struct system_call made = registers_call(registers);
+    if (system_call_will_restart(&made) && host->confinement && !call->transfer.stub &&
+        confinement_makes_up(host->confinement, &made)) {
+        call->stage = STAGE_NONE;
+        registers_forget_call(registers);
+        return tracee_set_registers(tracee, registers);
+    }
     if ((made.result == -EINTR || system_call_will_restart(&made)) && is_overdue(call))
         return time_out(call, tracee, registers);
     if (can_be_made_again(&made) && has_evidence(call, tracee, host, &made))

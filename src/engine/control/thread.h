@@ -15,6 +15,7 @@
 #include "engine/cache/pacing.h"
 #include "engine/control/address_space.h"
 #include "engine/control/cache_pool.h"
+#include "engine/control/step_trap.h"
 #include "engine/control/tracing_types.h"
 #include "kernel/call_set.h"
 #include "kernel/tracer.h"
@@ -48,8 +49,8 @@ struct in_place {
     struct placed_instruction instruction; /* of length 0 if it is unknown */
     u64 call_number;
     enum step_reason reason;
+    struct step_trap trap;
     u64 lifted;      /* the breakpoint that is to be planted again, or 0 */
-    u64 blocked;     /* its signal mask, if SIGTRAP had to be unblocked for the step; else 0 */
     u32 free_guests; /* of its address space, that last until its call returns */
 };
 

@@ -41,16 +41,19 @@ static struct error *read_instruction(struct thread *thread)
     return code_view_probe_rseq(view, tracee->tid, form->operand, address);
 }
 
-/* A step ends in a SIGTRAP, and if that is blocked the kernel takes the program's handler away. */
-static struct error *unblock_trap(struct thread *thread)
+static struct error *prepare_trap(struct thread *thread)
 {
-    u64 blocked;
-    TRY(tracee_get_blocked(thread_tracee(thread), &blocked));
-    if (!(blocked & signal_bit(SIGTRAP)) ||
-        thread->in_place.instruction.form.kind == FORM_INTERRUPT)
+    struct step_trap *trap = &thread->in_place.trap;
+    struct tracee *tracee = thread_tracee(thread);
+    if (thread->state != THREAD_STEPPING) {
+        TRY(step_trap_look(trap, tracee));
+        /* Ignoring it again could discard the trap of another thread's step. */
+        trap->is_ignored = trap->is_ignored && process_has_one_thread(tracee->pid);
+    }
+    if (thread->in_place.instruction.form.kind == FORM_INTERRUPT ||
+        registers_step_themselves(&thread->registers))
         return NULL;
-    thread->in_place.blocked = blocked;
-    return tracee_set_blocked(thread_tracee(thread), blocked & ~signal_bit(SIGTRAP));
+    return step_trap_unblock(trap, tracee, thread_pc(thread));
 }
 
 static struct error *run_in_place(struct thread *thread, enum step_reason reason)
@@ -73,7 +76,7 @@ static struct error *run_in_place(struct thread *thread, enum step_reason reason
         return watched_call_begin(&thread->call, tracee);
     }
     thread->in_place.reason = reason;
-    TRY(unblock_trap(thread));
+    TRY(prepare_trap(thread));
     thread_become(thread, THREAD_STEPPING);
     return tracee_resume(tracee, RESUME_STEP, 0);
 }

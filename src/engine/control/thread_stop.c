@@ -247,6 +247,15 @@ static struct error *tell_step(struct thread *thread)
     return thread_consult(thread, ran_in_place, instruction, thread_pc(thread));
 }
 
+static struct error *restore_trap(struct thread *thread)
+{
+    struct tracee *tracee = thread_tracee(thread);
+    bool was_signalled = tracee->stop.kind == STOP_SIGNAL;
+    TRY(step_trap_restore(&thread->in_place.trap, tracee, &thread->space->confinement));
+    /* Job control has come between, so it is to stop again as soon as it is resumed. */
+    return was_signalled && tracee->stop.kind == STOP_GROUP ? tracee_interrupt(tracee) : NULL;
+}
+
 static struct error *complete_step(struct thread *thread, bool steps_itself)
 {
     struct tracee *tracee = thread_tracee(thread);
@@ -256,6 +265,7 @@ static struct error *complete_step(struct thread *thread, bool steps_itself)
         return handle_signal(thread);
     tracee->stop.signal = 0;
     TRY(processor_hide_step(tracee, &thread->in_place.instruction.form, &thread->registers));
+    TRY(restore_trap(thread));
     if (!watchpoints_take_hit(&thread->space->watchpoints, tracee, &address))
         return go_or_end_step(thread);
     thread_take_detour(thread, DETOUR_NONE);
@@ -266,10 +276,11 @@ static struct error *stop_after_step(struct thread *thread)
 {
     struct tracee *tracee = thread_tracee(thread);
     bool steps_itself = registers_step_themselves(&thread->registers);
+    bool is_resumed;
+    TRY(step_trap_set_aside(&thread->in_place.trap, tracee, &is_resumed));
+    if (is_resumed)
+        return NULL;
     replant(thread);
-    if (thread->in_place.blocked)
-        TRY(tracee_set_blocked(tracee, thread->in_place.blocked));
-    thread->in_place.blocked = 0;
     TRY(tracee_get_registers(tracee, &thread->registers));
     siginfo_t info = {0};
     if (tracee->stop.kind == STOP_SIGNAL && tracee->stop.signal == SIGTRAP)
@@ -283,6 +294,7 @@ static struct error *stop_after_step(struct thread *thread)
         return complete_step(thread, steps_itself);
     if (info.si_code == TRAP_BRKPT) /* only the end of the call that it had been stopped in */
         tracee->stop.signal = 0;
+    TRY(restore_trap(thread));
     return handle_plain_stop(thread, false);
 }
 

@@ -6,6 +6,7 @@ import resource
 import pytest
 from harness import PERFLOOM, ordinary_user, run
 from modes import MODES, built, for_anyone, instruction_counts, play
+from replays import repeat
 
 SCENES = ["no-time-stamps", "strict", "allow-list", "trapping-filter", "dispatch", "locked"]
 WORK = 30000 * 111  # steps of one stretch of work, each of several instructions
@@ -30,6 +31,13 @@ def play_unprivileged(mode, scene, **options):
 )
 def test_nothing_forbidden_is_done(mode, scene):
     play(mode, built("confined.c"), scene)
+
+
+@pytest.mark.parametrize("scene", ["no-traps", "odd-error"])
+def test_what_looks_like_perflooms_doing_stays_the_programs(scene):
+    for mode in ("native", "trace", "count"):
+        play(mode, built("confined.c"), scene)
+    assert repeat(built("confined.c"), scene).stdout == f"{scene} went well\n"
 
 
 @pytest.mark.parametrize("scene", [*SCENES, "forks-with-files"])

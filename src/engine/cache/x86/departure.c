@@ -175,8 +175,10 @@ static void undo_last_branch(const struct reckoning *r, size_t *log_end)
     if (edge->kind == BRANCH_RETURN)
         departure->registers.rsp -= 8U + (u32)edge->distance;
     departure->has_pushed = edge->kind == BRANCH_CALL || edge->kind == BRANCH_INDIRECT_CALL;
-    if (departure->has_pushed)
+    if (departure->has_pushed) { /* over what may be its operand */
+        code_view_poke(r->visitor->view, departure->registers.rsp, departure->registers.rip);
         departure->registers.rsp += 8;
+    }
     departure->must_step = true;
     departure->uncounted = 0;
     stop_inside(r, vec_floor(&translation->fragments, first_edge, number), edge->end - edge->length,
@@ -213,6 +215,9 @@ static bool is_own_doing(const struct reckoning *r, const siginfo_t *info)
     if (info->si_signo == SIGSEGV || info->si_signo == SIGBUS) {
         if (site->kind == SITE_CHECK) /* the original has gone */
             code_view_forget(r->visitor->view, r->departure->registers.rip, FORM_MAX_LENGTH);
+        /* A call may count bytes that it did not write, and that cannot be read for the log. */
+        if (site->kind == SITE_LOGGING && r->visitor->context->has_called)
+            return true;
         /* A return writes to the stack, which need not allow it. */
         return site->kind == SITE_CHECK ||
                (site->state & (HAS_BEGUN | SAVED_RCX)) == (HAS_BEGUN | SAVED_RCX);

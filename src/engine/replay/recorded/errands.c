@@ -9,18 +9,11 @@ void errand_find_room(struct recorded_thread *thread)
         end ? end - INJECTION_STUB_SIZE : align_down(recorded_pc(thread), PAGE_BYTES);
 }
 
-struct error *errand_run(struct recorded_thread *thread, struct system_call *call,
-                         struct bytes data)
+struct error *errand_run(struct recorded_thread *thread, struct system_call *call)
 {
     struct injection injection;
     errand_find_room(thread);
     TRY(injection_begin(&injection, thread->tracee, &thread->space->confinement, ""));
-    for (size_t i = 0; i < CALL_ARGUMENTS; i++)
-        call->arguments[i] =
-            call->arguments[i] == ERRAND_DATA ? injection.text : call->arguments[i];
-    struct error *error =
-        data.size ? tracee_write(thread->tracee, injection.text, data.data, data.size) : NULL;
-    if (!error)
-        error = injection_call(&injection, call);
+    struct error *error = injection_call(&injection, call);
     return error_first(injection_end(&injection), error);
 }

@@ -3,11 +3,7 @@
 
 #include "engine/replay/recorded/state.h"
 
-/* As an argument, this stands for the address of the data. */
-#define ERRAND_DATA UINT64_C(0xda7ada7ada7ada7a)
-
 /* Finds room for the code of kernel/injection.h, even if the vdso has been moved or unmapped. */
 void errand_find_room(struct recorded_thread *thread);
-/* Fills in the result. `data` is of at most INJECTION_TEXT_SIZE bytes. */
-MUST_CHECK struct error *errand_run(struct recorded_thread *thread, struct system_call *call,
-                                    struct bytes data);
+/* Fills in the result. */
+MUST_CHECK struct error *errand_run(struct recorded_thread *thread, struct system_call *call);

@@ -21,13 +21,12 @@ struct error *searching_prepare(struct recorded_thread *thread)
     if (confinement_has_seccomp(confinement) || confinement->dispatches ||
         proc_resident_pages(thread->tracee->tid) < WATCHED_FROM_PAGES)
         return NULL;
-    TRY(errand_run(thread, &call, (struct bytes){0}));
+    TRY(errand_run(thread, &call));
     if (system_call_failed(&call))
         return NULL;
     if (!thread->space->mixes_descriptors)
         search->watch = descriptor_borrow(thread->tracee->pid, (int)call.result);
-    return errand_run(thread, &(struct system_call){SYS_close, {(u64)call.result}, 0},
-                      (struct bytes){0});
+    return errand_run(thread, &(struct system_call){SYS_close, {(u64)call.result}, 0});
 }
 
 struct error *searching_begin(struct recorded_thread *thread, bool audits)

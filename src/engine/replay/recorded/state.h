@@ -6,6 +6,7 @@
 
 #include "engine/cache/visit.h"
 #include "engine/control/cache_pool.h"
+#include "engine/control/step_trap.h"
 #include "engine/replay/calls/call_buffers.h"
 #include "engine/replay/calls/page_search.h"
 #include "engine/replay/process/x86/machine.h"
@@ -142,8 +143,9 @@ struct recorded_thread {
 
     struct met_instruction met; /* that it runs in place */
     bool is_step_logged, awaits_handler;
-    bool has_other_mask, ignores_traps; /* up to its next stop */
-    u64 blocked;                        /* its own mask meanwhile */
+    struct step_trap trap;
+    bool has_other_mask; /* up to its next stop */
+    u64 blocked;         /* its own mask meanwhile */
     struct signal_storm storm;
     struct recorded_call call;
     u8_vec vectors; /* for a snapshot, while it is not stopped */

@@ -134,7 +134,7 @@ static struct error *question(struct recorded_thread *thread)
                                   rseq_call(thread, RSEQ_FLAG_UNREGISTER)};
     bool has_spare = process_files_read(recorded_files(space), spare, &covered, sizeof covered);
     for (size_t i = 0; i < (thread->rseq.area ? 2 : 1); i++)
-        TRY(errand_run(thread, &calls[i], (struct bytes){0}));
+        TRY(errand_run(thread, &calls[i]));
     thread->has_unknown_exit_word =
         calls[0].result ||
         !process_files_read(recorded_files(space), spare, &thread->exit_word, sizeof(u64));
@@ -179,7 +179,7 @@ struct error *attach_reap_twin(struct recorded_thread *thread)
     waitpid(thread->recorder->twin_pid, NULL, WNOHANG | __WALL); /* as its tracer */
     struct system_call call = {SYS_wait4, {(u64)space->twin, 0, WNOHANG | (u32)__WCLONE}, 0};
     space->twin = 0;
-    return errand_run(thread, &call, (struct bytes){0});
+    return errand_run(thread, &call);
 }
 
 void attach_end_twin(const struct recorder *recorder)
@@ -251,7 +251,7 @@ static struct error *undo_for_thread(struct recorded_thread *thread)
     TRY(step_out_of(thread, vdso->start, vdso->end));
     TRY(attach_reap_twin(thread));
     struct system_call call = rseq_call(thread, 0);
-    return thread->rseq.area ? errand_run(thread, &call, (struct bytes){0}) : NULL;
+    return thread->rseq.area ? errand_run(thread, &call) : NULL;
 }
 
 static bool is_held(const struct recorded_thread *thread)

@@ -130,6 +130,7 @@ static struct error *prepare(struct recorded_thread *thread, const struct system
 struct error *calls_begin(struct recorded_thread *thread)
 {
     struct system_call call = registers_next_call(&thread->registers);
+    bool comes_from_cache = thread->has_run;
     TRY(log_registers(thread));
     thread->ticks_left -= MIN(thread->ticks_left, TICKS_OF_A_STOP);
     thread->call.is_foreign = thread->met.form.kind == FORM_INT_80;
@@ -142,6 +143,8 @@ struct error *calls_begin(struct recorded_thread *thread)
     if ((row.traits & TRAIT_REFUSED) ||
         (call.number == SYS_clone3 && (clone_arguments(thread, &call).flags & CLONE_UNTRACED)))
         return refuse(thread, &call, row.name);
+    if (call.number == SYS_restart_syscall && comes_from_cache) /* whose own wait would go on */
+        return answer(thread, -EINTR);
     u32 option = call.number == SYS_prctl ? (u32)call.arguments[0] : 0;
     if (option == PR_SET_DUMPABLE && !call.arguments[1] && geteuid())
         return feign_hiding(thread);
@@ -405,8 +408,12 @@ struct error *calls_finish(struct recorded_thread *thread)
     if (call->result != -RESTART_BLOCK) /* or else the kernel remembers the addresses */
         diversion_end(thread);
     TRY(log_effects(thread, call));
-    if (!is_trapped)
+    if (system_call_will_restart(call) && confinement_makes_up(&thread->space->confinement, call)) {
+        registers_forget_call(&thread->registers);
+        TRY(recorded_set_registers(thread));
+    } else if (!is_trapped) {
         TRY(mending_mend(thread));
+    }
     own->has_slept &= own->is_again || system_call_will_restart(call);
     thread->is_disturbed = false;
     TRY(log_registers(thread));

@@ -38,7 +38,6 @@ struct error *parting_prepare(struct recorded_thread *thread, const struct syste
 void parting_hide(struct recorded_thread *thread)
 {
     if (thread->space->seems_hidden)
-        error_free(errand_run(thread, &(struct system_call){SYS_prctl, {PR_SET_DUMPABLE}, 0},
-                              (struct bytes){0}));
+        error_free(errand_run(thread, &(struct system_call){SYS_prctl, {PR_SET_DUMPABLE}, 0}));
     thread->space->seems_hidden = false;
 }

@@ -8,7 +8,6 @@
 #include "engine/replay/recorder/life.h"
 #include "engine/replay/recorder/mending.h"
 #include "engine/replay/recorder/parting.h"
-#include "kernel/thread_status.h"
 
 /* How much of a run is lost at most if perfloom is killed. */
 enum { MOST_UNLOGGED_TICKS = 8000000, PAUSES_OF_A_SPIN = 200 };
@@ -72,18 +71,9 @@ static struct error *step(struct recorded_thread *thread, bool is_logged)
         TRY(log_registers(thread));
     thread->is_step_logged = is_logged;
     thread->must_step = false;
-    /* Its trap would be unblocked for good, and no longer be ignored. */
-    if (thread->met.form.kind != FORM_INTERRUPT && !registers_step_themselves(&thread->registers)) {
-        struct thread_status status;
-        TRY(thread_status_read(tracee->tid, &status));
-        thread->ignores_traps = status.ignored_signals & signal_bit(SIGTRAP);
-        if (!thread->has_other_mask)
-            TRY(tracee_get_blocked(tracee, &thread->blocked));
-        if (thread->blocked & signal_bit(SIGTRAP)) {
-            thread->has_other_mask = true;
-            TRY(tracee_set_blocked(tracee, thread->blocked & ~signal_bit(SIGTRAP)));
-        }
-    }
+    TRY(step_trap_look(&thread->trap, tracee));
+    if (thread->met.form.kind != FORM_INTERRUPT && !registers_step_themselves(&thread->registers))
+        TRY(step_trap_unblock(&thread->trap, tracee, recorded_pc(thread)));
     thread->state = RECORDED_STEPPING;
     return tracee_resume(tracee, RESUME_STEP, 0);
 }

@@ -1,7 +1,6 @@
 #include "engine/replay/recorder/stops.h"
 
 #include "engine/cache/x86/processor.h"
-#include "engine/replay/calls/x86/numbers.h"
 #include "engine/replay/recorded/errands.h"
 #include "engine/replay/recorded/layout.h"
 #include "engine/replay/recorded/log.h"
@@ -28,6 +27,14 @@ static struct error *log_instruction(struct recorded_thread *thread)
     return log_registers(thread);
 }
 
+/* A call to what is no address faults, but may have stored its return address. */
+static struct error *log_push(struct recorded_thread *thread)
+{
+    struct memory_range pushed = {registers_sp(&thread->registers) - sizeof(u64), sizeof(u64)};
+    TRY(log_arrival(thread));
+    return log_memory(thread->recorder, thread->space, ITEM_MEMORY, pushed, NULL);
+}
+
 static struct error *leave_cache(struct recorded_thread *thread)
 {
     struct visit *visit = &thread->space->visit;
@@ -42,11 +49,8 @@ static struct error *leave_cache(struct recorded_thread *thread)
         return recorded_pc(thread) != registers_pc(&thread->logged) ? log_instruction(thread)
                                                                     : NULL;
     thread->has_run = true;
-    if (departure.has_pushed) { /* which a replay stops short of */
-        TRY(log_arrival(thread));
-        struct memory_range pushed = {registers_sp(&thread->registers) - sizeof(u64), sizeof(u64)};
-        TRY(log_memory(thread->recorder, thread->space, ITEM_MEMORY, pushed, NULL));
-    }
+    if (departure.has_pushed) /* which a replay stops short of */
+        TRY(log_push(thread));
     return departure.call.number != NO_SYSTEM_CALL ? calls_finish_unlogged(thread, &departure.call)
                                                    : NULL;
 }
@@ -58,21 +62,19 @@ static struct error *end_step(struct recorded_thread *thread)
     siginfo_t info = {0};
     thread->state = RECORDED_READY;
     TRY(tracee_get_registers(tracee, &thread->registers));
-    bool ignored_traps = thread->ignores_traps;
-    thread->ignores_traps = false;
     if (tracee->stop.kind == STOP_SIGNAL)
         TRY(tracee_get_siginfo(tracee, &info));
-    if (info.si_signo != SIGTRAP || info.si_code != TRAP_TRACE)
-        return NULL;
-    if (!registers_step_themselves(&before)) {
+    bool has_stepped = info.si_signo == SIGTRAP && info.si_code == TRAP_TRACE;
+    if (has_stepped && !registers_step_themselves(&before)) {
         tracee->stop.signal = 0;
         TRY(processor_hide_step(tracee, &thread->met.form, &thread->registers));
     }
-    const u64 ignoring[4] = {(uintptr_t)SIG_IGN};
-    if (ignored_traps)
-        error_free(errand_run(
-            thread, &(struct system_call){SYS_rt_sigaction, {SIGTRAP, ERRAND_DATA, 0, 8}, 0},
-            (struct bytes){(const u8 *)ignoring, sizeof ignoring}));
+    errand_find_room(thread);
+    TRY(step_trap_restore(&thread->trap, tracee, &thread->space->confinement));
+    if (!has_stepped)
+        return info.si_code == SI_KERNEL && thread->met.form.branch == BRANCH_INDIRECT_CALL
+                   ? log_push(thread)
+                   : NULL;
     if (thread->is_step_logged)
         return log_instruction(thread);
     thread->clock += instruction_form_ticks(&thread->met.form, registers_pc(&before));
@@ -184,6 +186,10 @@ static struct error *take_call_stop(struct recorded_thread *thread)
 static struct error *take_stop(struct recorded_thread *thread)
 {
     struct tracee *tracee = thread->tracee;
+    bool is_resumed;
+    TRY(step_trap_set_aside(&thread->trap, tracee, &is_resumed));
+    if (is_resumed)
+        return NULL;
     if (thread->has_other_mask)
         TRY(tracee_set_blocked(tracee, thread->blocked));
     thread->has_other_mask = false;

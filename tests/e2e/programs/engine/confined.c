@@ -85,6 +85,43 @@ static void alignment_checks(void)
     REQUIRE(sigismember(&faults, SIGBUS));
 }
 
+static void have_a_step(void)
+{
+    __asm__ volatile("lea -128(%%rsp), %%rsp; mov %%cs, %%eax; push %%rax; lea 1f(%%rip), %%rax;"
+                     "push %%rax; lretq; 1: lea 128(%%rsp), %%rsp"
+                     :
+                     :
+                     : "rax");
+}
+
+/* A step ends in that signal. */
+static void no_traps(void)
+{
+    sigset_t traps;
+    siginfo_t info;
+    sigemptyset(&traps);
+    sigaddset(&traps, SIGTRAP);
+    signal(SIGTRAP, SIG_IGN);
+    have_a_step();
+    REQUIRE(signal(SIGTRAP, SIG_DFL) == SIG_IGN && sigprocmask(SIG_BLOCK, &traps, NULL) == 0);
+    REQUIRE(pthread_sigqueue(pthread_self(), SIGTRAP, (union sigval){1}) == 0);
+    REQUIRE(sigqueue(getpid(), SIGTRAP, (union sigval){2}) == 0);
+    for (int value = 1; value <= 2; value++) {
+        have_a_step();
+        REQUIRE(sigtimedwait(&traps, &info, &(struct timespec){0}) == SIGTRAP);
+        REQUIRE(info.si_pid == getpid() && info.si_int == value);
+    }
+}
+
+/* The kernel uses this error for a call that is to be made again. */
+static void odd_error(void)
+{
+    enum { RESTART = 512 };
+    allow_only((int[]){SYS_write, SYS_exit, -1}, SECCOMP_RET_ERRNO | RESTART);
+    REQUIRE(syscall(SYS_clone, SIGCHLD, 0) == -1 && errno == RESTART);
+    end_well("odd-error went well\n");
+}
+
 static void strict(void)
 {
     work_awhile();
@@ -240,6 +277,8 @@ int main(int argc, char **argv)
     static const struct scene scenes[] = {{"no-time-stamps", no_time_stamps},
                                           {"strict", strict},
                                           {"alignment-checks", alignment_checks},
+                                          {"no-traps", no_traps},
+                                          {"odd-error", odd_error},
                                           {"allow-list", allow_list},
                                           {"forks-with-files", forks_with_files},
                                           {"forks-without-files", forks_without_files},

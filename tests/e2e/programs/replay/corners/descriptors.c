@@ -191,6 +191,32 @@ CASE(messages_that_are_cut)
     show("buffer", buffer, 100), show("messages", messages, sizeof messages);
 }
 
+CASE(a_later_message_is_bad)
+{
+    struct iovec parts[] = {{buffer, 4}, {(void *)8, 4}};
+    struct iovec *bad[] = {(void *)8, parts + 1};
+    CHECK(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0);
+    for (int i = 0; i < 2; i++) {
+        struct mmsghdr messages[] = {{.msg_hdr = {.msg_iov = parts, .msg_iovlen = 1}},
+                                     {.msg_hdr = {.msg_iov = bad[i], .msg_iovlen = 1}}};
+        CHECK(write(pair[0], "one", 3) == 3 && write(pair[0], "two", 3) == 3);
+        CHECK(recvmmsg(pair[1], messages, 2, 0, NULL) == 1);
+        CHECK(FAILS(recv(pair[1], buffer, 4, MSG_DONTWAIT), EFAULT));
+    }
+}
+
+CASE(padding_of_an_entry_is_unmapped)
+{
+    char *pages = map_pages(2, MAP_PRIVATE);
+    int folder = open(".", O_RDONLY);
+    CHECK(munmap(pages + PAGE, PAGE) == 0);
+    for (int room = 16; room < 32; room++) {
+        CHECK(lseek(folder, 0, SEEK_SET) == 0);
+        printf("%ld ", syscall(SYS_getdents64, folder, pages + PAGE - room, PAGE));
+        show("entry", pages, PAGE);
+    }
+}
+
 static void *pass_descriptor(void *unused)
 {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = "";

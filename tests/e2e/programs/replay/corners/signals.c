@@ -91,6 +91,7 @@ CASE(branches_to_what_is_no_address)
 {
     const long wild = 0x4141414141414141;
     DIES_OF(SIGSEGV, __asm__ volatile("movq $0, -8(%%rsp); call *%0" : : "r"(wild)));
+    DIES_OF(SIGSEGV, __asm__ volatile("mov %0, -8(%%rsp); call *-8(%%rsp)" : : "r"(wild)));
     DIES_OF(SIGSEGV, __asm__ volatile("jmp *%0" : : "r"(wild)));
     DIES_OF(SIGSEGV, __asm__ volatile("push %0; ret" : : "r"(wild)));
 }
@@ -279,6 +280,12 @@ CASE(an_ignored_signal_and_then_a_handled_one)
     IS_CUT(sigsuspend(&none));
     CHECK(caught == 9 && left.tv_sec && limit.tv_sec < 99);
     printf("%ld %ld\n", left.tv_nsec, limit.tv_usec);
+}
+
+CASE(a_restart_of_nothing)
+{
+    handle(SIGUSR1, note, 0);
+    CHECK(raise(SIGUSR1) == 0 && FAILS(syscall(SYS_restart_syscall), EINTR));
 }
 
 CASE(a_mask_for_one_call)
