@@ -91,12 +91,12 @@ def test_a_library_from_a_newer_gcc(name, version):
 def test_the_version_for_gcc_can_be_given():
     binary = build("gcc", "-O2", *C)
     flags = ["--binary", binary, "--format=gcc", "-o"]
-    ours(*flags, "2.afdo", "--pd", recording_of(binary))
+    ours(*flags, "2.afdo", "--pd", recording_of(binary), "--gcov-version=2")
     ours(*flags, "3.afdo", "--pd", recording_of(binary), "--gcov-version=3")
     command = [tool("g++-16"), "-xc", "-O2", "-S", "-o", "-", C[0]]
     assert "version 2" in run(*command, "-fauto-profile=2.afdo", status=1).stderr
     assert ".text.hot" in run(*command, "-fauto-profile=3.afdo").stdout
-    ours(*flags, "again.afdo", "--llvm-sample-profile=3.afdo")
+    ours(*flags, "again.afdo", "--llvm-sample-profile=3.afdo", "--gcov-version=2")
     assert Path("again.afdo").read_bytes() == Path("2.afdo").read_bytes()
     Path("cut").write_bytes(Path("3.afdo").read_bytes()[:-40])
     assert "cut: " in failure("--binary", binary, "--llvm-sample-profile=cut")

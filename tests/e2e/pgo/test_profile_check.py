@@ -13,7 +13,7 @@ KINDS = {
     "hashed": (LINES, "--use-md5"),
     "contexts": (LINES, "--gen-cs-nested-profile=0 --format=text"),
     "probes": ((*LINES, PROBES), ""),
-    "gcc": (("gcc", "-O2"), "--format=gcc"),
+    "gcc": (("gcc", "-O2"), "--format=gcc --gcov-version=2"),
     "bolt": (("gcc", "-O2", "-Wl,--emit-relocs"), "--format=bolt"),
 }
 

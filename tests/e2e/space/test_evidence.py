@@ -194,7 +194,7 @@ def build_work(rounds, *flags):
         f"__attribute__((noinline)) long work_{rounds}(long n)\n"
         "{ long x = 1; while (n--) x = (x * 31 + 7) % 1000003; return x; }\n"
         f"__attribute__((noinline)) long stay(long n) {{ return work_{rounds}(n) + 1; }}\n"
-        f"int main(void) {{ return stay({rounds}0000000) == 0; }}"
+        f"int main(void) {{ return stay({rounds}0000000) == 1; }}"
     )
     return compile_program(Path("work.c").resolve(), "-O2", *flags)
 

@@ -94,8 +94,11 @@ static int run_at_random(unsigned long seed)
 /* It lacks a lock, for the two instructions between its load and its store. */
 static void *deposit(void *unused)
 {
-    for (int i = 0; i < 20; i++)
-        balance = balance + 1;
+    for (int i = 0; i < 20; i++) {
+        uint64_t seen = balance;
+        __asm__("" : "+r"(seen)); /* or gcc 16 makes one instruction of them */
+        balance = seen + 1;
+    }
     return unused;
 }
 

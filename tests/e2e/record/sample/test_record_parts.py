@@ -67,7 +67,9 @@ def test_each_part_stands_alone_with_the_right_names(churn, output, refused):
     assert min(seen["job_lasting"], seen["native_work"]) > 10 and not seen["job_inherited"]
     if output == "dump":  # a map cannot tell apart functions that live for so short a time
         assert seen["job_N"] > 10
-        assert rows("-i", parts()[-2], "--sort", "srcline", "-S", "job_lasting")[0]["line"] == 1
+        last = next(part for part in parts()[::-1] if "job_lasting" in script(part).stdout)
+        assert last != parts()[0]
+        assert rows("-i", last, "--sort", "srcline", "-S", "job_lasting")[0]["line"] == 1
 
 
 def test_no_sample_is_lost_or_doubled_between_parts():
