@@ -20,10 +20,10 @@ static struct iovec out[] = {{sent, 300001}, {sent, 0}, {sent + 300001, SIZE - 3
 static struct iovec in[] = {{got, 500001}, {got + 500001, SIZE - 500001}};
 static const struct timespec limit = {0, LIMIT_MS * 1000000};
 
-static double now(void)
+static double now(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
@@ -39,13 +39,14 @@ static SEPARATE void work_between_calls(void)
         REQUIRE(condition);                                                                        \
     }
 
+/* Some limits count from the kernel's last tick, which in a virtual machine may be long past. */
 #define TIMES_OUT(call, error)                                                                     \
     for (int round = 0; round < 2; round++) {                                                      \
         work_between_calls();                                                                      \
-        double start = now();                                                                      \
+        double start = now(CLOCK_MONOTONIC_COARSE);                                                \
         long result = (call);                                                                      \
         REQUIRE((error) ? result == -1 && errno == (error) : result == 0);                         \
-        REQUIRE(now() - start > LIMIT_MS / 2000.0); /* some count in the kernel's ticks */         \
+        REQUIRE(now(CLOCK_MONOTONIC) - start > LIMIT_MS / 2000.0);                                 \
     }
 
 static void filling(void)
