@@ -35,6 +35,7 @@ struct error *thread_status_read(pid_t tid, struct thread_status *status)
         .waiting_signals = (field(text, "\nSigPnd:", 16) | field(text, "\nShdPnd:", 16)) &
                            ~field(text, "\nSigBlk:", 16),
         .own_signals = field(text, "\nSigPnd:", 16),
+        .blocked_signals = field(text, "\nSigBlk:", 16),
         .seccomp_mode = (int)field(text, "\nSeccomp:", 10),
         .seccomp_filters = (int)field(text, "\nSeccomp_filters:", 10),
     };

@@ -12,6 +12,7 @@ struct thread_status {
     u64 ignored_signals, caught_signals; /* bit N-1 stands for signal N */
     u64 waiting_signals;                 /* pending for it or its process, and not blocked */
     u64 own_signals;                     /* pending for it alone, blocked or not */
+    u64 blocked_signals;                 /* with the mask of a call such as ppoll */
     int seccomp_mode, seccomp_filters;
 };
 

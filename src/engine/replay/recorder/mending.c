@@ -1,11 +1,17 @@
 #include "engine/replay/recorder/mending.h"
 
 #include "base/clock.h"
+#include "engine/replay/calls/x86/numbers.h"
 #include "engine/replay/recorder/diversion.h"
 #include "kernel/thread_status.h"
 
+static bool is_overdue(const struct recorded_call *call, struct time_limit limit)
+{
+    return limit.ns && clock_now() - call->started_at >= limit.ns;
+}
+
 /* Whether nothing waits for it that would have ended its call if it were not traced. */
-static bool was_woken_in_vain(const struct recorded_thread *thread)
+static bool was_woken_in_vain(const struct recorded_thread *thread, bool may_have_ended)
 {
     const struct tracee_stop *stop = &thread->tracee->stop;
     struct thread_status status;
@@ -18,15 +24,25 @@ static bool was_woken_in_vain(const struct recorded_thread *thread)
         if ((signals & signal_bit(signal)) &&
             thread_status_effect(&status, signal) != SIGNAL_IGNORED)
             return false;
-    /* With none, another thread has taken it; or a filter has made the error up. */
-    return signals || thread->is_disturbed || !thread->call.is_filtered;
+    /* With none, another thread has taken it, unless the call can have ended so by itself. */
+    return signals || thread->is_disturbed || !(thread->call.is_filtered || may_have_ended);
+}
+
+/* By its time limit. One that receives also ends at passed descriptors and at an error. */
+static bool may_have_ended_short(const struct recorded_thread *thread,
+                                 const struct system_call *call, bool has_begun)
+{
+    bool receives =
+        call->number == SYS_recvfrom || call->number == SYS_recvmsg || call->number == SYS_recvmmsg;
+    return is_overdue(&thread->call, cut_call_time_limit(thread->tracee, call)) ||
+           (receives && !has_begun && process_has_one_thread(thread->tracee->pid));
 }
 
 static void wait_again(struct recorded_thread *thread, struct system_call *call)
 {
     struct recorded_call *own = &thread->call;
     struct time_limit limit = cut_call_time_limit(thread->tracee, call);
-    if (limit.ns && clock_now() - own->started_at >= limit.ns) {
+    if (is_overdue(own, limit)) {
         call->result = limit.result;
         registers_set_call(&thread->registers, call);
     } else {
@@ -58,9 +74,10 @@ struct error *mending_mend(struct recorded_thread *thread)
     struct call_rest rest = {0};
     if (call.result > 0 && !thread->recorder->is_leaving)
         rest = cut_call_rest(thread->tracee, &call, has_begun);
-    if (call.result == -EINTR && was_woken_in_vain(thread)) {
+    if (call.result == -EINTR && was_woken_in_vain(thread, false)) {
         wait_again(thread, &call);
-    } else if (rest.kind == REST_GOES_ON && was_woken_in_vain(thread)) {
+    } else if (rest.kind == REST_GOES_ON &&
+               was_woken_in_vain(thread, may_have_ended_short(thread, &call, has_begun))) {
         own->has_rest = true;
         own->whole = thread->registers;
         registers_prepare_call(&thread->registers, &rest.call, recorded_pc(thread) - SYSCALL_SIZE);

@@ -124,10 +124,11 @@ static struct error *run_instruction(struct recorded_thread *thread)
     u64 stand_in = vdso_stand_in(&space->vdso, recorded_pc(thread));
     if (stand_in)
         registers_set_pc(&after, stand_in);
+    bool is_answered = met->chance == CHANCE_IDENTITY && !space->guards_identity &&
+                       machine_identifies_alike(&after, thread->tracee->tid);
     if (stand_in ||
-        (!steps_itself &&
-         machine_emulate(met, !space->guards_time, &after,
-                         space->guards_identity ? NULL : &thread->recorder->identities))) {
+        (!steps_itself && machine_emulate(met, !space->guards_time, &after,
+                                          is_answered ? &thread->recorder->identities : NULL))) {
         TRY(log_arrival(thread));
         thread->registers = after;
         TRY(tracee_set_registers(thread->tracee, &after));

@@ -11,6 +11,7 @@
 #include "engine/replay/recorder/life.h"
 #include "engine/replay/recorder/mending.h"
 #include "engine/replay/recorder/run.h"
+#include "engine/replay/recorder/stray_signal.h"
 #include "kernel/proc_tasks.h"
 #include "kernel/thread_status.h"
 
@@ -125,11 +126,13 @@ static struct error *take_signal(struct recorded_thread *thread)
     thread->must_step = false;
     if (effect == SIGNAL_IGNORED)
         return run_on(thread);
+    siginfo_t info;
+    TRY(tracee_get_siginfo(tracee, &info));
+    if (effect == SIGNAL_HANDLED && stray_signal_is_one(thread, &info))
+        return stray_signal_put_back(thread, signal);
     if (effect != SIGNAL_STOPS || thread->call.has_rest)
         TRY(mending_settle(thread));
     TRY(log_registers(thread));
-    siginfo_t info;
-    TRY(tracee_get_siginfo(tracee, &info));
     bool is_fault = siginfo_is_fault(&info);
     u64 flags = (is_fault ? SIGNAL_IS_FAULT : 0) | (effect == SIGNAL_KILLS ? SIGNAL_IS_FATAL : 0);
     log_item(thread->recorder,

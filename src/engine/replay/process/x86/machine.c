@@ -2,6 +2,7 @@
 
 #include <Zydis/Zydis.h>
 #include <cpuid.h>
+#include <sched.h>
 #include <stdio.h>
 #include <x86intrin.h>
 
@@ -10,6 +11,7 @@
 enum { WORDS = sizeof(struct registers) / sizeof(u64) };
 #define WORD_OF(name) (offsetof(struct registers, name) / sizeof(u64))
 enum { RESUME_FLAG = 0x10000, LEGACY_STATE_SIZE = 512, STATE_FEATURES_AT = 464 };
+enum { LEAF_OF_FEATURES = 7 };
 
 u64 machine_sum(const struct registers *registers)
 {
@@ -124,7 +126,7 @@ bool machine_stops_at(const struct met_instruction *met, u64 address)
 /* In a virtual machine the instruction is slow, and a C library asks the same many times. */
 static void identify(struct registers *r, struct map *identities)
 {
-    enum { HLE = 1 << 4, RTM = 1 << 11, CACHES = 4, DESCRIPTORS = 2, FEATURES = 7 };
+    enum { HLE = 1 << 4, RTM = 1 << 11, CACHES = 4, DESCRIPTORS = 2 };
     u32 leaf = (u32)r->rax, part = leaf == DESCRIPTORS ? 0 : (u32)r->rcx, words[4];
     u64 key = (u64)leaf << 32 | part;
     const struct map_entry *low = map_find(identities, key, 0),
@@ -137,12 +139,20 @@ static void identify(struct registers *r, struct map *identities)
         for (u64 half = 0; half < 2 && (leaf == CACHES || leaf == DESCRIPTORS); half++)
             error_free(map_set(identities, key, half, load_u64(words + 2 * half)));
     }
-    if (leaf == FEATURES && !part)
+    if (leaf == LEAF_OF_FEATURES && !part)
         words[1] &= ~(u32)(HLE | RTM);
     r->rax = words[0];
     r->rbx = words[1];
     r->rcx = words[2];
     r->rdx = words[3];
+}
+
+bool machine_identifies_alike(const struct registers *registers, pid_t tid)
+{
+    cpu_set_t allowed;
+    return (u32)registers->rax == LEAF_OF_FEATURES ||
+           sched_getaffinity(tid, sizeof allowed, &allowed) != 0 ||
+           CPU_ISSET(sched_getcpu(), &allowed);
 }
 
 bool machine_emulate(const struct met_instruction *met, bool may_read_time,

@@ -46,8 +46,11 @@ MUST_CHECK struct error *machine_meet(struct code_view *view, const struct trace
                                       u64 address, struct met_instruction *met);
 /* Whether a thread with no tick left stops before it by itself. */
 bool machine_stops_at(const struct met_instruction *met, u64 address);
+/* Whether perfloom may answer this cpuid. It names the processor, which the thread may be kept off.
+ * The leaf that has transactional memory is always answered. */
+bool machine_identifies_alike(const struct registers *registers, pid_t tid);
 /* Does what it would do, if that needs no step. Transactional memory is hidden, and aborts.
- * `identities` remembers answers of cpuid, and is NULL if the program may not ask. */
+ * `identities` remembers answers of cpuid, and is NULL if the thread must ask for itself. */
 bool machine_emulate(const struct met_instruction *met, bool may_read_time,
                      struct registers *registers, struct map *identities);
 

@@ -205,6 +205,14 @@ CASE(a_later_message_is_bad)
     }
 }
 
+CASE(a_time_limit_ends_a_transfer)
+{
+    struct timeval limit = {0, 20000};
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0 && write(pair[0], "ab", 2) == 2);
+    CHECK(setsockopt(pair[1], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0);
+    CHECK(recv(pair[1], buffer, 4, MSG_WAITALL) == 2);
+}
+
 CASE(padding_of_an_entry_is_unmapped)
 {
     char *pages = map_pages(2, MAP_PRIVATE);
@@ -227,6 +235,13 @@ static void *pass_descriptor(void *unused)
     usleep(3000);
     CHECK(sendmsg(pair[1], &message, 0) == 1);
     return unused;
+}
+
+CASE(a_passed_descriptor_ends_a_transfer)
+{
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    pass_descriptor(NULL);
+    CHECK(write(pair[1], "y", 1) == 1 && recv(pair[0], buffer, 2, MSG_WAITALL) == 1);
 }
 
 CASE(a_descriptor_is_passed)

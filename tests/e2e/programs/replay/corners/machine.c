@@ -4,6 +4,7 @@
 #include <fenv.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -258,6 +259,28 @@ CASE(strings_backwards_among_signals)
         spins += (long)size;
     }
     printf("%ld\n", spins);
+}
+
+CASE(a_pinned_thread_is_told_its_processor)
+{
+    cpu_set_t allowed;
+    unsigned ids[2], count = 0, unused;
+    NEEDS(sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) > 1);
+    for (int processor = 0; count < 2; processor++) {
+        cpu_set_t one = {0};
+        CPU_SET(processor, &one);
+        if (!CPU_ISSET(processor, &allowed))
+            continue;
+        CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+        for (int i = 0; i < 50; i++) {
+            unsigned id;
+            __asm__ volatile("cpuid" : "=a"(unused), "=b"(id) : "a"(1) : "rcx", "rdx");
+            CHECK(!i || id == ids[count]);
+            ids[count] = id;
+        }
+        count++;
+    }
+    CHECK(ids[0] != ids[1]);
 }
 
 CASE(the_counter_is_read_often)

@@ -282,6 +282,26 @@ CASE(an_ignored_signal_and_then_a_handled_one)
     printf("%ld %ld\n", left.tv_nsec, limit.tv_usec);
 }
 
+static void *stop_for_ever(void *unused)
+{
+    while (spins >= 0)
+        spins += (long)(__builtin_ia32_rdtsc() & 1);
+    return unused;
+}
+
+CASE(a_signal_to_the_process_wakes_the_main_thread)
+{
+    handle(SIGUSR1, note, 0);
+    start_thread(stop_for_ever, NULL), start_thread(stop_for_ever, NULL);
+    while (spins < 100)
+        sched_yield();
+    for (int i = 0; i < 3; i++) {
+        pid_t child = CHILD(hear(), await_sleep(getppid()), kill(getppid(), SIGUSR1));
+        tell();
+        CHECK(FAILS(poll(NULL, 0, 10000), EINTR) && status_of(child) == 0);
+    }
+}
+
 CASE(a_restart_of_nothing)
 {
     handle(SIGUSR1, note, 0);
