@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/replay/calls/x86/numbers.h"
+#include "engine/replay/recorded/log.h"
 #include "engine/replay/recorder/diversion.h"
 #include "kernel/thread_status.h"
 
@@ -36,6 +37,21 @@ static bool may_have_ended_short(const struct recorded_thread *thread,
         call->number == SYS_recvfrom || call->number == SYS_recvmsg || call->number == SYS_recvmmsg;
     return is_overdue(&thread->call, cut_call_time_limit(thread->tracee, call)) ||
            (receives && !has_begun && process_has_one_thread(thread->tracee->pid));
+}
+
+/* The rest may need another call than the program's, which its filter can forbid. */
+static bool can_make_rest(const struct recorded_thread *thread, const struct system_call *call,
+                          struct system_call *rest)
+{
+    if (rest->number == call->number || confinement_allows(&thread->space->confinement, rest))
+        return true;
+    if (call->number == SYS_write) {
+        rest->number = SYS_write; /* at worst it raises SIGPIPE one call early */
+        return true;
+    }
+    log_note(thread->recorder, "a call may have returned early, as it does when a signal is "
+                               "handled; the program's seccomp filter keeps it from going on");
+    return false;
 }
 
 static void wait_again(struct recorded_thread *thread, struct system_call *call)
@@ -77,7 +93,8 @@ struct error *mending_mend(struct recorded_thread *thread)
     if (call.result == -EINTR && was_woken_in_vain(thread, false)) {
         wait_again(thread, &call);
     } else if (rest.kind == REST_GOES_ON &&
-               was_woken_in_vain(thread, may_have_ended_short(thread, &call, has_begun))) {
+               was_woken_in_vain(thread, may_have_ended_short(thread, &call, has_begun)) &&
+               can_make_rest(thread, &call, &rest.call)) {
         own->has_rest = true;
         own->whole = thread->registers;
         registers_prepare_call(&thread->registers, &rest.call, recorded_pc(thread) - SYSCALL_SIZE);

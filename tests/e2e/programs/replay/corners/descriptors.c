@@ -205,14 +205,6 @@ CASE(a_later_message_is_bad)
     }
 }
 
-CASE(a_time_limit_ends_a_transfer)
-{
-    struct timeval limit = {0, 20000};
-    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0 && write(pair[0], "ab", 2) == 2);
-    CHECK(setsockopt(pair[1], SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) == 0);
-    CHECK(recv(pair[1], buffer, 4, MSG_WAITALL) == 2);
-}
-
 CASE(padding_of_an_entry_is_unmapped)
 {
     char *pages = map_pages(2, MAP_PRIVATE);

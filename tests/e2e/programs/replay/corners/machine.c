@@ -9,6 +9,8 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
 #include <ucontext.h>
 #include <x86intrin.h>
 
@@ -46,6 +48,24 @@ CASE(a_filter_makes_up_errors)
     forbid(SYS_clone, SECCOMP_RET_ERRNO | EAGAIN);
     CHECK(FAILS(fork(), EAGAIN) && munmap(page, PAGE) == 0);
     *(volatile char *)page = 1;
+}
+
+/* The rest of a write to a socket is made with sendto. */
+CASE(a_filter_forbids_the_rest_of_a_transfer)
+{
+    int pair[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    CHECK(setsockopt(pair[0], SOL_SOCKET, SO_SNDBUF, &(int){8 * PAGE}, sizeof(int)) == 0);
+    pid_t child = CHILD(close(pair[0]), hear(), await_sleep(getppid()), kill(getppid(), SIGWINCH),
+                        await_sleep(getppid());
+                        CHECK(recv(pair[1], buffer, sizeof buffer, MSG_WAITALL) == sizeof buffer));
+    forbid(SYS_sendto, SECCOMP_RET_KILL_PROCESS);
+    tell();
+    CHECK(write(pair[0], buffer, sizeof buffer) == sizeof buffer && status_of(child) == 0);
+    struct timeval limit = {0, 20000};
+    CHECK(setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0);
+    /* Its time limit ends this one, so there is no rest to warn of. */
+    CHECK((size_t)writev(pair[0], &(struct iovec){buffer, sizeof buffer}, 1) < sizeof buffer);
 }
 
 static void answer_call(int signal, siginfo_t *info, void *context)
