@@ -116,10 +116,11 @@ TEST(the_limits_of_an_item)
     assert_fails_with(play_item(content), "something that is no item");
     content.bytes.size = BLOCK_SIZE_MAX;
     assert_fails_with(play_item(content), "is damaged");
-    assert_fails_with(play_item((struct item){ITEM_HOLE, .content = {OBJECTS_MAX, 0, 1}}),
+    assert_fails_with(play_item((struct item){ITEM_HOLE, .content = {OBJECTS_MAX, 0, .size = 1}}),
                       "an object that cannot be");
-    assert_fails_with(play_item((struct item){ITEM_HOLE, .content = {1, OBJECT_SIZE_MAX, 1}}),
-                      "an object that cannot be");
+    assert_fails_with(
+        play_item((struct item){ITEM_HOLE, .content = {1, OBJECT_SIZE_MAX, .size = 1}}),
+        "an object that cannot be");
 }
 
 TEST(the_limit_of_threads)

@@ -16,7 +16,7 @@ static void log_time(struct recorder *recorder, bool ends_wait)
     if (now - recorder->timed_at < TIME_GRAIN_NS)
         return;
     recorder->timed_at = now;
-    log_item(recorder, (struct item){ITEM_TIME, .time = {now, ends_wait}});
+    log_item(recorder, (struct item){ITEM_TIME, .time = {now, .ends_wait = ends_wait}});
 }
 
 void log_start(struct recorder *recorder)
@@ -24,10 +24,11 @@ void log_start(struct recorder *recorder)
     char name[MACHINE_NAME_SIZE];
     recorder->has_started = true;
     machine_name(name);
-    log_item(recorder, (struct item){ITEM_START,
-                                     .start = {JOURNAL_VERSION, recorder->arrival_count,
-                                               clock_read(CLOCK_REALTIME) - clock_now()},
-                                     .bytes = {(const u8 *)name, strlen(name)}});
+    log_item(recorder,
+             (struct item){ITEM_START,
+                           .start = {JOURNAL_VERSION, recorder->arrival_count,
+                                     .wall_time = clock_read(CLOCK_REALTIME) - clock_now()},
+                           .bytes = {(const u8 *)name, strlen(name)}});
     recorder->timed_at = 0;
     log_time(recorder, false);
 }

@@ -105,7 +105,7 @@ static void log_hole(const struct recorder *recorder, const struct mapped_object
 {
     if ((object->has_content || object->is_shared) && start < end)
         log_item(recorder,
-                 (struct item){ITEM_HOLE, .content = {object->number, start, end - start}});
+                 (struct item){ITEM_HOLE, .content = {object->number, start, .size = end - start}});
 }
 
 static struct error *log_content(struct recorder *recorder, struct mapped_object *object,

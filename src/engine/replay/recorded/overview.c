@@ -61,9 +61,10 @@ struct error *overview_offer_shortcut(struct recorded_thread *thread, int signal
         start - MIN(start, recorder->shortcut_from) < RUN_OF_A_SHORTCUT_NS)
         return NULL;
     journal_begin_section(recorder->options.journal, SECTION_SHORTCUT);
-    log_item(recorder, (struct item){ITEM_SHORTCUT,
-                                     .shortcut = {recorder->arrival_count, thread->number,
-                                                  (u64)thread->tracee->pid, (u64)signal, flags}});
+    log_item(recorder,
+             (struct item){ITEM_SHORTCUT,
+                           .shortcut = {recorder->arrival_count, thread->number,
+                                        (u64)thread->tracee->pid, (u64)signal, .flags = flags}});
     struct error *error = log_spaces(recorder, thread->space->turn);
     log_item(recorder, (struct item){.kind = ITEM_SHORTCUT_END});
     journal_begin_section(recorder->options.journal, SECTION_EVENTS);

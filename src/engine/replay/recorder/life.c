@@ -35,8 +35,8 @@ static struct error *find_space(struct recorded_thread *parent, pid_t tid,
     *space = parent->space;
     if (!(flags & CLONE_VM)) {
         TRY(spaces_add(recorder, tid, parent->space, true, space));
-        log_item(recorder,
-                 (struct item){ITEM_SPACE, .space = {(*space)->number, parent->space->number}});
+        log_item(recorder, (struct item){ITEM_SPACE, .space = {(*space)->number,
+                                                               .parent = parent->space->number}});
         recorder->place = *space;
         recorder->subject = NULL;
     }
@@ -92,7 +92,7 @@ static struct error *end_in_journal(struct recorded_thread *thread, enum thread_
                                     int status)
 {
     log_item(thread->recorder,
-             (struct item){ITEM_THREAD_END, .end = {thread->number, fate, (u32)status}});
+             (struct item){ITEM_THREAD_END, .end = {thread->number, fate, .status = (u32)status}});
     streams_release(thread);
     return space_remove_thread(thread);
 }

@@ -227,8 +227,9 @@ static struct error *log_remapping(struct recorded_thread *thread, const struct 
     u64 old = call->arguments[0], size = align_up(call->arguments[1], PAGE_BYTES);
     u64 address = (u64)call->result, new_size = align_up(call->arguments[2], PAGE_BYTES);
     log_item(thread->recorder,
-             (struct item){ITEM_REMAP, .remap = {old, size, address, new_size,
-                                                 (call->arguments[3] & REMAP_KEEPS_OLD) != 0}});
+             (struct item){ITEM_REMAP,
+                           .remap = {old, size, address, new_size,
+                                     .keeps_old = (call->arguments[3] & REMAP_KEEPS_OLD) != 0}});
     if (space->vdso.start - old < size) {
         space->vdso.start += address - old;
         space->vdso.end += address - old;

@@ -136,8 +136,9 @@ static struct error *take_signal(struct recorded_thread *thread)
     bool is_fault = siginfo_is_fault(&info);
     u64 flags = (is_fault ? SIGNAL_IS_FAULT : 0) | (effect == SIGNAL_KILLS ? SIGNAL_IS_FATAL : 0);
     log_item(thread->recorder,
-             (struct item){ITEM_SIGNAL, .signal = {(u64)signal, (u32)info.si_code,
-                                                   is_fault ? (uintptr_t)info.si_addr : 0, flags}});
+             (struct item){ITEM_SIGNAL,
+                           .signal = {(u64)signal, (u32)info.si_code,
+                                      is_fault ? (uintptr_t)info.si_addr : 0, .flags = flags}});
     const struct recorder_options *options = &thread->recorder->options;
     if (options->gate)
         options->gate(options->context);
