@@ -38,10 +38,10 @@ static bool has_been_woken(const struct recorded_thread *sleeper, int signal)
 bool stray_signal_is_one(const struct recorded_thread *thread, const siginfo_t *info)
 {
     const struct tracee *leader = tracer_find(&thread->recorder->tracer, thread->tracee->pid);
-    /* One that comes out of a call may have been woken for it. */
+    struct system_call call = registers_call(&thread->registers);
+    bool may_be_woken_too = call.number != NO_SYSTEM_CALL || call.result == -EINTR;
     return leader && leader != thread->tracee && leader->data && !thread->recorder->is_leaving &&
-           registers_call(&thread->registers).number == NO_SYSTEM_CALL && can_stray(info) &&
-           has_been_woken(leader->data, info->si_signo);
+           !may_be_woken_too && can_stray(info) && has_been_woken(leader->data, info->si_signo);
 }
 
 /* The kernel does so with a signal that has been blocked during the stop for it. */
