@@ -194,7 +194,8 @@ static struct error *take_exit(struct watched_call *call, struct tracee *tracee,
     if (system_call_will_restart(&made) && host->confinement && !call->transfer.stub &&
         confinement_makes_up(host->confinement, &made)) {
         call->stage = STAGE_NONE;
-        registers_forget_call(registers);
+        made.number = NO_SYSTEM_CALL;
+        registers_set_call(registers, &made);
         return tracee_set_registers(tracee, registers);
     }
     if ((made.result == -EINTR || system_call_will_restart(&made)) && is_overdue(call))
