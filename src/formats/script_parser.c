@@ -33,9 +33,11 @@ static inline bool has_hex_prefix(const char *text)
     return memcmp(text, "0x", 2) == 0;
 }
 
-/* With the dso field, perf prints each address as 0xADDRESS(PATH). */
+/* With the dso field, perf prints each address as 0xADDRESS(PATH), and later ones with a blank. */
 static const char *skip_path(const char *text)
 {
+    if (!text || text[*text == ' '] != '(')
+        return text;
     while (*text != '\n' && (text[0] != ')' || (text[1] != '/' && !is_separator(text[1]))))
         text++;
     return text + (*text == ')');
@@ -53,10 +55,8 @@ static inline const char *read_address(const char *text, u64 *address)
 /* Returns where the record ends, or NULL. */
 static const char *read_branch(const char *text, struct branch_record *branch)
 {
-    text = read_address(text, &branch->from);
-    text = text && *text == '(' ? skip_path(text) : text;
-    text = text && *text == '/' ? read_address(text + 1, &branch->to) : NULL;
-    text = text && *text == '(' ? skip_path(text) : text;
+    text = skip_path(read_address(text, &branch->from));
+    text = skip_path(text && *text == '/' ? read_address(text + 1, &branch->to) : NULL);
     return text && (*text == '/' || is_separator(*text)) ? word_end(text) : NULL;
 }
 
@@ -144,7 +144,8 @@ static const char *read_columns(const char *text, struct script_sample *sample)
     bool after_label = false, ip_is_certain = false;
     for (size_t index = 0; *text != '\n'; index++) {
         const char *end = word_end(text);
-        if (has_hex_prefix(text) && (index == 0 || memchr(text, '/', (size_t)(end - text))))
+        if (has_hex_prefix(text) && (index == 0 || memchr(text, '/', (size_t)(end - text)) ||
+                                     read_branch(text, &(struct branch_record){0})))
             break;
         if (!after_label)
             note_id(sample, text, end);

@@ -38,6 +38,11 @@ TEST(reads_columns_counts_and_stacks)
     assert_true(sample.frame_count == 2 && sample.frames[0] == 0x40 && sample.frames[1] == 0x50);
     assert_true(sample.branch_count == 1 && sample.branches[0].to == 2);
 
+    assert_int_equal(parse("dd 12 5.5: 1 cycles: 40 add (/a) 0x1 (/a b)/0x2 (/c)/P/-/-/0/COND/-  "
+                           "0x3 ([unknown])/0x4 (/c)/P/-/-/0/RET/- \n"),
+                     SCRIPT_SAMPLE);
+    assert_true(sample.ip == 0x40 && sample.branch_count == 2 && sample.branches[1].to == 4);
+
     assert_int_equal(parse("dd 12 5.5: 900 cpu-clock:  4005d0 add (/bin/dd)\n"), SCRIPT_SAMPLE);
     assert_true(sample.has_ip && sample.ip == 0x4005d0 && !sample.branch_count);
     assert_int_equal(parse(" 0x1/0x2/P 0x3/4/P 0x5/0x6/P\n"), SCRIPT_DAMAGED_SAMPLE);
