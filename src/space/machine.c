@@ -172,6 +172,37 @@ static bool replaces_binary(const struct jit_match *match, const struct mapping 
            !match->certainty && match->span->earliest >= mapping->moment;
 }
 
+/* V8 describes the built-in code in its own file, which distributions strip, and runs that code
+ * from a second mapping. The file is never unloaded, so its addresses can have meant nothing else.
+ */
+static struct error *resolve_in_stripped_runtime(struct machine *machine, struct space *space,
+                                                 u64 address, u64 moment, struct resolution *found)
+{
+    const struct space *first = space;
+    while (first->forked_from)
+        first = first->forked_from;
+    u64 offset = found->mapping->file_offset + (address - found->mapping->range.start);
+    vec_for_each (position, &first->lasting) {
+        const struct mapping *text = &first->mappings.items[*position];
+        if (text->path != found->mapping->path ||
+            offset - text->file_offset >= text->range.end - text->range.start)
+            continue;
+        u64 described = text->range.start + (offset - text->file_offset);
+        struct jit_answer answer;
+        struct symbol own;
+        TRY(ask_jits(machine, space, described, moment, &found->validity, &answer));
+        if (!answer.match.span || answer.match.certainty == JIT_RULED_OUT)
+            return NULL;
+        TRY(module_symbol(found->place.module, found->place.address, &own));
+        if (own.name)
+            return NULL;
+        found->jit = answer.match;
+        found->place.address = described - answer.match.span->range.start;
+        TRY_ALLOC(found->place.module = jit_index_module(answer.index, answer.match));
+    }
+    return NULL;
+}
+
 struct error *machine_resolve(struct machine *machine, struct space *space, u64 address, u64 moment,
                               struct resolution *resolution)
 {
@@ -192,7 +223,9 @@ struct error *machine_resolve(struct machine *machine, struct space *space, u64 
     struct jit_answer answer;
     TRY(ask_jits(machine, space, address, moment, &resolution->validity, &answer));
     if (is_binary && !replaces_binary(&answer.match, mapping))
-        return NULL;
+        return space->runtime && is_file
+                   ? resolve_in_stripped_runtime(machine, space, address, moment, resolution)
+                   : NULL;
 
     const struct jit_span *span = answer.match.span;
     resolution->jit = answer.match;

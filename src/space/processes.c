@@ -154,19 +154,26 @@ static struct error *read_fork(struct processes *processes, const struct perf_ta
     return NULL;
 }
 
-/* `path` is one of the kept texts. */
+/* Of the mapping that is about to be added, whose path is one of the kept texts. */
 static struct error *note_runtime(struct processes *processes, struct space *space,
-                                  const char *path)
+                                  const struct perf_mmap *mmap)
 {
+    const char *path = mmap->path;
     if (!map_find(&processes->runtime_by_path, (uintptr_t)path, 0))
         TRY(map_set(&processes->runtime_by_path, (uintptr_t)path, 0,
                     (uintptr_t)runtime_of_file(path)));
     const struct runtime *runtime =
         map_find_pointer(&processes->runtime_by_path, (uintptr_t)path, 0);
     space->runtime = runtime_foremost(space->runtime, runtime);
+    vec_for_each (known, &space->lasting) {
+        const struct mapping *other = &space->mappings.items[*known];
+        if (other->path != path)
+            continue;
+        if (mmap->size > other->range.end - other->range.start)
+            *known = (u32)space->mappings.count;
+        return NULL;
+    }
     bool is_lasting = (runtime || !space->lasting.count) && !mapping_is_anonymous(path);
-    vec_for_each (known, &space->lasting)
-        is_lasting &= space->mappings.items[*known].path != path;
     return is_lasting ? vec_push(&space->lasting, (u32)space->mappings.count) : NULL;
 }
 
@@ -181,7 +188,7 @@ static struct error *read_mmap(struct processes *processes, struct perf_mmap *mm
     if (mode != PERF_RECORD_MISC_KERNEL)
         TRY(processes_space(processes, mmap->pid, record->moment, &space));
     TRY(keep_text(processes, &mmap->path));
-    TRY(note_runtime(processes, space, mmap->path));
+    TRY(note_runtime(processes, space, mmap));
     struct mapping mapping = {
         .range = {mmap->start, mmap->start + MIN(mmap->size, UINT64_MAX - mmap->start)},
         .moment =

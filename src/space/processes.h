@@ -37,7 +37,7 @@ struct space {
     struct space *forked_from;
     const struct runtime *runtime; /* by its files; may be NULL */
     VEC(struct mapping) mappings;  /* executable ones, by time */
-    u32_vec lasting;               /* those of the program and of its runtime that came first */
+    u32_vec lasting;               /* the largest of the program and of each file of its runtime */
     struct range_timeline timeline;
     struct jit_index *jit; /* NULL until it is needed */
 };

@@ -129,6 +129,30 @@ def test_text_that_was_moved_to_large_pages():
     assert share_of("unnamed", "jit-undescribed") < 0.05
 
 
+def test_the_built_in_code_of_a_stripped_node():
+    run("strip", tool("node"), "-o", "node")
+    work = "for (let i = 0; i < 1e6; i++) [3, i, 1].join('-')"
+    perfloom("record", "-g", "./node", "-e", work)
+    assert sum(part for name, part in shares().items() if "ArrayPrototypeJoin" in str(name)) > 0.05
+
+
+@pytest.mark.parametrize("is_copy_first", [False, True])
+def test_a_second_mapping_of_a_stripped_runtime(is_copy_first):
+    """As V8 does where its library lies too far from the code that it generates."""
+    program = compile_program(
+        "profile/second_mapping.c", "-O1", "-s", "-D_GNU_SOURCE", output="node"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    if is_copy_first:  # as /proc lists them
+        with started(program, **pipes) as process:
+            process.stdout.readline()
+            perfloom("record", "-p", process.pid, "sleep", "0.5")
+        Path(f"/tmp/perf-{process.pid}.map").unlink()
+    else:
+        take_map(perfloom("record", "--runtime", "none", program, "briefly"))
+    assert shares()["Builtin:Spin"] > 0.9
+
+
 def test_the_files_of_perf_inject(plain_jit):
     for faults in (["dump"], ["dump", "bias"]):
         stock_record("-k", "1", "-o", "raw.data", plain_jit, *faults)
