@@ -269,6 +269,8 @@ static struct error *push_frames(struct debug_info *info, struct unit *unit, u64
         frame.plain_name = scope->plain_name;
         frame.function_line = scope->function_line;
         frame.declaration = scope->declaration;
+        TRY(line_table_path(&unit->lines, scope->function_file, &info->arena,
+                            &frame.function_file));
         TRY(vec_push(stack, frame));
         if (scope->parent == NO_SCOPE)
             return NULL;

@@ -202,7 +202,7 @@ void scope_index_free(struct scope_index *index)
 struct description {
     struct scope *scope;
     const char *linkage_name, *name;
-    bool has_line, has_origin;
+    bool has_file, has_line, has_origin;
     Dwarf_Die origin;
 };
 
@@ -220,6 +220,10 @@ static int note_attribute(Dwarf_Attribute *attribute, void *context)
         found->linkage_name = dwarf_formstring(attribute);
     } else if (name == DW_AT_name && !found->name) {
         found->name = dwarf_formstring(attribute);
+    } else if (name == DW_AT_decl_file && !found->has_file) {
+        found->has_file = true;
+        if (attribute->cu == found->scope->entry.cu)
+            found->scope->function_file = number_of(attribute);
     } else if (name == DW_AT_decl_line && !found->has_line) {
         found->has_line = true;
         found->scope->function_line = number_of(attribute);
@@ -242,7 +246,7 @@ void scope_describe(struct scope *scope)
     if (scope->is_described)
         return;
     scope->is_described = true;
-    scope->call_file = UINT32_MAX;
+    scope->function_file = scope->call_file = UINT32_MAX;
     struct description found = {.scope = scope, .has_origin = true, .origin = scope->entry};
     for (int i = 0; i < MAX_REFERENCES && found.has_origin; i++) {
         Dwarf_Die entry = found.origin;

@@ -14,7 +14,7 @@ struct scope {
     bool is_described; /* the rest is filled by scope_describe() */
     const char *function, *plain_name;
     const void *declaration;
-    u32 function_line;
+    u32 function_file, function_line; /* the file is UINT32_MAX unless this unit names it */
     u32 call_file, call_line, call_column, call_discriminator;
 };
 

@@ -9,6 +9,7 @@ struct source_frame {
     const char *file;                /* as full a path as is known; NULL when unknown */
     u32 line, column, discriminator; /* of the instruction, or of the call to the frame inside */
     u32 function_line;               /* where the function is declared, or 0 */
+    const char *function_file;       /* the file of that line, or NULL if it is not known apart */
     const void *declaration;         /* the same for all copies of a function in a unit, or NULL */
     const char *plain_name;          /* as the source spells it, without scopes; may be NULL */
 };

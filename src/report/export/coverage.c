@@ -17,14 +17,16 @@ struct coverage_pass {
     struct map ran, taken, looped; /* by binary and address; the last from within the function */
     struct map entries;            /* of each copy of a function, by (copy, 0) */
     struct map lines, call_lines;  /* of each copy, by (copy, file and line) */
+    struct map files;              /* by a path's address: 1 more than its file's id */
     struct map items;              /* indexes in the coverage, by (file and line, function or 0) */
     source_stack stack;
 };
 
 static void coverage_pass_free(struct coverage_pass *pass)
 {
-    struct map *maps[] = {&pass->binary_by_module, &pass->ran,   &pass->taken,      &pass->looped,
-                          &pass->entries,          &pass->lines, &pass->call_lines, &pass->items};
+    struct map *maps[] = {&pass->binary_by_module, &pass->ran,     &pass->taken,
+                          &pass->looped,           &pass->entries, &pass->lines,
+                          &pass->call_lines,       &pass->files,   &pass->items};
     for (size_t i = 0; i < COUNT_OF(maps); i++)
         map_free(maps[i]);
     vec_free(&pass->binaries);
@@ -131,6 +133,23 @@ static struct error *add_to_item(struct coverage_pass *pass, u64 position, const
     return NULL;
 }
 
+/* One file may be reached as "a/../b.h" and as "./b.h", and must be listed once. */
+static struct error *position_of(struct coverage_pass *pass, const char *path, u32 line,
+                                 u64 *position)
+{
+    struct map_entry *known;
+    TRY_ALLOC(known = map_get(&pass->files, (uintptr_t)path, 0));
+    if (!known->value) {
+        u32 file;
+        TRY(input_remap(pass->input, &path));
+        AUTO_FREE char *plain = strstr(path, "./") ? realpath(path, NULL) : NULL;
+        TRY(interner_add_text(&pass->coverage->texts, plain ? plain : path, &file));
+        known->value = file + 1;
+    }
+    *position = (known->value - 1) << 32 | line;
+    return NULL;
+}
+
 /* A copy was entered as often as the first of its instructions that ran was come to. A line ran as
  * often as its busiest instruction; one that has only inlined code, as often as that was entered.
  */
@@ -141,8 +160,11 @@ static struct error *cover_frame(struct coverage_pass *pass, const struct source
     TRY_ALLOC(entry = map_get(&pass->entries, copy, 0));
     if (!entry->value && frame->function) {
         entry->value = arrivals;
-        u32 line = frame->function_line ? frame->function_line : frame->line;
-        TRY(add_to_item(pass, position >> 32 << 32 | line, frame->function, arrivals));
+        u64 start = position;
+        if (frame->function_line)
+            TRY(position_of(pass, frame->function_file ? frame->function_file : frame->file,
+                            frame->function_line, &start));
+        TRY(add_to_item(pass, start, frame->function, arrivals));
     }
     bool is_own = frame == pass->stack.items;
     TRY_ALLOC(entry = map_get(is_own ? &pass->lines : &pass->call_lines, copy, position));
@@ -162,10 +184,8 @@ static struct error *cover_instruction(struct coverage_pass *pass, u64 index, u6
         struct source_frame *frame = &pass->stack.items[depth];
         if (!frame->file || !frame->line)
             return NULL;
-        u32 file;
-        TRY(input_remap(binary->input, &frame->file));
-        TRY(interner_add_text(&pass->coverage->texts, frame->file, &file));
-        u64 position = (u64)file << 32 | frame->line;
+        u64 position;
+        TRY(position_of(pass, frame->file, frame->line, &position));
         if (frame->function)
             copy = hash_pair(copy, hash_bytes(frame->function, strlen(frame->function)));
         TRY(cover_frame(pass, frame, copy, position, count, arrivals));
@@ -188,6 +208,7 @@ static struct error *cover_binary(struct coverage_pass *pass, u64 index, struct 
         warnings_add(warnings, "%s is left out, since it has changed or gone", module->path);
         return NULL;
     }
+    pass->input = binary->input;
     AUTO_VEC debug_function_vec functions = {0};
     SCOPED(map_free) struct map seen = {0};
     bool with_system = binary->input->options->filter.modules.count;
@@ -206,6 +227,21 @@ static struct error *cover_binary(struct coverage_pass *pass, u64 index, struct 
                                       instruction.kind == INSTRUCTION_CONDITIONAL));
         }
     }
+    return NULL;
+}
+
+/* As for gcov, a function's first line counts even without code. lcov 2 insists on that. */
+static struct error *cover_first_lines(struct coverage_pass *pass)
+{
+    SCOPED(map_free) struct map lacking = {0};
+    vec_for_each (entry, &pass->items.entries) {
+        const struct covered *item = &pass->coverage->all.items[entry->value - 1];
+        u64 position = entry->key1 << 32 | item->line;
+        if (item->kind == COVERED_FUNCTION && !map_find(&pass->items, position, 0))
+            TRY(map_add(&lacking, position, 0, item->count));
+    }
+    vec_for_each (line, &lacking.entries)
+        TRY(add_to_item(pass, line->key1, NULL, line->value));
     return NULL;
 }
 
@@ -238,6 +274,7 @@ struct error *source_coverage_make(struct source_coverage *coverage, const struc
     vec_for_each (line, &pass.call_lines.entries)
         if (!sum_at(&pass.lines, line->key1, line->key2))
             TRY(add_to_item(&pass, line->key2, NULL, line->value));
+    TRY(cover_first_lines(&pass));
     vec_sort(&coverage->all, compare_covered);
     return coverage->all.count
                ? NULL
