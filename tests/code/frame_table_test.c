@@ -23,11 +23,11 @@ static void compare_with_libdw(Dwarf_CFI *oracle, const struct frame_table *tabl
     bool is_simple = count == 1 && operations[0].atom == DW_OP_bregx;
     assert_int_equal(row.cfa.kind, is_simple ? RULE_IN_REGISTER : RULE_IS_EXPRESSION);
     if (is_simple) {
-        assert_int_equal(row.cfa.source, operations[0].number);
+        assert_int_equal(row.cfa.source, unwind_slot(table->machine, operations[0].number));
         assert_int_equal(row.cfa.offset, operations[0].number2);
     }
-    assert_int_equal(dwarf_frame_register(frame, UNWIND_FRAME_POINTER, spare, &operations, &count),
-                     0);
+    int frame_pointer = table->machine == EM_AARCH64 ? 29 : UNWIND_FRAME_POINTER;
+    assert_int_equal(dwarf_frame_register(frame, frame_pointer, spare, &operations, &count), 0);
     if (count == 2 && operations[1].atom == DW_OP_plus_uconst) {
         assert_int_equal(row.registers[UNWIND_FRAME_POINTER].kind, RULE_AT_OFFSET);
         assert_int_equal(row.registers[UNWIND_FRAME_POINTER].offset, operations[1].number);
@@ -42,7 +42,8 @@ TEST(rows_equal_libdws)
     assert_ok(elf_file_open(library.dli_fname, &file));
     const struct elf_section *section = elf_file_section(file, ".eh_frame");
     SCOPED(frame_table_free)
-    struct frame_table table = {.bytes = section->bytes, .address = section->address};
+    struct frame_table table = {
+        .bytes = section->bytes, .address = section->address, .machine = file->machine};
     assert_ok(frame_table_index(&table));
     assert_true(table.entries.count > 1000);
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from harness import compile_program, perf, perfloom, run
 from made_up import KERNEL, Recording
-from profiles import report, rows, share_of_stacks, stacks, stock_record
+from profiles import assert_script_is_perfs, report, rows, share_of_stacks, stacks, stock_record
 
 USER, IN_KERNEL, DEFERRED = (mark % 2**64 for mark in (-512, -128, -640))
 READ, CALLCHAIN, RAW, BRANCHES, REGISTERS, STACK = (1 << bit for bit in (4, 5, 10, 11, 12, 13))
@@ -54,9 +54,8 @@ def test_deferred_chains_of_the_real_kernel(threads, flags):
 def test_a_folder_of_threads(threads, flags):
     stock_record("--threads=cpu", "-g", *flags, threads)
     assert Path("perf.data/data.0").exists()
-    fields = ("script", "-G", "--ns", "-F", "comm,tid,time,ip")
-    ours = perfloom(*fields)
-    assert ours.stdout == perf(*fields).stdout and not ours.stderr
+    assert_script_is_perfs("-G", "--ns", "-F", "comm,tid,time,ip")
+    assert not perfloom("script", "-G", "-F", "ip").stderr
     assert share_of_stacks("spin", "work;spin") > 0.9
     perfloom("doctor", "-i", "perf.data")
     perfloom("profgen", "--binary", threads, "--perfdata=perf.data", "--format=text", "-o", "text")

@@ -66,7 +66,8 @@ def test_an_installed_prefix_does_the_main_jobs(prefix):
     do_the_main_jobs(prefix)
     texts = [*library_folder(prefix).glob("pkgconfig/*"), *prefix.glob("lib*/**/*.cmake")]
     for path in texts:
-        assert not re.search(f"{ROOT}|{BUILD}|first place|/usr/lib/", path.read_text()), path
+        fixed = rf"(?<![\w}}])({ROOT}|{BUILD})\b|first place|/usr/lib/"
+        assert not re.search(fixed, path.read_text()), path
     for path in (prefix / "bin/perfloom", library_folder(prefix) / "libperfloom-object.so"):
         assert set(re.findall(r"R(?:UN)?PATH +(\S+)", run("objdump", "-p", path).stdout)) <= {
             "$ORIGIN"

@@ -14,7 +14,7 @@ simple, threaded = debugging.simple, debugging.threaded
 
 TO_MAIN = ["break main", ("continue", "Breakpoint 1, main")]
 RECORD = ("record btrace pt", r"\A\Z")
-NO_HISTORY = "No more reverse-execution history"
+NO_HISTORY = "No more reverse-execution history|Reached end of recorded history"
 WITH_AND_WITHOUT_TRACING = pytest.mark.parametrize(
     "record", [[], [RECORD]], ids=["plain", "traced"]
 )

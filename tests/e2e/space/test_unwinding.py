@@ -9,10 +9,9 @@ HOT = "shapes::burn<int>;shapes::spin"
 
 
 def addresses(script_output):
-    """Each sample's user frames."""
-    return [
-        re.findall(r"^\t +(\w+)$", sample, re.MULTILINE) for sample in script_output.split("\n\n")
-    ]
+    """Each sample's frames, within their pages: perfs differ in printing addresses or offsets."""
+    samples = script_output.split("\n\n")
+    return [[int(a, 16) % 4096 for a in re.findall(r"(?m)^\t +(\w+)$", text)] for text in samples]
 
 
 @pytest.mark.parametrize("record", [lambda *words: perfloom("record", *words), stock_record])

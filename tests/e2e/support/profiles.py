@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -46,6 +47,14 @@ def share_of_stacks(leaf, pattern, *arguments):
 
 def stock_record(*arguments, **options):
     return perf("record", "-q", "-N", "-e", "cpu-clock:u", "-F", "1500", *arguments, **options)
+
+
+def assert_script_is_perfs(*flags, ours=None):
+    """`script` prints the text of perf 6.1. Later ones make the columns of ids wider."""
+    texts = [ours or perfloom("script", *flags).stdout, perf("script", *flags).stdout]
+    if not perf("--version").stdout.startswith("perf version 6.1."):
+        texts = [re.sub(r"(?m)^ +| +(?= )", "", text) for text in texts]
+    assert texts[0] and texts[0] == texts[1]
 
 
 def stock_names():

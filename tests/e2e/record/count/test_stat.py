@@ -62,6 +62,7 @@ def test_multiplexed_counts_are_scaled_and_missing_ones_are_never_zero():
 def test_json_has_perfs_keys():
     ours = json.loads(perfloom("stat", "--json", "-o", "-", "-e", "task-clock", "true").stdout)
     theirs = json.loads(perf("stat", "-j", "-e", "task-clock", "true").stderr)
+    theirs["metric-value"] = float(theirs["metric-value"])  # which perfs after 6.1 quote
     assert {key: type(value) for key, value in ours.items()} == {
         key: type(value) for key, value in theirs.items()
     }

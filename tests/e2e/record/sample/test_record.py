@@ -20,7 +20,7 @@ from harness import (
     tool,
     wait_until,
 )
-from profiles import namespaces, report, rows, shares, take_map
+from profiles import assert_script_is_perfs, namespaces, report, rows, shares, take_map
 from sampling import subject
 
 
@@ -42,8 +42,7 @@ def test_threads_forks_and_exec_are_followed_and_the_status_is_passed_on(native)
     burners = [row for row in rows("--sort", "pid,tid,sym") if "burn" in (row["symbol"] or "")]
     assert sorted(row["pid"] == row["tid"] for row in burners) == [False, True]
     assert len({row["pid"] for row in burners}) == 2
-    fields = ("-G", "-F", "comm,pid,tid,time,period,event,ip")
-    assert perfloom("script", *fields).stdout == perf("script", *fields).stdout
+    assert_script_is_perfs("-G", "-F", "comm,pid,tid,time,period,event,ip")
     assert "shapes::burn<int>" in perf("report", "--stdio").stdout
     assert "use_clockid: 1" in perf("evlist", "-v").stdout
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, PERFLOOM, compile_program, perf, perfloom, run, tool
 from made_up import Function, Recording
-from profiles import hot_line, report, rows, shares, stacks, stock_record
+from profiles import assert_script_is_perfs, hot_line, report, rows, shares, stacks, stock_record
 
 HOT = "shapes::burn<int>"
 
@@ -141,9 +141,10 @@ def test_compressed_and_piped_recordings_from_standard_input(native, flags):
     result = stock_record("-g", *flags, native, text=False)
     data = result.stdout or Path("perf.data").read_bytes()
     Path("copy.data").write_bytes(data)
-    fields = ("script", "-G", "-F", "tid,ip")
-    expected = perf(*fields, "-i", "copy.data", text=False).stdout
-    assert expected and perfloom(*fields, "-i", "-", input=data, text=False).stdout == expected
+    fields = ("-G", "-F", "tid,ip")
+    piped = perfloom("script", *fields, "-i", "-", input=data, text=False).stdout.decode()
+    assert piped
+    assert_script_is_perfs(*fields, "-i", "copy.data", ours=piped)
     assert shares("-i", "copy.data")[HOT] > 0.8
 
 
@@ -171,7 +172,7 @@ def test_script_prints_perfs_text(native):
         ["-F", "comm,tid,time,ip"],
         ["-G", "-F", "ip,sym,symoff,dso,srcline", "-S", HOT],
     ):
-        assert perfloom("script", *flags).stdout == perf("script", *flags).stdout
+        assert_script_is_perfs(*flags)
     assert "has no branch records" in perfloom("script", "-F", "brstack", status=1).stderr
     assert "cannot be 'sim'" in perfloom("script", "-F", "ip,sim", status=2).stderr
 
@@ -180,7 +181,7 @@ def test_script_prints_perfs_task_events():
     stock_record("sh", "-c", "/bin/true; /bin/true & wait")
     flags = ["-F", "comm,pid,tid,time,ip", "--show-task-events"]
     text = perfloom("script", *flags).stdout
-    assert text == perf("script", *flags).stdout
+    assert_script_is_perfs(*flags)
     assert all(f"PERF_RECORD_{kind}" in text for kind in ("COMM exec: true:", "FORK(", "EXIT("))
 
 
