@@ -391,12 +391,16 @@ struct error *counters_read_threads(struct event_counters *counters, thread_coun
     }
     vec_for_each (heir, &counters->heirs)
         TRY(credit_thread(counters, threads, &index_by_tid, heir));
-    size_t merged = thread_names_count_heirs(counters->names, tells_heirs_apart(counters));
-    if (merged)
+    struct heir_tally merged = thread_names_count_heirs(counters->names, &index_by_tid);
+    if (merged.living + merged.ended)
         warnings_add(counters->warnings,
                      "%zu threads that began meanwhile are each counted with the first thread that "
                      "it descends from",
-                     merged);
+                     merged.living + merged.ended);
+    if (merged.ended && tells_heirs_apart(counters) && !counters->heirs.count)
+        warnings_add(counters->warnings,
+                     "this kernel does not tell the counts of a thread that ends; Linux 6.19 and "
+                     "later updates of 6.12 do, and --exact needs no help from it");
     return NULL;
 }
 

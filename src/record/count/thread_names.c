@@ -5,7 +5,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/map.h"
 #include "formats/perf_file.h"
 #include "kernel/perf_event.h"
 #include "kernel/proc_tasks.h"
@@ -159,10 +158,14 @@ void thread_names_find(const struct thread_names *names, u32 tid, char name[THRE
     }
 }
 
-size_t thread_names_count_heirs(const struct thread_names *names, bool only_living)
+struct heir_tally thread_names_count_heirs(const struct thread_names *names,
+                                           const struct map *except)
 {
-    size_t count = 0;
-    vec_for_each (thread, &names->threads)
-        count += thread->parent && !(only_living && thread->has_ended);
-    return count;
+    struct heir_tally tally = {0};
+    vec_for_each (thread, &names->threads) {
+        u64 tid = names->index_by_tid.entries.items[thread - names->threads.items].key1;
+        if (thread->parent && !map_find(except, tid, 0))
+            ++*(thread->has_ended ? &tally.ended : &tally.living);
+    }
+    return tally;
 }

@@ -171,6 +171,7 @@ def test_a_stop_cuts_no_call_short(stops):
 def commands():
     return """
         perfloom stat --json -e cycles,task-clock -o counts calls-gcc 300
+        perfloom stat --per-thread -e page-faults sh -c 'calls-gcc 1; true' 2> threads
         perfloom doctor > host
         LD_PRELOAD=/usr/bin/lbr.so perfloom record -b -o branches true 2> branches-said
         for words in "record -b" "record --exact" "stat --exact" trace "serve - --" \\
@@ -186,6 +187,12 @@ def test_cycles_are_counted(commands):
     counts = {line["event"]: float(line["counter-value"]) for line in lines}
     # qemu counts one for each nanosecond.
     assert 0.5 < counts["cycles"] / 1e6 / counts["task-clock"] < 2
+
+
+@pytest.mark.short
+def test_threads_are_told_apart_or_the_kernel_is_blamed(commands):
+    said = commands.text("threads")
+    assert ("calls-gcc-" in said) != ("this kernel does not tell" in said), said
 
 
 @pytest.mark.short
