@@ -1,3 +1,4 @@
+import platform
 import signal
 from itertools import zip_longest
 
@@ -13,6 +14,11 @@ from profiles import native, plain_jit, tidy_tmp  # noqa: E402, F401
 # A shell's background jobs ignore Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
+
+def pytest_runtest_setup(item):
+    if platform.machine() != "x86_64" and not item.get_closest_marker("portable"):
+        pytest.skip("the test is written for x86-64")
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,8 @@ import shlex
 import pytest
 from harness import ROOT, perfloom, run
 
+pytestmark = pytest.mark.portable
+
 
 def help_texts():
     commands = re.findall(r"^  (\w+)  ", perfloom("--help").stdout, re.MULTILINE)

@@ -180,6 +180,7 @@ def test_memory_does_not_follow_the_size_of_the_input():
 
 
 def test_large_pages():
+    tool("aarch64-linux-gnu-gcc")  # for its C library
     flags = ["--target=aarch64-linux-gnu", "-fuse-ld=lld-22", "-O2", "-Wl,-z,max-page-size=65536"]
     padding = Path(write("padding.c", "const char padding[22000] = {1};\n")).resolve()
     binary = build("clang-22", *flags, padding, *C)

@@ -344,6 +344,7 @@ def test_rust():
     ],
 )
 def test_aarch64(compiler):
+    tool("aarch64-linux-gnu-gcc")  # for its C library
     binary = build(*compiler, "-O2", "-mno-outline-atomics", *C)
     same_in_both_modes(binary, Trace([], walk(binary, ".*(one_round|dispatch).*")))
 

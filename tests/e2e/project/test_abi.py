@@ -3,7 +3,10 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from harness import BUILD, ROOT, run, tool
+
+pytestmark = pytest.mark.portable
 
 
 def check(*arguments, **options):

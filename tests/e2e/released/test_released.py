@@ -28,6 +28,7 @@ def folder(request):
     return HERE / request.param
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize(
     ("release", "name"),
     [

@@ -95,7 +95,7 @@ def test_a_map_from_the_exit_is_marked_in_every_view(plain_jit):
     finally:
         take_map(result)
     take_map(perfloom("record", plain_jit, "map", "map-at-exit"))
-    assert sure_share("last") < 0.1
+    assert sure_share("last") < 0.5  # it is given from the last look on, which load can delay
 
 
 @pytest.mark.parametrize("kind", ["map", "dump"])

@@ -1,5 +1,5 @@
 /* Describes a function of its own file in a perf map, and runs it from a second, smaller mapping at
- * a low address: for ever, or with an argument for a moment. */
+ * a low address: for long, or with an argument for a moment. */
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -31,8 +31,7 @@ int main(int count, char **arguments)
     void *copy = mmap((void *)0x10000000, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE,
                       open(arguments[0], O_RDONLY), offset);
     dprintf(STDOUT_FILENO, "%d\n", getpid());
-    do
+    for (int round = 0; round < (count == 1 ? 1000 : 1); round++)
         ((void (*)(void))copy)();
-    while (count == 1);
     return 0;
 }

@@ -10,6 +10,8 @@ from harness import PROGRAMS, compile_program, perfloom
 from made_up import KERNEL, PERIOD, SECOND, Function, Recording, recording_of
 from viewers import page_data, pprof_samples
 
+pytestmark = pytest.mark.portable
+
 
 def text_total(*flags):
     return int(perfloom("report", *flags).stdout.split()[0])

@@ -170,11 +170,17 @@ def test_script_prints_perfs_text(native):
     for flags in (
         ["-G", "-F", "comm,pid,tid,time,event,period,ip,dso", "--show-mmap-events"],
         ["-F", "comm,tid,time,ip"],
-        ["-G", "-F", "ip,sym,symoff,dso,srcline", "-S", HOT],
     ):
         assert_script_is_perfs(*flags)
     assert "has no branch records" in perfloom("script", "-F", "brstack", status=1).stderr
     assert "cannot be 'sim'" in perfloom("script", "-F", "ip,sim", status=2).stderr
+
+
+def test_script_prints_perfs_symbols_and_lines(native):
+    stock_record("-g", native)
+    if f"{HOT}(int)" in perf("script", "-G", "-F", "ip,sym").stdout:
+        pytest.skip("this perf keeps the parameters in C++ names")
+    assert_script_is_perfs("-G", "-F", "ip,sym,symoff,dso,srcline", "-S", HOT)
 
 
 def test_script_prints_perfs_task_events():
