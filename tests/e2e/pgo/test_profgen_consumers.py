@@ -234,7 +234,9 @@ def lines_of(path):
 def lines_of_perf2bolt(binary):
     tool("perf")
     run(tool("/usr/lib/llvm-22/bin/perf2bolt"), binary, "-p", recording_of(binary), "-o", "theirs")
-    return lines_of("theirs")
+    head = "1 __BOLT_PSEUDO_.plt "  # where lazy binding passes, if a burst meets that
+    kept = (line for line in lines_of("theirs") if not line.startswith(head))
+    return sorted(re.sub(rf"{head}\w+", "0 [unknown] 0", line) for line in kept)
 
 
 @pytest.mark.parametrize("compiler", ["clang-22", "gcc"])
