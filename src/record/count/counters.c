@@ -399,8 +399,8 @@ struct error *counters_read_threads(struct event_counters *counters, thread_coun
                      merged.living + merged.ended);
     if (merged.ended && tells_heirs_apart(counters) && !counters->heirs.count)
         warnings_add(counters->warnings,
-                     "this kernel does not tell the counts of a thread that ends; Linux 6.19 and "
-                     "later updates of 6.12 do, and --exact needs no help from it");
+                     "this kernel does not tell the counts of a thread that ends; use a newer "
+                     "one, or --exact");
     return NULL;
 }
 
