@@ -1,7 +1,7 @@
 """System calls end as they do natively, however perfloom holds the program."""
 
 import pytest
-from harness import run
+from harness import perfloom, run
 from modes import MODES, built, every_mode, play, watcher
 
 ROWS = [
@@ -18,6 +18,13 @@ def pestering(mode):
 @pytest.mark.parametrize("scene", ROWS)
 def test_no_call_is_cut_short(mode, scene):
     assert "returned early" not in play(mode, built("cut_calls.c"), scene, env=pestering(mode))
+
+
+@pytest.mark.parametrize("scene", [row for row in ROWS if row not in ("completions", "rings")])
+def test_no_recorded_call_is_cut_short(scene):
+    """Those two are refused to a recorded program."""
+    recorded = perfloom("trace", "--values", "-q", "--", built("cut_calls.c"), scene)
+    assert recorded.stdout == perfloom("replay").stdout == f"{scene} went well\n"
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -234,7 +234,7 @@ struct error *calls_enter(struct recorded_thread *thread)
     } else {
         TRY(plan(thread, &call));
     }
-    if (!own->is_again)
+    if (!own->is_again && !own->has_rest)
         own->started_at = clock_now();
     own->is_again = thread->storm.is_held_off = false;
     const struct data_target *target = &own->target;

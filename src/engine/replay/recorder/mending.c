@@ -67,24 +67,35 @@ static void wait_again(struct recorded_thread *thread, struct system_call *call)
     }
 }
 
+/* A transfer that never sleeps, such as getrandom's, still looks for signals between pages. */
+static bool may_have_been_cut(const struct recorded_thread *thread, i64 result)
+{
+    const struct recorded_call *own = &thread->call;
+    if (result <= 0)
+        return own->row.traits & TRAIT_SLEEPS;
+    /* Most short reads are natural. One of /dev/zero is cut at a page. */
+    return !own->is_foreign &&
+           (thread->is_disturbed || !(own->row.traits & TRAIT_READS) || result % PAGE_BYTES == 0);
+}
+
 struct error *mending_mend(struct recorded_thread *thread)
 {
     struct recorded_call *own = &thread->call;
     struct system_call call = registers_call(&thread->registers);
-    bool has_begun = own->has_rest;
+    bool has_begun = own->has_rest, has_moved = true;
     own->has_rest = false;
     if (has_begun) {
         bool has_ended =
             call.result <= 0 && call.result != -EINTR && !system_call_will_restart(&call);
         i64 more = MAX(call.result, 0);
+        has_moved = more;
         thread->registers = own->whole;
         call = registers_call(&thread->registers);
         call.result += more;
         registers_set_call(&thread->registers, &call);
-        if (has_ended)
+        if (has_ended || (!more && is_overdue(own, cut_call_time_limit(thread->tracee, &call))))
             return recorded_set_registers(thread);
-    } else if (!(own->row.traits & TRAIT_SLEEPS) ||
-               (call.result > 0 && (own->row.traits & TRAIT_READS) && !thread->is_disturbed)) {
+    } else if (!may_have_been_cut(thread, call.result)) {
         return NULL;
     }
     struct call_rest rest = {0};
@@ -96,6 +107,8 @@ struct error *mending_mend(struct recorded_thread *thread)
                was_woken_in_vain(thread, may_have_ended_short(thread, &call, has_begun)) &&
                can_make_rest(thread, &call, &rest.call)) {
         own->has_rest = true;
+        if (has_moved) /* or a stream of ignored signals would put its time limit off for ever */
+            own->started_at = clock_now();
         own->whole = thread->registers;
         registers_prepare_call(&thread->registers, &rest.call, recorded_pc(thread) - SYSCALL_SIZE);
     } else if (!has_begun) {

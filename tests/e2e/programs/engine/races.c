@@ -87,6 +87,7 @@ static void restarts(void)
     start_timer(SA_RESTART, 5000);
     pthread_create(&writer, NULL, write_after_signals, &ends[1]);
     REQUIRE(read(ends[0], &byte, 1) == 1);
+    pthread_join(writer, NULL);
 }
 
 enum { BLOCK = 1 << 20 };
