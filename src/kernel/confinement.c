@@ -127,9 +127,10 @@ bool confinement_allows(const struct confinement *confinement, const struct syst
            confinement->ends.count;
 }
 
-bool confinement_makes_up(const struct confinement *confinement, const struct system_call *call)
+bool confinement_feigns_restart(const struct confinement *confinement,
+                                const struct system_call *call)
 {
-    return !confinement_minds_places(confinement) &&
+    return system_call_will_restart(call) && !confinement_minds_places(confinement) &&
            count_verdicts(confinement, call, UINT32_MAX, SECCOMP_RET_ERRNO | (u32)-call->result);
 }
 

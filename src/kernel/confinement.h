@@ -32,8 +32,9 @@ void confinement_free(struct confinement *confinement);
 
 /* Whether the call is sure to go through, from wherever it is made. */
 bool confinement_allows(const struct confinement *confinement, const struct system_call *call);
-/* Whether the error that the call has returned is sure to be a filter's answer. */
-bool confinement_makes_up(const struct confinement *confinement, const struct system_call *call);
+/* Whether the call's result asks for a restart, but is sure to be a filter's answer. */
+bool confinement_feigns_restart(const struct confinement *confinement,
+                                const struct system_call *call);
 
 static inline bool confinement_has_seccomp(const struct confinement *confinement)
 {

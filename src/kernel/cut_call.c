@@ -349,3 +349,11 @@ struct call_rest cut_call_rest(const struct tracee *tracee, const struct system_
         cut.rest.kind = go_on(&cut, has_begun);
     return cut.rest;
 }
+
+bool cut_call_fall_back(const struct system_call *call, struct system_call *rest)
+{
+    if (call->number != CALL_WRITE)
+        return false;
+    rest->number = CALL_WRITE;
+    return true;
+}

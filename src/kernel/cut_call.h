@@ -35,3 +35,6 @@ struct call_rest {
  */
 struct call_rest cut_call_rest(const struct tracee *tracee, const struct system_call *call,
                                bool has_begun);
+/* For a filter that forbids the rest: has that of a write be made by write itself, which at worst
+ * raises SIGPIPE one call early. False for any other call. */
+bool cut_call_fall_back(const struct system_call *call, struct system_call *rest);

@@ -25,6 +25,7 @@ struct error *thread_status_read(pid_t tid, struct thread_status *status)
     }
     TRY(error);
     const char *state = strstr(text, "\nState:\t");
+    u64 own = field(text, "\nSigPnd:", 16), blocked = field(text, "\nSigBlk:", 16);
     *status = (struct thread_status){
         .state = state ? state[strlen("\nState:\t")] : '?',
         .pid = (pid_t)field(text, "\nTgid:", 10),
@@ -32,10 +33,9 @@ struct error *thread_status_read(pid_t tid, struct thread_status *status)
         .tracer = (pid_t)field(text, "\nTracerPid:", 10),
         .ignored_signals = field(text, "\nSigIgn:", 16),
         .caught_signals = field(text, "\nSigCgt:", 16),
-        .waiting_signals = (field(text, "\nSigPnd:", 16) | field(text, "\nShdPnd:", 16)) &
-                           ~field(text, "\nSigBlk:", 16),
-        .own_signals = field(text, "\nSigPnd:", 16),
-        .blocked_signals = field(text, "\nSigBlk:", 16),
+        .waiting_signals = (own | field(text, "\nShdPnd:", 16)) & ~blocked,
+        .own_signals = own,
+        .blocked_signals = blocked,
         .seccomp_mode = (int)field(text, "\nSeccomp:", 10),
         .seccomp_filters = (int)field(text, "\nSeccomp_filters:", 10),
     };

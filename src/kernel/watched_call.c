@@ -85,10 +85,8 @@ static struct error *go_on(struct watched_call *call, const struct tracee *trace
 {
     struct system_call made = registers_call(registers);
     bool goes_on = rest->kind == REST_GOES_ON && is_allowed(tracee, host, &made, &rest->call);
-    if (!goes_on && rest->kind == REST_GOES_ON && made.number == CALL_WRITE) {
-        rest->call.number = CALL_WRITE; /* at worst it raises SIGPIPE one call early */
+    if (!goes_on && rest->kind == REST_GOES_ON && cut_call_fall_back(&made, &rest->call))
         goes_on = is_allowed(tracee, host, &made, &rest->call);
-    }
     if (goes_on) {
         set_deadline(call, tracee, &made, true);
         TRY(short_transfer_begin(&call->transfer, tracee, registers, rest));
@@ -191,8 +189,8 @@ static struct error *take_exit(struct watched_call *call, struct tracee *tracee,
     call->stage = STAGE_BETWEEN;
     TRY(tracee_get_registers(tracee, registers));
     struct system_call made = registers_call(registers);
-    if (system_call_will_restart(&made) && host->confinement && !call->transfer.stub &&
-        confinement_makes_up(host->confinement, &made)) {
+    if (host->confinement && !call->transfer.stub &&
+        confinement_feigns_restart(host->confinement, &made)) {
         call->stage = STAGE_NONE;
         made.number = NO_SYSTEM_CALL;
         registers_set_call(registers, &made);

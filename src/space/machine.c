@@ -94,13 +94,20 @@ static struct error *resolve_in_file(struct machine *machine, u32 pid, struct ma
     return NULL;
 }
 
+/* The one that made the lasting mappings, which a forked child only inherits. */
+static const struct space *first_ancestor(const struct space *space)
+{
+    while (space->forked_from)
+        space = space->forked_from;
+    return space;
+}
+
 /* A program may move its own code to huge pages, which are anonymous. That shows only for a file
  * that is never unloaded, since a JIT could get the addresses of any other. */
 static struct error *resolve_in_moved_text(struct machine *machine, const struct space *space,
                                            u64 address, struct place *place)
 {
-    while (space->forked_from)
-        space = space->forked_from;
+    space = first_ancestor(space);
     vec_for_each (position, &space->lasting) {
         struct mapping *text = &space->mappings.items[*position];
         struct place start;
@@ -176,11 +183,11 @@ static bool replaces_binary(const struct jit_match *match, const struct mapping 
  * from a second mapping. The file is never unloaded, so its addresses can have meant nothing else.
  */
 static struct error *resolve_in_stripped_runtime(struct machine *machine, struct space *space,
-                                                 u64 address, u64 moment, struct resolution *found)
+                                                 u64 address, u64 moment,
+                                                 const struct jit_answer *at_address,
+                                                 struct resolution *found)
 {
-    const struct space *first = space;
-    while (first->forked_from)
-        first = first->forked_from;
+    const struct space *first = first_ancestor(space);
     u64 offset = found->mapping->file_offset + (address - found->mapping->range.start);
     vec_for_each (position, &first->lasting) {
         const struct mapping *text = &first->mappings.items[*position];
@@ -188,9 +195,10 @@ static struct error *resolve_in_stripped_runtime(struct machine *machine, struct
             offset - text->file_offset >= text->range.end - text->range.start)
             continue;
         u64 described = text->range.start + (offset - text->file_offset);
-        struct jit_answer answer;
+        struct jit_answer answer = *at_address;
         struct symbol own;
-        TRY(ask_jits(machine, space, described, moment, &found->validity, &answer));
+        if (described != address)
+            TRY(ask_jits(machine, space, described, moment, &found->validity, &answer));
         if (!answer.match.span || answer.match.certainty == JIT_RULED_OUT)
             return NULL;
         TRY(module_symbol(found->place.module, found->place.address, &own));
@@ -223,9 +231,9 @@ struct error *machine_resolve(struct machine *machine, struct space *space, u64 
     struct jit_answer answer;
     TRY(ask_jits(machine, space, address, moment, &resolution->validity, &answer));
     if (is_binary && !replaces_binary(&answer.match, mapping))
-        return space->runtime && is_file
-                   ? resolve_in_stripped_runtime(machine, space, address, moment, resolution)
-                   : NULL;
+        return space->runtime && is_file ? resolve_in_stripped_runtime(machine, space, address,
+                                                                       moment, &answer, resolution)
+                                         : NULL;
 
     const struct jit_span *span = answer.match.span;
     resolution->jit = answer.match;

@@ -71,6 +71,15 @@ static void open_cache(struct trial *trial, const struct specimen *specimen, enu
     assert_ok(cache_create(&options, &trial->view, &trial->tracee, &trial->cache));
 }
 
+static void end_trial(struct trial *trial)
+{
+    specimen_kill(trial->tracee.pid);
+    cache_close(trial->cache);
+    close(trial->doorbell);
+    code_view_free(&trial->view);
+    vec_free(&trial->storage);
+}
+
 static void step(struct trial *trial)
 {
     assert_ok(tracee_resume(&trial->tracee, RESUME_STEP, 0));
@@ -162,11 +171,7 @@ static void check(struct bytes code, enum placement placement, enum cache_use us
     assert_int_equal(specimen_hash_data(&specimen, trial.tracee.pid), oracle.data_hash);
     if (use == CACHE_FOR_TARGETS)
         check_targets(&trial, &oracle);
-    specimen_kill(trial.tracee.pid);
-    cache_close(trial.cache);
-    close(trial.doorbell);
-    code_view_free(&trial.view);
-    vec_free(&trial.storage);
+    end_trial(&trial);
     vec_free(&oracle.states);
     specimen_unload(&specimen);
 }
@@ -241,11 +246,7 @@ static int signal_after_trapped_call(enum cache_use use, bool is_by_cache)
     info.si_call_addr = (void *)(is_by_cache ? found.rip : own.rip);
     assert_ok(tracee_set_siginfo(&trial.tracee, &info));
     assert_ok(visit_end(&trial.visit, &trial.storage, &departure));
-    specimen_kill(trial.tracee.pid);
-    cache_close(trial.cache);
-    close(trial.doorbell);
-    code_view_free(&trial.view);
-    vec_free(&trial.storage);
+    end_trial(&trial);
     specimen_unload(&specimen);
     return trial.tracee.stop.signal;
 }

@@ -408,7 +408,7 @@ struct error *calls_finish(struct recorded_thread *thread)
     if (call->result != -RESTART_BLOCK) /* or else the kernel remembers the addresses */
         diversion_end(thread);
     TRY(log_effects(thread, call));
-    if (system_call_will_restart(call) && confinement_makes_up(&thread->space->confinement, call)) {
+    if (confinement_feigns_restart(&thread->space->confinement, call)) {
         registers_forget_call(&thread->registers);
         TRY(recorded_set_registers(thread));
     } else if (!is_trapped) {

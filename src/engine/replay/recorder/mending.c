@@ -43,12 +43,9 @@ static bool may_have_ended_short(const struct recorded_thread *thread,
 static bool can_make_rest(const struct recorded_thread *thread, const struct system_call *call,
                           struct system_call *rest)
 {
-    if (rest->number == call->number || confinement_allows(&thread->space->confinement, rest))
+    if (rest->number == call->number || confinement_allows(&thread->space->confinement, rest) ||
+        cut_call_fall_back(call, rest))
         return true;
-    if (call->number == SYS_write) {
-        rest->number = SYS_write; /* at worst it raises SIGPIPE one call early */
-        return true;
-    }
     log_note(thread->recorder, "a call may have returned early, as it does when a signal is "
                                "handled; the program's seccomp filter keeps it from going on");
     return false;
