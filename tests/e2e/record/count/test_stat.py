@@ -72,7 +72,8 @@ def test_each_thread_and_process_gets_its_own_counts():
     command = (
         f'{tool("/usr/bin/python3")} -S -c "{TOUCH_PAGES}"; {build("busy.c", "-O2")} 9 3; true'
     )
-    if "this kernel" in perfloom("stat", "--per-thread", "sh", "-c", "/bin/true; true").stderr:
+    warnings = perfloom("stat", "--per-thread", "sh", "-c", "/bin/true; true").stderr
+    if "this kernel" in warnings and int(os.uname().release.split(".")[0]) < 7:
         pytest.skip("this kernel does not tell the counts of a thread that ends")
     found = rows("--per-thread", "-e", "task-clock,page-faults", "sh", "-c", command)
     faults = [(row[0].rsplit("-", 1)[0], int(row[1])) for row in found if "faults" in row[3]]
