@@ -11,9 +11,10 @@ from installing import prefix  # noqa: E402, F401
 from past import hunts  # noqa: E402, F401
 from profiles import native, plain_jit, tidy_tmp  # noqa: E402, F401
 
-# A shell's background jobs ignore Ctrl-C, and the programs under test would inherit that.
+# Background jobs and nohup ignore these, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_runtest_setup(item):

@@ -268,8 +268,10 @@ def test_last_keeps_only_the_end(programs):
     script = f"{programs}/threads gulp 400 | cat"
     recorded = run(*RECORD, "--last", "2M", "--", "sh", "-c", script).stdout
     replayed = replay().stdout
-    assert 20 < replayed.count("\n") < 200
-    assert recorded.endswith(replayed)
+    assert replayed.count("\n") > 20 and recorded.endswith(replayed)
+    # Not by the lines, since cat may come late and pass them all on at once.
+    gulps = perfloom("history", "--all-threads", "--find", "getrandom", "--all").stdout
+    assert 20 < gulps.count("getrandom(") < 200
     assert recorded_size() < 8e6
 
 

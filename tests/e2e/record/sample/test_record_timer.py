@@ -93,6 +93,7 @@ def test_with_ptrace_refused_too_nothing_runs():
 
 def test_processes_too_short_to_sample_are_reported():
     loop = "i=0; while [ $i -lt 1500 ]; do i=$((i + 1)); done"
-    script = f"for n in $(seq 400); do ({loop}); done"
+    ticks_of_children = "read stat </proc/$$/stat; set -- $stat; [ $((${16} + ${17})) -lt 100 ]"
+    script = f"while {ticks_of_children}; do ({loop}); done"
     result = record("-F", "10", "--", "sh", "-c", script, refused="perf")
     assert "short-lived" in result.stderr

@@ -285,7 +285,7 @@ CASE(an_ignored_signal_and_then_a_handled_one)
 static void *stop_for_ever(void *unused)
 {
     while (spins >= 0)
-        spins += (long)(__builtin_ia32_rdtsc() & 1);
+        spins += __builtin_ia32_rdtsc() != 0;
     return unused;
 }
 
