@@ -117,7 +117,8 @@ def test_neither_memory_nor_parts_grow_with_time(churn, output):
         # Each fork can restart the period, so it has to be much shorter than a turn.
         with switching("-F", 4000, "-p", job.pid) as process:
             wait_until(lambda: written.exists() and written.stat().st_size > 16e6)
-            wait_for_parts(process, len(parts()) + 4)
+            # For ended children and late samples, replaced code stays for up to ten parts.
+            wait_for_parts(process, max(len(parts()), 30) + 4)
             # It holds what one part's time brings, and a busy machine makes for long parts.
             while not SANITIZED and kept_memory(process.pid) > 0.75 * written.stat().st_size:
                 assert written.stat().st_size < 80e6
