@@ -34,7 +34,8 @@ static SEPARATE void work_in_handler(int signal, siginfo_t *info, void *context)
     REQUIRE(!is_looping || (address >= __executable_start && address < etext));
     REQUIRE(here > alternate_stack && here < alternate_stack + sizeof alternate_stack);
     REQUIRE(signal == SIGRTMIN && info->si_value.sival_int == handled);
-    for (int i = 0; i < 100; i++)
+    /* A timer that displaces the sender sees only the long ones. */
+    for (int i = 0; i < (handled % 100 ? 100 : 20000); i++)
         REQUIRE(collatz() == 111);
     handled++;
 }
